@@ -1,0 +1,61 @@
+"""Ways of printing that all commands share."""
+
+import sys
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from engine.errors import FlowError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
+
+_PIPED_WIDTH = 10_000
+
+
+def print_json(document: object) -> None:
+    """The one document of a `--json` command. Structs, dates and paths encode as they are."""
+    sys.stdout.flush()
+    encoded = msgspec.json.encode(document, enc_hook=str)
+    sys.stdout.buffer.write(msgspec.json.format(encoded, indent=2) + b"\n")
+
+
+def print_error(error: FlowError) -> None:
+    print(f"flow: {error}", file=sys.stderr)
+
+
+def print_warning(text: str) -> None:
+    print(f"warning: {text}", file=sys.stderr)
+
+
+def console(*, stderr: bool = False) -> "Console":
+    """Prints users' text as it is: `submit[queue=in-order]` is no markup. Piped lines never wrap."""
+    from rich.console import Console
+
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _PIPED_WIDTH
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def print_table(
+    headers: Sequence[str],
+    rows: Iterable[Sequence["str | Text"]],
+    *,
+    numeric: Collection[str] = (),
+    stderr: bool = False,
+) -> None:
+    """A table without rules. The `numeric` columns align right and stay whole; others wrap."""
+    from rich.segment import Segment, Segments
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for header in headers:
+        is_number = header in numeric
+        table.add_column(header, justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    terminal = console(stderr=stderr)
+    for line in terminal.render_lines(table, pad=False):
+        length = len("".join(segment.text for segment in line).rstrip())
+        terminal.print(Segments([*Segment.adjust_line_length(line, length), Segment.line()]), end="")

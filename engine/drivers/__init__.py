@@ -1,0 +1,1 @@
+"""Puts the parts together to run a workflow, once or many times."""

@@ -1,0 +1,1 @@
+"""Runs a graph: the scheduler, workspaces and processes."""

@@ -1,0 +1,63 @@
+"""File operations that must not be seen half done."""
+
+import os
+import re
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+_NOT_IN_NAMES = re.compile(r"[^\w.,=+@\[\]-]")
+_NAME_BYTES = 120
+
+
+def write_atomically(path: str | Path, content: bytes, *, durable: bool = False) -> None:
+    """Readers see the old file or the new one. `durable` is for data that nothing can make again."""
+    folder, name = os.path.split(path)
+    staged = os.path.join(folder, f".{name[:60]}.{os.urandom(4).hex()}.tmp")
+    try:
+        with open(staged, "wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(staged, path)
+    except OSError as error:
+        with suppress(OSError):
+            os.unlink(staged)
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def remove_tree(path: str | Path) -> None:
+    """Removes whatever is at `path`, read-only folders too. Links are not followed."""
+    with suppress(FileNotFoundError):
+        mode = os.lstat(path).st_mode
+        if not stat.S_ISDIR(mode):
+            os.unlink(path)
+            return
+        if mode & 0o700 != 0o700:
+            os.chmod(path, 0o700)
+        for name in os.listdir(path):
+            remove_tree(f"{path}/{name}")
+        os.rmdir(path)
+
+
+def tree_size(path: str | Path) -> int:
+    """Bytes under `path`. A hard-linked file counts as its share, so that sizes add up."""
+    try:
+        status = os.lstat(path)
+        if not stat.S_ISDIR(status.st_mode):
+            return status.st_size // max(status.st_nlink, 1)
+        return sum(tree_size(f"{path}/{name}") for name in os.listdir(path))
+    except OSError:
+        return 0
+
+
+def file_name(text: str) -> str:
+    """A file name that resembles `text`, and that no other text has."""
+    name = _NOT_IN_NAMES.sub("_", text).lstrip(".")
+    if name and name == text and len(name.encode()) <= _NAME_BYTES:
+        return name
+    from blake3 import blake3
+
+    tag = blake3(text.encode(errors="surrogateescape")).hexdigest(4)
+    return f"{name.encode()[:_NAME_BYTES].decode(errors='ignore')}~{tag}"

@@ -1,0 +1,1 @@
+"""Measurements over time: series, the gate's rule, change points, import and export."""

@@ -1,0 +1,1 @@
+"""Benchmarks: sampling, statistics, host facts and parsers."""

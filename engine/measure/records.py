@@ -1,0 +1,83 @@
+"""What `measurements.json` holds. A field may be added, with a default; none may change its meaning."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+FORMAT = 1
+
+Better = Literal["lower", "higher"]
+Verdict = Literal["better", "worse", "same", "unsure"]
+
+
+class Measurement(Struct, kw_only=True):
+    """All samples of one metric of one benchmark in one run."""
+
+    benchmark: str
+    metric: str
+    unit: str
+    better: Better
+    samples: list[float]
+    median: float
+    low: float | None = None
+    high: float | None = None
+    """`low` to `high` is a confidence interval of the median, where there are samples enough."""
+    outliers: list[int] = field(default_factory=list)
+    """Positions in `samples`. They are flagged, and still count."""
+    repeated: list[float] = field(default_factory=list)
+    """A second batch of samples, taken because the first looked like a regression."""
+    parsed: bool = True
+    """False for `wall`, `cpu` and `max_rss`."""
+
+
+class Benchmark(Struct, kw_only=True):
+    """One benchmark in one run, whether or not it gave a result."""
+
+    name: str
+    step: str
+    error: str = ""
+    """Why it has no measurements."""
+    measurements: list[Measurement] = field(default_factory=list)
+    series: dict[str, str] = field(default_factory=dict)
+    host: str = ""
+    """The kind of host that measured it: a key of `Measurements.hosts`."""
+    variant: str | None = None
+    """Its value on the `compare` axis. A variant enters no series."""
+    aliases: list[str] = field(default_factory=list)
+    group: str = ""
+    tags: list[str] = field(default_factory=list)
+    description: str = ""
+    gated: bool = True
+    command: str = ""
+    method: str = ""
+    """A digest of how it is measured, free of paths and commits. When it changes, so may the level."""
+    stopped: Literal["count", "precise", "max", "budget"] = "count"
+    """What ended the sampling."""
+    versions: dict[str, str] = field(default_factory=dict)
+    """The `version.NAME` values of the steps that it depends on, by NAME."""
+    sources: list[str] = field(default_factory=list)
+    """The `git` and `packages` steps that it depends on. The run's record has what they pinned."""
+    warnings: list[str] = field(default_factory=list)
+
+
+class Comparison(Struct, kw_only=True):
+    """A variant against the first of its A/B, or one run's benchmark against another's."""
+
+    benchmark: str
+    metric: str
+    ratio: float | None
+    """New over old. None where old is zero."""
+    low: float | None
+    high: float | None
+    verdict: Verdict
+    baseline: str = ""
+    """The benchmark that it is compared with."""
+    better: Better = "lower"
+
+
+class Measurements(Struct, kw_only=True):
+    format: int = FORMAT
+    hosts: dict[str, dict[str, str]] = field(default_factory=dict)
+    """Facts (governor, kernel, driver, …) by kind of host."""
+    benchmarks: list[Benchmark] = field(default_factory=list)
+    comparisons: list[Comparison] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Presents results: Markdown, JUnit and the dashboard."""

@@ -1,0 +1,1 @@
+"""The results folder: run records, logs and published files."""

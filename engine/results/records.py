@@ -1,0 +1,98 @@
+"""What `run.json` holds. A field may be added, with a default; none may change its meaning."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+FORMAT = 1
+
+StepStatus = Literal["ran", "cached", "failed", "blocked", "skipped", "cancelled"]
+RunStatus = Literal["running", "passed", "failed", "regressed", "cancelled", "interrupted"]
+
+
+class StepRecord(Struct, omit_defaults=True, gc=False):
+    """What became of one step."""
+
+    id: str
+    status: StepStatus
+    action: str = ""
+    needs: list[str] = field(default_factory=list)
+    why: list[str] = field(default_factory=list)
+    """Why it ran, or why it did not."""
+    error: str = ""
+    """What went wrong. Hints follow on later lines."""
+    allowed_failure: bool = False
+    out: str | None = None
+    log: str | None = None
+    """Relative to the run's folder. A cached step's log is in the cache, and absolute."""
+    started: float = 0.0
+    """Seconds after the run began."""
+    seconds: float = 0.0
+    values: dict[str, str] = field(default_factory=dict)
+    summary: str = ""
+    """Markdown that the step wrote for the report."""
+    pinned: dict[str, Any] = field(default_factory=dict)
+    """What moving names stood for: a `git` step's commits, a `packages` step's solved list."""
+
+
+class Capture(Struct, omit_defaults=True):
+    """Files that a step left outside the run's folder. Retention keeps or removes them together."""
+
+    step: str
+    subject: str
+    """What was traced: the benchmark's name."""
+    tracer: str
+    files: dict[str, str]
+    """Each file's format, by its path relative to the results folder."""
+    summary: str = ""
+    """A small file that outlives the capture, relative to the run's folder."""
+    overhead: float | None = None
+    """Traced wall time over untraced wall time."""
+
+
+class RunRecord(Struct, kw_only=True):
+    """One run of a workflow."""
+
+    format: int = FORMAT
+    id: str
+    workflow: str
+    label: str = "default"
+    timestamp: datetime
+    """The run's place in history, in UTC: when it began, or `--timestamp`."""
+    status: RunStatus = "running"
+    seconds: float = 0.0
+    host: str = ""
+    """The kind of host: CPU model and count, and GPU model."""
+    hostname: str = ""
+    flow_version: str = ""
+    source: str = ""
+    """The workflow: `flow:NAME`, or a file's absolute path."""
+    params: dict[str, Any] = field(default_factory=dict)
+    """Every param's value, defaults included."""
+    given_params: list[str] = field(default_factory=list)
+    """The names of the params that the caller set."""
+    targets: list[str] = field(default_factory=list)
+    partial: bool = False
+    """Whether steps were picked by name or tag, so that others are missing on purpose."""
+    measured: bool = False
+    relies_on: list[str] = field(default_factory=list)
+    """Runs that retention must keep while this is the latest: the gate's baseline."""
+    warnings: list[str] = field(default_factory=list)
+    steps: list[StepRecord] = field(default_factory=list)
+    captures: list[Capture] = field(default_factory=list)
+
+
+class RunHead(Struct, array_like=True, gc=False):
+    """The little of a run that listings and retention need."""
+
+    id: str
+    workflow: str
+    label: str
+    host: str
+    timestamp: datetime
+    status: RunStatus
+    seconds: float
+    measured: bool
+    stamp: tuple[int, int]
+    """Size and modification time of `run.json`. It changes when the run does."""

@@ -1,0 +1,1 @@
+"""YAML to a checked workflow, with positions; expressions; shell quoting."""

@@ -1,0 +1,1 @@
+"""The cache: digests, manifests, entries and locks."""

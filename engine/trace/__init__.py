@@ -1,0 +1,1 @@
+"""Traces: capture, readers, summaries, differences and top-down metrics."""
