@@ -1,0 +1,91 @@
+"""Output for GitHub Actions: a fold for each step's log, and annotations. Elsewhere it prints nothing."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any, TextIO
+
+from engine.errors import FlowError
+from engine.results.folder import Results
+from engine.results.records import RunRecord, StepRecord
+
+ACTIVE = os.environ.get("GITHUB_ACTIONS") == "true"
+
+_FOLDED_BYTES = 1_000_000
+# The runner obeys a line that starts with `::` after any blanks, and `##[` anywhere in a line.
+_COMMAND_OPENING = re.compile(r"(?<![^\r\n])[^\S\r\n]*:(?=:)|##(?=\[)")
+_POSITION = re.compile(r"(?P<file>[^\n]+?):(?P<line>\d+):(?P<col>\d+): ")
+_IN_MESSAGES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_IN_PROPERTIES = _IN_MESSAGES | str.maketrans({":": "%3A", ",": "%2C"})
+
+
+class _Inert:
+    """A text stream on which nothing is a workflow command: a space splits each opening.
+
+    `::stop-commands::` would not do: the runner reads stdout and stderr in no fixed order.
+    """
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+        self._unfinished_line = ""
+
+    def write(self, text: str) -> int:
+        inert = _COMMAND_OPENING.sub(r"\g<0> ", self._unfinished_line + text)
+        self.stream.write(inert[len(self._unfinished_line) :])
+        self._unfinished_line = inert.rpartition("\n")[2]
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+def guard_streams() -> None:
+    """From now on, only this module can issue workflow commands, whatever steps print or are named."""
+    if ACTIVE and not isinstance(sys.stderr, _Inert):
+        sys.stdout, sys.stderr = _Inert(sys.stdout), _Inert(sys.stderr)
+
+
+def step_ended(step: StepRecord, log: Path | None) -> None:
+    """Folds the log of a step that was run, and annotates its failure."""
+    if not ACTIVE or step.status not in ("ran", "failed", "cancelled"):
+        return
+    guard_streams()
+    if log and (text := _folded_text(log)):
+        _issue("group", f"log of {step.id}")
+        print(text, file=sys.stderr)
+        _issue("endgroup")
+    if step.status == "failed":
+        _issue("warning" if step.allowed_failure else "error", step.error, title=f"{step.id} failed")
+
+
+def workflow_error(error: FlowError) -> None:
+    """Annotates an error, on its line where that is in the checkout."""
+    if not ACTIVE:
+        return
+    message, place = str(error), {}
+    workspace = Path(os.environ.get("GITHUB_WORKSPACE", ".")).resolve()
+    if (at := _POSITION.match(message)) and (file := Path(at["file"]).resolve()).is_relative_to(workspace):
+        message, place = message[at.end() :], at.groupdict() | {"file": str(file.relative_to(workspace))}
+    _issue("error", message, title="flow", **place)
+
+
+def run_ended(results: Results, run: RunRecord) -> None:
+    """Annotates what got worse."""
+
+
+def _folded_text(log: Path) -> str:
+    try:
+        with log.open("rb") as file:
+            left_out = file.seek(max(0, file.seek(0, os.SEEK_END) - _FOLDED_BYTES))
+            text = file.read(_FOLDED_BYTES).decode(errors="replace").rstrip()
+    except FileNotFoundError:
+        return ""
+    return f"[the first {left_out:,} bytes are only in {log}]\n{text}" if left_out else text
+
+
+def _issue(command: str, message: str = "", **properties: str) -> None:
+    # On stderr, which the runner reads too, since stdout may be one JSON document.
+    stream = sys.stderr.stream if isinstance(sys.stderr, _Inert) else sys.stderr
+    listed = ",".join(f"{name}={value.translate(_IN_PROPERTIES)}" for name, value in properties.items())
+    print(f"::{command}{listed and ' '}{listed}::{message.translate(_IN_MESSAGES)}", file=stream, flush=True)

@@ -1,0 +1,1 @@
+"""Results in and out of other tools' formats."""
