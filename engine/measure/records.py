@@ -8,6 +8,10 @@ FORMAT = 1
 
 Better = Literal["lower", "higher"]
 Verdict = Literal["better", "worse", "same", "unsure"]
+Stopped = Literal["count", "precise", "max", "budget"]
+
+THRESHOLD = 0.02
+"""The smallest change that matters, unless the user names another."""
 
 
 class Measurement(Struct, kw_only=True):
@@ -43,6 +47,10 @@ class Benchmark(Struct, kw_only=True):
     """The kind of host that measured it: a key of `Measurements.hosts`."""
     variant: str | None = None
     """Its value on the `compare` axis. A variant enters no series."""
+    baseline: str = ""
+    """The first variant of its A/B, whose samples pair up with its own. Empty for that one itself."""
+    threshold: float = THRESHOLD
+    """The smallest change that its A/B calls better or worse, as a fraction."""
     aliases: list[str] = field(default_factory=list)
     group: str = ""
     tags: list[str] = field(default_factory=list)
@@ -51,13 +59,21 @@ class Benchmark(Struct, kw_only=True):
     command: str = ""
     method: str = ""
     """A digest of how it is measured, free of paths and commits. When it changes, so may the level."""
-    stopped: Literal["count", "precise", "max", "budget"] = "count"
+    stopped: Stopped = "count"
     """What ended the sampling."""
     versions: dict[str, str] = field(default_factory=dict)
     """The `version.NAME` values of the steps that it depends on, by NAME."""
     sources: list[str] = field(default_factory=list)
     """The `git` and `packages` steps that it depends on. The run's record has what they pinned."""
     warnings: list[str] = field(default_factory=list)
+    started: float = 0.0
+    """When its measuring began, in seconds since the epoch."""
+
+    @property
+    def headline(self) -> list[Measurement]:
+        """The metrics that it is judged by: the parsed ones, or else `wall`."""
+        parsed = [measurement for measurement in self.measurements if measurement.parsed]
+        return parsed or [measurement for measurement in self.measurements if measurement.metric == "wall"]
 
 
 class Comparison(Struct, kw_only=True):
@@ -73,6 +89,10 @@ class Comparison(Struct, kw_only=True):
     baseline: str = ""
     """The benchmark that it is compared with."""
     better: Better = "lower"
+    unit: str = ""
+    old: float | None = None
+    new: float | None = None
+    """The two medians, in `unit`."""
 
 
 class Measurements(Struct, kw_only=True):

@@ -1,0 +1,184 @@
+"""Ratios, intervals and verdicts: between the variants of an A/B, and between two runs."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from statistics import median
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from engine.measure import statistics, units
+from engine.measure.records import (
+    THRESHOLD,
+    Benchmark,
+    Better,
+    Comparison,
+    Measurement,
+    Measurements,
+    Verdict,
+)
+
+ALPHA = 0.01
+"""The chance that any interval of one table misses its true ratio."""
+
+
+class Change(NamedTuple):
+    """New over old, with its interval. Each is None where it cannot be known."""
+
+    ratio: float | None
+    low: float | None
+    high: float | None
+    sign: int
+    """1 or -1 where the interval says that the value rose or fell, and otherwise 0."""
+
+    def verdict(self, better: Better, threshold: float = THRESHOLD) -> Verdict:
+        if self.sign and (self.ratio is None or abs(self.ratio - 1) > threshold):
+            return "worse" if (self.sign > 0) == (better == "lower") else "better"
+        if self.low is None or self.high is None:
+            return "unsure"
+        return "same" if 1 - threshold <= self.low and self.high <= 1 + threshold else "unsure"
+
+
+class RunComparison(Struct):
+    comparisons: list[Comparison]
+    not_compared: dict[str, str]
+    """Why, by benchmark or `benchmark: metric`."""
+
+
+class _Pair(NamedTuple):
+    baseline: Measurement
+    contender: Measurement
+    old_samples: list[float]
+    """The baseline's samples, in the contender's unit."""
+    threshold: float
+
+
+def change(old: Sequence[float], new: Sequence[float], *, paired: bool, alpha: float = ALPHA) -> Change:
+    """`paired` says that the samples at one position were taken in the same round."""
+    difference = statistics.paired_difference if paired else statistics.unpaired_difference
+    positive = min(*old, *new) > 0
+    if positive:
+        centre, margin = difference([math.log(x) for x in old], [math.log(x) for x in new], alpha)
+    else:
+        centre, margin = difference(old, new, alpha)
+    sign = 0 if margin is None or abs(centre) <= margin else 1 if centre > 0 else -1
+    level = median(old)
+    if not positive and not level:
+        return Change(1.0, 1.0, 1.0, 0) if centre == margin == 0 else Change(None, None, None, sign)
+
+    def ratio(shift: float) -> float:
+        # Two samples can give an interval too wide for a float.
+        return math.exp(min(shift, 700)) if positive else 1 + shift / level
+
+    if margin is None:
+        return Change(ratio(centre), None, None, 0)
+    low, high = sorted((ratio(centre - margin), ratio(centre + margin)))
+    return Change(ratio(centre), low, high, sign)
+
+
+def compare_variants(benchmarks: Sequence[Benchmark]) -> list[Comparison]:
+    """Every variant against the first of its A/B."""
+    variants = {_key(benchmark): benchmark for benchmark in benchmarks if benchmark.variant is not None}
+    by_name = {benchmark.name: benchmark for benchmark in variants.values()}
+    pairs = [
+        pair
+        for benchmark in variants.values()
+        if (first := variants.get(_key(benchmark, benchmark.baseline)) or by_name.get(benchmark.baseline))
+        for pair in _pairs(first, benchmark, benchmark.headline, benchmark.threshold, {})
+    ]
+    return _judge(pairs, paired=True)
+
+
+def compare_runs(
+    old: Measurements, new: Measurements, *, threshold: float = THRESHOLD, metrics: Sequence[str] = ()
+) -> RunComparison:
+    """Benchmarks pair up by name or alias. `metrics` are patterns; the default is each one's headline."""
+    pairs: list[_Pair] = []
+    not_compared: dict[str, str] = {}
+    for before, after in _matched(old.benchmarks, new.benchmarks):
+        if before and after and not (before.error or after.error):
+            chosen = _chosen(after, metrics)
+            pairs += _pairs(before, after, chosen, threshold, not_compared)
+            for lost in {m.metric for m in _chosen(before, metrics)} - {m.metric for m in after.measurements}:
+                not_compared[f"{after.name}: {lost}"] = "only in the old run"
+        elif after and after.error:
+            not_compared[after.name] = f"failed in the new run: {after.error.splitlines()[0]}"
+        elif before and after:
+            not_compared[after.name] = f"failed in the old run: {before.error.splitlines()[0]}"
+        elif after:
+            not_compared[after.name] = "only in the new run"
+        elif before:
+            not_compared[before.name] = "only in the old run"
+    return RunComparison(_judge(pairs, paired=False), not_compared)
+
+
+def _key(benchmark: Benchmark, name: str | None = None) -> tuple[str, frozenset[tuple[str, str]]]:
+    return benchmark.name if name is None else name, frozenset(benchmark.series.items())
+
+
+def _matched(
+    old: list[Benchmark], new: list[Benchmark]
+) -> Iterator[tuple[Benchmark | None, Benchmark | None]]:
+    """The `series` map only tells namesakes apart, so that a CPU run compares with a GPU run."""
+    left = {_key(benchmark): benchmark for benchmark in old}
+    namesakes = Counter(benchmark.name for benchmark in old) | Counter(benchmark.name for benchmark in new)
+    known_as = {
+        name: _key(benchmark)
+        for benchmark in old
+        for name in (*benchmark.aliases, benchmark.name)
+        if namesakes[name] <= 1
+    }
+    for benchmark in new:
+        names = [benchmark.name, *benchmark.aliases]
+        keys = [_key(benchmark, name) for name in names] + [known_as[n] for n in names if n in known_as]
+        yield next((left.pop(key) for key in keys if key in left), None), benchmark
+    for benchmark in left.values():
+        yield benchmark, None
+
+
+def _chosen(benchmark: Benchmark, metrics: Sequence[str]) -> list[Measurement]:
+    if not metrics:
+        return benchmark.headline
+    return [
+        m for m in benchmark.measurements if any(m.metric == p or fnmatchcase(m.metric, p) for p in metrics)
+    ]
+
+
+def _pairs(
+    old: Benchmark, new: Benchmark, chosen: list[Measurement], threshold: float, left_out: dict[str, str]
+) -> Iterator[_Pair]:
+    by_metric = {measurement.metric: measurement for measurement in old.measurements}
+    for after in chosen:
+        before = by_metric.get(after.metric)
+        if before is None:
+            left_out[f"{new.name}: {after.metric}"] = "only in the new run"
+        elif units.convert(1, before.unit, after.unit) is None:
+            left_out[f"{new.name}: {after.metric}"] = f"'{before.unit}' does not convert to '{after.unit}'"
+        elif before.samples and after.samples:
+            samples = [units.convert(sample, before.unit, after.unit) or 0.0 for sample in before.samples]
+            yield _Pair(before, after, samples, threshold)
+
+
+def _judge(pairs: list[_Pair], *, paired: bool) -> list[Comparison]:
+    comparisons = []
+    for before, after, old_samples, threshold in pairs:
+        # Bonferroni's correction: the intervals hold all together, however many there are.
+        found = change(old_samples, after.samples, paired=paired, alpha=ALPHA / len(pairs))
+        comparisons.append(
+            Comparison(
+                benchmark=after.benchmark,
+                metric=after.metric,
+                ratio=found.ratio,
+                low=found.low,
+                high=found.high,
+                verdict=found.verdict(after.better, threshold),
+                baseline=before.benchmark,
+                better=after.better,
+                unit=after.unit,
+                old=median(old_samples),
+                new=after.median,
+            )
+        )
+    return comparisons

@@ -1,0 +1,124 @@
+"""Medians, their intervals, outliers, and intervals for the change between two sets of samples."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from statistics import NormalDist, fmean, median, variance
+from typing import NamedTuple
+
+from engine.measure.records import Better, Measurement
+
+MEDIAN_CONFIDENCE = 0.95
+_MAD_TO_SIGMA = 1.4826
+_OUTLIER_SIGMAS = 3.5
+_TRIM = 0.2
+_FEWEST_TO_TRIM = 7
+
+
+class Estimate(NamedTuple):
+    """A difference, and half the width of its interval where there are samples enough."""
+
+    centre: float
+    margin: float | None
+
+
+def summarise(
+    benchmark: str, metric: str, unit: str, better: Better, samples: Sequence[float], *, parsed: bool = True
+) -> Measurement:
+    low, high = median_interval(samples) or (None, None)
+    return Measurement(
+        benchmark=benchmark,
+        metric=metric,
+        unit=unit,
+        better=better,
+        samples=list(samples),
+        median=median(samples),
+        low=low,
+        high=high,
+        outliers=outliers(samples),
+        parsed=parsed,
+    )
+
+
+def median_interval(samples: Sequence[float]) -> tuple[float, float] | None:
+    """Two of the samples that enclose the true median, whatever the distribution. It takes six."""
+    rank = _interval_rank(len(samples))
+    if not rank:
+        return None
+    ordered = sorted(samples)
+    return ordered[rank - 1], ordered[-rank]
+
+
+def precision(samples: Sequence[float]) -> float | None:
+    """Half the width of the median's interval, as a fraction of the median."""
+    interval = median_interval(samples)
+    if interval is None:
+        return None
+    low, high = interval
+    centre = abs(median(samples))
+    if low == high:
+        return 0.0
+    return (high - low) / 2 / centre if centre else None
+
+
+def robust_sigma(samples: Sequence[float]) -> float:
+    """The standard deviation of normal samples, estimated so that outliers do not move it."""
+    centre = median(samples)
+    return _MAD_TO_SIGMA * median(abs(sample - centre) for sample in samples)
+
+
+def outliers(samples: Sequence[float]) -> list[int]:
+    """Positions of the samples that lie far from the rest, and over 1% from the median."""
+    if len(samples) < 5:
+        return []
+    centre = median(samples)
+    reach = max(_OUTLIER_SIGMAS * robust_sigma(samples), 0.01 * abs(centre))
+    return [position for position, sample in enumerate(samples) if abs(sample - centre) > reach]
+
+
+def paired_difference(old: Sequence[float], new: Sequence[float], alpha: float) -> Estimate:
+    """The trimmed mean of the differences within rounds, which cancels what slowed both of a pair."""
+    centre, error, freedom = _trimmed([after - before for before, after in zip(old, new, strict=False)])
+    return Estimate(centre, _t_quantile(freedom, alpha) * math.sqrt(error) if freedom else None)
+
+
+def unpaired_difference(old: Sequence[float], new: Sequence[float], alpha: float) -> Estimate:
+    """Yuen's test: Welch's, on trimmed means."""
+    (before, old_error, old_freedom), (after, new_error, new_freedom) = _trimmed(old), _trimmed(new)
+    if not (old_freedom and new_freedom):
+        return Estimate(after - before, None)
+    error = old_error + new_error
+    if not error:
+        return Estimate(after - before, 0.0)
+    freedom = 1 / ((old_error / error) ** 2 / old_freedom + (new_error / error) ** 2 / new_freedom)
+    return Estimate(after - before, _t_quantile(freedom, alpha) * math.sqrt(error))
+
+
+def _trimmed(samples: Sequence[float]) -> tuple[float, float, int]:
+    """The trimmed mean, its squared standard error, and that error's degrees of freedom."""
+    count = len(samples)
+    cut = int(_TRIM * count) if count >= _FEWEST_TO_TRIM else 0
+    kept = sorted(samples)[cut : count - cut]
+    freedom = len(kept) - 1
+    if not freedom:
+        return kept[0], 0.0, 0
+    winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
+    return fmean(kept), variance(winsorized) * (count - 1) / (len(kept) * freedom), freedom
+
+
+def _t_quantile(freedom: float, alpha: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 1 - alpha / 2))
+
+
+@cache
+def _interval_rank(count: int) -> int:
+    """The largest k for which the median is below the k-th sample at most 2.5% of the time."""
+    tail = (1 - MEDIAN_CONFIDENCE) / 2
+    if count > 200:
+        return math.floor((count + 1 + NormalDist().inv_cdf(tail) * math.sqrt(count)) / 2)
+    below = rank = 0
+    while (below := below + math.comb(count, rank)) <= tail * 2**count:
+        rank += 1
+    return rank

@@ -1,0 +1,142 @@
+"""Units of measurements: their spellings, conversion, direction, and values written for people."""
+
+import math
+import re
+from functools import cache
+from typing import NamedTuple
+
+from engine.measure.records import Better
+
+_SECONDS = {
+    "ps": 1e-12,
+    "ns": 1e-9,
+    "us": 1e-6,
+    "ms": 1e-3,
+    "s": 1.0,
+    "min": 60.0,
+    "h": 3600.0,
+    "day": 86400.0,
+}
+_SPELLINGS = {
+    spelling: unit
+    for unit, spellings in {
+        "ns": "ns nsec nsecs nanosecond nanoseconds",
+        "us": "us μs usec usecs μsec microsec microsecs microsecond microseconds",
+        "ms": "ms msec msecs millisecond milliseconds",
+        "s": "s sec secs second seconds",
+        "min": "min mins minute minutes",
+        "h": "h hr hour hours",
+        "day": "day days",
+        "B": "byte bytes",
+        "%": "percent",
+    }.items()
+    for spelling in spellings.split()
+}
+_PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
+_MULTIPLIERS = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "thousand": 1e3, "million": 1e6, "billion": 1e9}
+_COSTS = {"time", "size", "energy", "cycle", "instruction", "instr", "fault", "alloc", "allocation"}
+_LADDERS = (
+    ("ns", "us", "ms", "s"),
+    ("B", "kB", "MB", "GB", "TB"),
+    ("KiB", "MiB", "GiB", "TiB"),
+    ("B/s", "kB/s", "MB/s", "GB/s", "TB/s"),
+    ("KiB/s", "MiB/s", "GiB/s", "TiB/s"),
+)
+
+
+class _Quantity(NamedTuple):
+    """`scale` times one `kind` per `per`: 1e9 "size" per "time" for GB/s."""
+
+    scale: float
+    kind: str
+    per: str = ""
+
+
+def normalise(unit: str) -> str:
+    """One spelling for each unit: `µs` and `usec` are `us`, and `[GB / sec]` is `GB/s`."""
+    terms = [term.strip() for term in re.split(r"/| per ", unit.strip().strip("[]()"))]
+    return "/".join(_SPELLINGS.get(term.casefold(), term) for term in terms)
+
+
+def convert(value: float, unit: str, to: str) -> float | None:
+    """`value` in another unit, or None where the two measure different things."""
+    if unit == to:
+        return value
+    source, target = _quantity(unit), _quantity(to)
+    if source[1:] != target[1:]:
+        return None
+    # Rounding keeps 0.676627 s from becoming 676.6270000000001 ms.
+    return float(f"{value * source.scale / target.scale:.15g}")
+
+
+def direction(unit: str) -> Better | None:
+    """Which way is better, where the unit leaves no doubt."""
+    if normalise(unit) == "ns/day":
+        return "higher"
+    _, kind, per = _quantity(unit)
+    if per == "time":
+        return None if kind in ("time", "energy", "fault") else "higher"
+    return "lower" if kind in _COSTS and per not in _COSTS else None
+
+
+def readable(value: float, unit: str) -> str:
+    """The unit of the same family in which `value` has one to three digits before the point."""
+    unit = normalise(unit)
+    ladder = next((ladder for ladder in _LADDERS if unit in ladder), None)
+    if not ladder or not value:
+        return unit
+    fitting = [step for step in ladder if abs(convert(value, unit, step) or 0) >= 0.99995]
+    return fitting[-1] if fitting else ladder[0]
+
+
+def format_value(value: float, unit: str, like: float | None = None) -> str:
+    """Four significant digits in a readable unit: that of `like`, to keep several values in one."""
+    shown = readable(value if like is None else like, unit)
+    return f"{format_number(convert(value, unit, shown) or 0)} {shown}".rstrip()
+
+
+def format_number(value: float) -> str:
+    if not value or not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.4g}"
+    whole_digits = math.floor(math.log10(abs(float(f"{value:.4g}")))) + 1
+    return f"{value:,.{max(0, 4 - whole_digits)}f}"
+
+
+def format_change(ratio: float | None) -> str:
+    """A ratio of new to old as `+4.2%`, or as `×3.10` from double on."""
+    if ratio is None:
+        return "n/a"
+    return f"×{ratio:.3g}" if ratio >= 2 else f"{ratio - 1:+.1%}".replace("-0.0%", "+0.0%")
+
+
+@cache
+def _quantity(unit: str) -> _Quantity:
+    top, slash, bottom = normalise(unit).partition("/")
+    above = _term(top)
+    if not slash:
+        return above
+    below = _term(bottom)
+    if above.per or below.per:
+        return _Quantity(1.0, normalise(unit))
+    return _Quantity(above.scale / below.scale, above.kind, below.kind)
+
+
+def _term(term: str) -> _Quantity:
+    if term in _SECONDS:
+        return _Quantity(_SECONDS[term], "time")
+    if size := re.fullmatch(r"([kKMGTP]?)(i?)(B|[Bb]ytes?|b|bits?)(ps)?", term):
+        prefix, binary, base, rate = size.groups()
+        scale = 1024.0 ** list(_PREFIXES).index(prefix.lower()) if binary else _PREFIXES[prefix.lower()]
+        return _Quantity(scale / 8 if base in ("b", "bit", "bits") else scale, "size", "time" if rate else "")
+    if work := re.fullmatch(r"([kmgtp]?)(flop|op)(s?)", term.lower()):
+        # GFLOPS is a rate, but the `ops` of ops/s is a plural.
+        is_rate = work[3] and (work[2] == "flop" or term.isupper())
+        return _Quantity(_PREFIXES[work[1]], work[2], "time" if is_rate else "")
+    if term in ("J", "Joules", "mJ", "kJ"):
+        return _Quantity({"mJ": 1e-3, "kJ": 1e3}.get(term, 1.0), "energy")
+    if term.lower() in ("fps", "qps", "iops"):
+        return _Quantity(1.0, term.lower(), "time")
+    multiplier, _, rest = term.partition(" ")
+    if multiplier in _MULTIPLIERS:
+        return _Quantity(_MULTIPLIERS[multiplier], rest.lower().removesuffix("s"))
+    return _Quantity(1.0, term.lower().removesuffix("s"))
