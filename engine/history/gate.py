@@ -1,0 +1,90 @@
+"""What `gate.json` holds. A field may be added, with a default; none may change its meaning."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, field
+
+from engine.history.keys import SeriesKey
+from engine.measure.records import Better, Comparison
+from engine.results.folder import Results, read_stored, write_stored
+
+FORMAT = 1
+FILE = "gate.json"
+
+Verdict = Literal["worse", "failed", "missing", "changed", "new", "better", "same"]
+
+
+class Judgement(Struct, kw_only=True, omit_defaults=True):
+    """One series against its history, or one benchmark that gave nothing to judge."""
+
+    benchmark: str
+    metric: str = ""
+    """Empty where the verdict is about the whole benchmark."""
+    verdict: Verdict
+    """`new` has too little history; `changed` has another unit or method than its history."""
+    note: str = ""
+    """The reason in words, where the numbers do not give it."""
+    host: str = ""
+    series: dict[str, str] = field(default_factory=dict)
+    unit: str = ""
+    better: Better = "lower"
+    value: float | None = None
+    """The median. Where it was measured again, the mean of both medians."""
+    repeated: float | None = None
+    """The median of the second batch."""
+    baseline: float | None = None
+    low: float | None = None
+    high: float | None = None
+    """`low` to `high` is the band around the baseline that noise or the threshold accounts for."""
+    ratio: float | None = None
+    """`value` over `baseline`."""
+    history: int = 0
+    """How many runs the baseline rests on."""
+    baseline_run: str = ""
+    """The newest of them: the last one known to be good."""
+    since: str = ""
+    """For `worse`: the first of the earlier runs that were worse too, if there are any."""
+    drifting: bool = False
+    """Whether it is slowly getting worse. `note` says by how much."""
+
+    def key(self, workflow: str, label: str) -> SeriesKey:
+        series = tuple(sorted(self.series.items()))
+        return SeriesKey(workflow, label, self.benchmark, self.metric, self.host, series)
+
+
+class Gate(Struct, kw_only=True):
+    format: int = FORMAT
+    workflow: str
+    label: str
+    """`workflow` and `label` are the baseline's."""
+    baseline_runs: list[str] = field(default_factory=list)
+    """Every run that a baseline rests on, oldest first."""
+    judgements: list[Judgement] = field(default_factory=list)
+    comparisons: list[Comparison] = field(default_factory=list)
+    """The run's A/B comparisons that count as regressions."""
+    notes: list[str] = field(default_factory=list)
+    """What a reader must know of the judging as a whole."""
+
+    def having(self, *verdicts: Verdict) -> list[Judgement]:
+        return [judgement for judgement in self.judgements if judgement.verdict in verdicts]
+
+    @property
+    def regressed(self) -> bool:
+        return bool(self.comparisons or self.having("worse"))
+
+
+def _path(results: Results, run_id: str) -> Path:
+    return results.run_folder(run_id) / FILE
+
+
+def load(results: Results, run_id: str) -> Gate | None:
+    """None for a run without a gate."""
+    try:
+        return read_stored(_path(results, run_id), Gate, FORMAT)
+    except FileNotFoundError:
+        return None
+
+
+def save(results: Results, run_id: str, gate: Gate) -> None:
+    write_stored(_path(results, run_id), gate)

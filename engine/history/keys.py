@@ -1,0 +1,44 @@
+"""What makes two measurements points of one series."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import Self
+
+import msgspec
+from blake3 import blake3
+
+from engine.measure.records import Benchmark
+
+
+class SeriesKey(msgspec.Struct, frozen=True, order=True, gc=False):
+    workflow: str
+    label: str
+    benchmark: str
+    metric: str
+    host: str
+    series: tuple[tuple[str, str], ...] = ()
+    """The step's `series` map, sorted."""
+
+    @classmethod
+    def of(cls, workflow: str, label: str, benchmark: Benchmark, metric: str) -> Self:
+        series = tuple(sorted(benchmark.series.items()))
+        return cls(workflow, label, benchmark.name, metric, benchmark.host, series)
+
+    @property
+    def id(self) -> str:
+        """Short, stable, and safe in a file name or an address."""
+        return blake3(msgspec.json.encode(msgspec.structs.astuple(self))).hexdigest(6)
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """Only `*` and `?` are special, and a plain name stands for all cases of its matrix."""
+    for pattern in patterns:
+        wildcards = re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".")
+        if re.fullmatch(rf"{wildcards}(\[.*\])?", name, re.DOTALL):
+            return True
+    return False
+
+
+def select(names: Collection[str], pattern: str) -> list[str]:
+    """The name itself if there is one, or else all that match."""
+    return [pattern] if pattern in names else [name for name in names if matches(name, [pattern])]

@@ -1,0 +1,182 @@
+"""Every series of a workflow and label, as arrays."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.history import index
+from engine.history.index import Column
+from engine.history.keys import SeriesKey
+from engine.measure import units
+from engine.results.folder import Results
+from engine.results.records import RunHead
+
+__all__ = ["Column", "History", "Series", "SeriesKey", "load", "scopes"]
+
+_Indices = NDArray[np.int32]
+
+
+@dataclass(slots=True)
+class Series:
+    """One line of history. Its arrays run in parallel, oldest first, in the newest point's unit."""
+
+    key: SeriesKey
+    newest: Column
+    """The newest point's unit, direction, step, group and tags."""
+    runs: _Indices
+    """Positions in `History.runs`."""
+    medians: NDArray[np.float64]
+    lows: NDArray[np.float32]
+    highs: NDArray[np.float32]
+    """Each median's confidence interval; NaN where it has none."""
+    methods: _Indices
+    """Numbers from `History.methods`. 0 is an unknown method, which is comparable with any."""
+    worse: NDArray[np.bool_]
+    """What the gate said at the time."""
+    accepted: NDArray[np.bool_]
+    """Where `flow accept` started a new level."""
+
+
+@dataclass(slots=True)
+class History:
+    workflow: str
+    label: str
+    runs: list[RunHead]
+    """The runs with measurements, oldest first."""
+    partial: list[bool]
+    """Of each run, whether it left benchmarks out on purpose."""
+    methods: dict[str, int]
+    series: dict[SeriesKey, Series]
+    """Under their newest names. Points whose unit does not convert to the newest one are left out."""
+    unreadable: list[str] = field(default_factory=list)
+    """Runs left out for a damaged file. `Results.damaged` has the reasons."""
+
+
+def scopes(results: Results) -> list[tuple[str, str]]:
+    """Each workflow and label that has measurements."""
+    return sorted({(head.workflow, head.label) for head in results.heads() if head.measured})
+
+
+def load(
+    results: Results, workflow: str, label: str, *, until: datetime | None = None, without: str = ""
+) -> History:
+    """The points up to a time, except those of one run. Only new and changed runs are read in full."""
+    heads = results.heads()
+    index.forget_removed_runs(results, heads)
+    wanted = [
+        head
+        for head in heads
+        if head.measured and (head.workflow, head.label) == (workflow, label) and head.id != without
+        if until is None or head.timestamp <= until
+    ]
+    table = _Table(workflow, label)
+    # Newest first, because the newest point decides a series' name and unit.
+    for head, entry in index.entries(results, reversed(wanted)):
+        table.add_older(head, entry)
+    history = table.history()
+    history.unreadable = sorted(results.damaged)
+    return history
+
+
+@dataclass(slots=True)
+class _Placement:
+    """Where the points of one layout go."""
+
+    positions: _Indices
+    series: _Indices
+    methods: _Indices
+    factors: NDArray[np.float64]
+
+
+class _Table:
+    def __init__(self, workflow: str, label: str) -> None:
+        self._scope = workflow, label
+        self._runs: list[tuple[RunHead, bool, bytes, _Placement]] = []
+        self._numbers: dict[SeriesKey, int] = {}
+        self._newest: list[Column] = []
+        self._methods = {"": 0}
+        self._renamed: dict[str, str] = {}
+        self._placements: dict[bytes, _Placement] = {}
+        self._known: dict[bytes, int] = {}
+        self._places = np.empty((0, 3))
+        """Series, method and unit factor of each known column."""
+
+    def add_older(self, head: RunHead, entry: index.Entry) -> None:
+        if entry.layout not in self._placements:
+            self._placements[entry.layout] = self._place(entry.columns())
+        self._runs.append((head, entry.partial, entry.points, self._placements[entry.layout]))
+
+    def _place(self, encoded: list[bytes]) -> _Placement:
+        if fresh := [column for column in encoded if column not in self._known]:
+            self._learn(fresh)
+        places = self._places[[self._known[column] for column in encoded]]
+        usable = np.flatnonzero(~np.isnan(places[:, 2]))
+        # A run that has both a name and its alias still gives one point: the one known the longest.
+        usable = usable[np.argsort([self._known[encoded[at]] for at in usable.tolist()], kind="stable")]
+        positions = usable[np.unique(places[usable, 0], return_index=True)[1]]
+        series, methods, factors = places[positions].T
+        return _Placement(
+            positions.astype(np.int32), series.astype(np.int32), methods.astype(np.int32), factors.copy()
+        )
+
+    def _learn(self, encoded: list[bytes]) -> None:
+        columns = [msgspec.msgpack.decode(column, type=Column) for column in encoded]
+        places = [self._place_column(column) for column in columns]
+        self._known.update({column: len(self._places) + at for at, column in enumerate(encoded)})
+        self._places = np.concatenate([self._places, places])
+        self._note_aliases(columns)
+
+    def _place_column(self, column: Column) -> tuple[int, int, float]:
+        name = self._renamed.get(column.benchmark, column.benchmark)
+        key = SeriesKey(*self._scope, name, column.metric, column.host, column.series)
+        number = self._numbers.setdefault(key, len(self._numbers))
+        if number == len(self._newest):
+            self._newest.append(column)
+        method = self._methods.setdefault(column.method, len(self._methods))
+        return number, method, conversion(column.unit, self._newest[number].unit)
+
+    def _note_aliases(self, columns: Iterable[Column]) -> None:
+        claims = [(alias, column.benchmark) for column in columns for alias in column.aliases]
+        in_use = {key.benchmark for key in self._numbers} if claims else set()
+        for alias, name in claims:
+            if alias not in in_use:
+                self._renamed.setdefault(alias, self._renamed.get(name, name))
+
+    def history(self) -> History:
+        runs = self._runs[::-1]
+        counts = np.zeros(len(self._newest), np.int64)
+        for *_, placement in runs:
+            counts[placement.series] += 1
+        ends = np.cumsum(counts)
+        cursor = ends - counts
+        total = int(counts.sum())
+        fields = {name: np.empty(total, index.POINT[name]) for name in index.POINT.names or ()}
+        positions, methods = np.empty(total, np.int32), np.empty(total, np.int32)
+        for position, (_, _, content, placement) in enumerate(runs):
+            points = np.frombuffer(content, index.POINT)
+            slots = cursor[placement.series]
+            cursor[placement.series] += 1
+            positions[slots], methods[slots] = position, placement.methods
+            for name, values in fields.items():
+                taken = points[name][placement.positions]
+                values[slots] = taken if taken.dtype == np.bool_ else taken * placement.factors
+        series = {}
+        for key, number in self._numbers.items():
+            part = slice(ends[number] - counts[number], ends[number])
+            medians, lows, highs, worse, accepted = (values[part] for values in fields.values())
+            newest = self._newest[number]
+            series[key] = Series(
+                key, newest, positions[part], medians, lows, highs, methods[part], worse, accepted
+            )
+        heads, partial = [run[0] for run in runs], [run[1] for run in runs]
+        return History(*self._scope, heads, partial, self._methods, series)
+
+
+def conversion(unit: str, target: str) -> float:
+    """What a value in `unit` is multiplied by to be in `target`; NaN if they measure different things."""
+    factor = 1.0 if unit == target else units.convert(1.0, unit, target)
+    return np.nan if factor is None else factor

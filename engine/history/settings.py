@@ -1,0 +1,83 @@
+"""The `gate` block of a workflow, checked."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from engine.errors import FlowError
+from engine.history.keys import matches
+from engine.measure.records import THRESHOLD, Benchmark, Measurement
+from engine.results.records import RunRecord
+
+WINDOW = 30
+
+
+class Limits(Struct, frozen=True):
+    """How one benchmark is judged."""
+
+    window: int = WINDOW
+    threshold: float = THRESHOLD
+    metrics: tuple[str, ...] = ()
+
+    def gated(self, benchmark: Benchmark) -> list[Measurement]:
+        if not self.metrics:
+            return benchmark.headline
+        return [measured for measured in benchmark.measurements if matches(measured.metric, self.metrics)]
+
+
+class Settings(Struct):
+    workflow: str
+    label: str
+    """`workflow` and `label` are the baseline's."""
+    general: Limits = Limits()
+    overrides: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def limits(self, *names: str) -> Limits:
+        """For a benchmark, by its name or its step's. Of several matching patterns the last wins."""
+        limits = self.general
+        for pattern, changes in self.overrides.items():
+            if any(matches(name, [pattern]) for name in names):
+                limits = msgspec.structs.replace(limits, **changes)
+        return limits
+
+
+def read_settings(block: Mapping[str, Any] | None, run: RunRecord) -> Settings:
+    """The schema has checked the block's shape, but not what its expressions gave."""
+    block = block or {}
+    baseline = block.get("baseline")
+    scope = baseline if isinstance(baseline, Mapping) else {"label": baseline}
+    workflow, label = (scope.get(key) for key in ("workflow", "label"))
+    return Settings(
+        workflow=run.workflow if workflow in (None, "") else str(workflow),
+        label=run.label if label in (None, "") else str(label),
+        general=Limits(**_limits(block)),
+        overrides={str(name): _limits(own or {}) for name, own in (block.get("benchmarks") or {}).items()},
+    )
+
+
+def _limits(block: Mapping[str, Any]) -> dict[str, Any]:
+    readers = {"window": _window, "threshold": read_threshold, "metrics": _metrics}
+    return {key: read(block[key]) for key, read in readers.items() if block.get(key) is not None}
+
+
+def _window(written: object) -> int:
+    if not str(written).isdecimal() or int(str(written)) < 2:
+        raise FlowError(f"the gate's window is '{written}'", "write a number of runs, 2 or more")
+    return int(str(written))
+
+
+def read_threshold(written: object) -> float:
+    text = str(written).strip()
+    try:
+        fraction = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        fraction = -1
+    if not 0 <= fraction < (float("inf") if text.endswith("%") else 1):
+        raise FlowError(f"'{written}' is not a threshold", "write 5%, or the fraction 0.05")
+    return fraction
+
+
+def _metrics(written: object) -> tuple[str, ...]:
+    return tuple(map(str, written)) if isinstance(written, list | tuple) else (str(written),)
