@@ -58,7 +58,7 @@ class Benchmark(Struct, kw_only=True):
     gated: bool = True
     command: str = ""
     method: str = ""
-    """A digest of how it is measured, free of paths and commits. When it changes, so may the level."""
+    """A digest of how it is measured: its parsers and pinning. When it changes, so may the level."""
     stopped: Stopped = "count"
     """What ended the sampling."""
     versions: dict[str, str] = field(default_factory=dict)
@@ -66,6 +66,8 @@ class Benchmark(Struct, kw_only=True):
     sources: list[str] = field(default_factory=list)
     """The `git` and `packages` steps that it depends on. The run's record has what they pinned."""
     warnings: list[str] = field(default_factory=list)
+    load: float | None = None
+    """The host's load average over the minute before it began."""
     started: float = 0.0
     """When its measuring began, in seconds since the epoch."""
 

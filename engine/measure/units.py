@@ -44,7 +44,7 @@ _LADDERS = (
 )
 
 
-class _Quantity(NamedTuple):
+class Quantity(NamedTuple):
     """`scale` times one `kind` per `per`: 1e9 "size" per "time" for GB/s."""
 
     scale: float
@@ -62,7 +62,7 @@ def convert(value: float, unit: str, to: str) -> float | None:
     """`value` in another unit, or None where the two measure different things."""
     if unit == to:
         return value
-    source, target = _quantity(unit), _quantity(to)
+    source, target = quantity(unit), quantity(to)
     if source[1:] != target[1:]:
         return None
     # Rounding keeps 0.676627 s from becoming 676.6270000000001 ms.
@@ -73,7 +73,7 @@ def direction(unit: str) -> Better | None:
     """Which way is better, where the unit leaves no doubt."""
     if normalise(unit) == "ns/day":
         return "higher"
-    _, kind, per = _quantity(unit)
+    _, kind, per = quantity(unit)
     if per == "time":
         return None if kind in ("time", "energy", "fault") else "higher"
     return "lower" if kind in _COSTS and per not in _COSTS else None
@@ -110,33 +110,33 @@ def format_change(ratio: float | None) -> str:
 
 
 @cache
-def _quantity(unit: str) -> _Quantity:
+def quantity(unit: str) -> Quantity:
     top, slash, bottom = normalise(unit).partition("/")
     above = _term(top)
     if not slash:
         return above
     below = _term(bottom)
     if above.per or below.per:
-        return _Quantity(1.0, normalise(unit))
-    return _Quantity(above.scale / below.scale, above.kind, below.kind)
+        return Quantity(1.0, normalise(unit))
+    return Quantity(above.scale / below.scale, above.kind, below.kind)
 
 
-def _term(term: str) -> _Quantity:
+def _term(term: str) -> Quantity:
     if term in _SECONDS:
-        return _Quantity(_SECONDS[term], "time")
+        return Quantity(_SECONDS[term], "time")
     if size := re.fullmatch(r"([kKMGTP]?)(i?)(B|[Bb]ytes?|b|bits?)(ps)?", term):
         prefix, binary, base, rate = size.groups()
         scale = 1024.0 ** list(_PREFIXES).index(prefix.lower()) if binary else _PREFIXES[prefix.lower()]
-        return _Quantity(scale / 8 if base in ("b", "bit", "bits") else scale, "size", "time" if rate else "")
+        return Quantity(scale / 8 if base in ("b", "bit", "bits") else scale, "size", "time" if rate else "")
     if work := re.fullmatch(r"([kmgtp]?)(flop|op)(s?)", term.lower()):
         # GFLOPS is a rate, but the `ops` of ops/s is a plural.
         is_rate = work[3] and (work[2] == "flop" or term.isupper())
-        return _Quantity(_PREFIXES[work[1]], work[2], "time" if is_rate else "")
+        return Quantity(_PREFIXES[work[1]], work[2], "time" if is_rate else "")
     if term in ("J", "Joules", "mJ", "kJ"):
-        return _Quantity({"mJ": 1e-3, "kJ": 1e3}.get(term, 1.0), "energy")
+        return Quantity({"mJ": 1e-3, "kJ": 1e3}.get(term, 1.0), "energy")
     if term.lower() in ("fps", "qps", "iops"):
-        return _Quantity(1.0, term.lower(), "time")
+        return Quantity(1.0, term.lower(), "time")
     multiplier, _, rest = term.partition(" ")
     if multiplier in _MULTIPLIERS:
-        return _Quantity(_MULTIPLIERS[multiplier], rest.lower().removesuffix("s"))
-    return _Quantity(1.0, term.lower().removesuffix("s"))
+        return Quantity(_MULTIPLIERS[multiplier], rest.lower().removesuffix("s"))
+    return Quantity(1.0, term.lower().removesuffix("s"))

@@ -1,0 +1,55 @@
+"""`flow parse`: try a parser on a file."""
+
+from typing import BinaryIO
+
+import click
+
+from engine.cli.options import json_option
+from engine.cli.output import print_json, print_table
+from engine.errors import FlowError
+
+_SHOWN_LINES = 10
+
+
+@click.command("parse")
+@click.argument("kind", metavar="FORMAT")
+@click.argument("file", type=click.File("rb"))
+@click.option(
+    "-e", "--expression", metavar="TEXT", help="The regex, the JMESPath, or the CSV column of values."
+)
+@click.option("--name", metavar="TEXT", help="A name for the value.")
+@click.option("--unit", metavar="UNIT", help="The unit, where the file has none; else the one to convert to.")
+@click.option("--better", type=click.Choice(["lower", "higher"]), help="Where the unit does not tell.")
+@click.option("--select", multiple=True, metavar="PATTERN", help="Keep only these names, optional ones too.")
+@click.option("--match", type=click.Choice(["first", "last", "all"]), help="Which repeats of a name count.")
+@click.option(
+    "--decimal", type=click.Choice([".", ","]), help="The decimal mark, where numbers are ambiguous."
+)
+@json_option
+def command(kind: str, file: BinaryIO, expression: str | None, as_json: bool, **keys: object) -> None:
+    """Try a parser on a file, or on - for standard input.
+
+    FORMAT is regex, json, csv, google-benchmark, hyperfine, compute-benchmarks, velocity, sycl-bench,
+    llama-bench, gromacs, benchdnn or perf-stat. The options are the keys of a benchmark's `parse`.
+    """
+    from engine.measure.parsers import rules
+    from engine.measure.parsers.readings import ParseError
+    from engine.measure.parsers.text import last_lines
+
+    if expression and kind not in ("regex", "json", "csv"):
+        raise click.UsageError("--expression is for the formats regex, json and csv")
+    if kind == "regex" and not expression:
+        raise click.UsageError(r"regex needs a pattern, such as -e 'time: (?P<value>\S+) (?P<unit>\w+)'")
+    (rule,) = rules.rules_from({"format": kind, kind: expression} | keys)
+    text = ""
+    try:
+        text = rules.read_output(file)
+        values = rules.parse(rule, text)
+    except ParseError as error:
+        shown = "".join(f"\n  | {line}" for line in last_lines(text, _SHOWN_LINES))
+        raise FlowError(f"{file.name}: {error.problem}{shown}", error.hint) from None
+    if as_json:
+        print_json(values)
+    else:
+        rows = [(value.name, f"{value.value:.12g}", value.unit, value.better) for value in values]
+        print_table(("name", "value", "unit", "better"), rows, numeric=("value",))

@@ -1,0 +1,102 @@
+"""The settings of this machine that move a benchmark's result, and the CPUs to pin one to."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from engine.errors import FlowError
+
+SYS = Path("/sys")
+_CPUS = "devices/system/cpu"
+
+
+class Pinning(NamedTuple):
+    cpus: tuple[int, ...] = ()
+    node: int | None = None
+    """The NUMA node that memory is bound to."""
+
+
+def settings(root: Path = SYS) -> dict[str, str]:
+    """Those that this host shows. They stay the same from run to run unless someone changes them."""
+    governors = {_read(path) for path in root.glob(f"{_CPUS}/cpufreq/policy*/scaling_governor")}
+    huge_pages = re.search(r"\[(\w+)\]", _read(root / "kernel/mm/transparent_hugepage/enabled"))
+    found = {
+        "kernel": os.uname().release,
+        "governor": ", ".join(sorted(governors - {""})),
+        "turbo": {"0": "on", "1": "off"}.get(_read(root / _CPUS / "intel_pstate/no_turbo"))
+        or {"1": "on", "0": "off"}.get(_read(root / _CPUS / "cpufreq/boost"), ""),
+        "smt": {"1": "on", "0": "off"}.get(_read(root / _CPUS / "smt/active"), ""),
+        "isolated_cpus": _read(root / _CPUS / "isolated"),
+        "microcode": _read(root / _CPUS / "cpu0/microcode/version"),
+        "huge_pages": huge_pages[1] if huge_pages else "",
+        "gpu_driver": ", ".join(_gpu_drivers(root)),
+        "power": "battery" if _on_battery(root) else "",
+    }
+    return {name: value for name, value in found.items() if value}
+
+
+def pinning_from(written: Any, root: Path = SYS) -> Pinning:
+    """From a benchmark's `pin`."""
+    if written is None or written is False:
+        return Pinning()
+    if written == "auto":
+        return Pinning(_quietest(root))
+    allowed = os.sched_getaffinity(0)
+    if isinstance(written, dict):
+        node = str(written.get("node"))
+        cpus = _cpu_list(_read(root / f"devices/system/node/node{node}/cpulist")) if node.isdecimal() else ()
+        if not allowed.intersection(cpus):
+            nodes = _read(root / "devices/system/node/has_cpu") or "none"
+            raise FlowError(f"pin: there is no NUMA node {node} with CPUs to use", f"the nodes are {nodes}")
+        return Pinning(tuple(sorted(allowed.intersection(cpus))), int(node))
+    cpus = _cpu_list(",".join(map(str, written)) if isinstance(written, list) else str(written))
+    # The kernel keeps isolated CPUs out of every mask, and lets a process ask for them.
+    usable = allowed.union(_cpu_list(_read(root / _CPUS / "isolated")))
+    if missing := sorted(set(cpus) - usable):
+        raise FlowError(f"pin: CPU {missing[0]} is not available", f"these are: {_spans(sorted(usable))}")
+    return Pinning(cpus)
+
+
+def _quietest(root: Path) -> tuple[int, ...]:
+    """The isolated CPUs, or else the last of the fastest: the first ones take most interrupts."""
+
+    def speed(cpu: int) -> int:
+        return int(_read(root / f"{_CPUS}/cpu{cpu}/cpufreq/cpuinfo_max_freq") or 0)
+
+    isolated = _cpu_list(_read(root / _CPUS / "isolated"))
+    return isolated or (max(os.sched_getaffinity(0), key=lambda cpu: (speed(cpu), cpu)),)
+
+
+def _cpu_list(text: str) -> tuple[int, ...]:
+    cpus: set[int] = set()
+    for span in filter(None, text.replace(" ", "").split(",")):
+        found = re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", span)
+        if not found or int(found[1]) > int(found[2] or found[1]):
+            raise FlowError(f"pin: '{text}' is not a list of CPUs", "write 2, 0-3,8, auto or {node: 0}")
+        cpus.update(range(int(found[1]), int(found[2] or found[1]) + 1))
+    return tuple(sorted(cpus))
+
+
+def _spans(cpus: list[int]) -> str:
+    starts = [cpu for cpu in cpus if cpu - 1 not in cpus]
+    ends = [cpu for cpu in cpus if cpu + 1 not in cpus]
+    return ",".join(f"{a}-{b}" if b > a else str(a) for a, b in zip(starts, ends, strict=True))
+
+
+def _gpu_drivers(root: Path) -> list[str]:
+    """Kernel modules, with their versions where they have their own."""
+    names = {link.resolve().name for link in root.glob("class/drm/renderD*/device/driver")}
+    names |= {"nvidia"} if (root / "module/nvidia").is_dir() else set()
+    return [f"{name} {_read(root / 'module' / name / 'version')}".strip() for name in sorted(names)]
+
+
+def _on_battery(root: Path) -> bool:
+    return any(_read(path) == "Discharging" for path in root.glob("class/power_supply/BAT*/status"))
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""

@@ -1,0 +1,1 @@
+"""From a benchmark's output to named values, each with a unit and a direction."""

@@ -1,0 +1,39 @@
+"""`perf stat`."""
+
+from collections.abc import Iterator
+
+from engine.errors import FlowError
+from engine.measure.parsers.readings import NothingFound, ParseError, Reading, Rule
+from engine.measure.perf_stat import read_perf_stat
+from engine.measure.records import Better
+
+
+def read(text: str, _rule: Rule) -> Iterator[Reading]:
+    try:
+        stat = read_perf_stat(text.split("\n"), "the output")
+    except FlowError as error:
+        kind = ParseError if "damaged" in error.problem else NothingFound
+        raise kind(error.problem, error.hint) from None
+    counts = stat.totals()
+    some_counted = any(count.value is not None for count in counts)
+    for count in counts:
+        if count.value is None:
+            # perf's default events are missing on many hosts. That fails only whoever selects them.
+            yield Reading(count.event, error=count.status, optional=some_counted)
+        else:
+            yield Reading(count.event, count.value, count.unit, "lower")
+    for metric in stat.metrics:
+        name = f"{metric.pmu}/{metric.name}" if metric.pmu else metric.name
+        if metric.value is not None and (not metric.event or metric.name == "insn per cycle"):
+            better = _direction(metric.name)
+            yield Reading(name, metric.value, metric.unit, better, optional=bool(metric.event) or not better)
+    for name, seconds in (("elapsed", stat.elapsed), ("user", stat.user), ("sys", stat.system)):
+        if seconds is not None:
+            yield Reading(name, seconds, "s", optional=name != "elapsed")
+
+
+def _direction(metric: str) -> Better | None:
+    if metric in ("tma_retiring", "insn per cycle"):
+        return "higher"
+    # The other nodes of the top-down tree are shares of stalls. `tma_info_*` are no nodes.
+    return "lower" if metric.startswith("tma_") and not metric.startswith("tma_info") else None

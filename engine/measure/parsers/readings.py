@@ -1,0 +1,70 @@
+"""What a parser is asked, and what it answers."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from engine.errors import FlowError
+from engine.measure.records import Better
+
+
+class ParseError(FlowError):
+    """The output holds an error, or something that is no result."""
+
+
+class NothingFound(ParseError):
+    """The output is not of the expected kind at all, so another stream may be."""
+
+
+class Columns(Struct, frozen=True):
+    value: str
+    name: str | tuple[str, ...] = ()
+    unit: str = ""
+
+
+class Rule(Struct, frozen=True, kw_only=True):
+    """One entry of a benchmark's `parse`."""
+
+    format: str = ""
+    regex: str = ""
+    json: str = ""
+    csv: str | Columns = ""
+    file: str = ""
+    name: str = ""
+    unit: str = ""
+    better: Better | None = None
+    select: str | tuple[str, ...] = ()
+    match: Literal["first", "last", "all"] = "all"
+    decimal: Literal[".", ","] | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.format or ("regex" if self.regex else "json" if self.json else "csv")
+
+
+class Reading(Struct):
+    """One value as a parser finds it."""
+
+    subject: str
+    value: float = 0.0
+    unit: str = ""
+    better: Better | None = None
+    detail: str = ""
+    """Tells the values of one subject apart: a counter beside a time."""
+    optional: bool = False
+    """Kept only if `select` asks for it."""
+    error: str = ""
+    """Why there is no value. It fails the benchmark unless `select` leaves this one out."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.subject}:{self.detail}" if self.detail else self.subject
+
+
+class Value(Struct):
+    """One metric of one run of a command."""
+
+    name: str
+    value: float
+    unit: str
+    better: Better

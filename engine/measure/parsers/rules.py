@@ -1,0 +1,142 @@
+"""Applies a benchmark's `parse`: picks the parser, then selects, names, converts and checks its readings."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from statistics import median
+from typing import BinaryIO
+
+import msgspec
+
+from engine.errors import FlowError, suggest
+from engine.measure import units
+from engine.measure.parsers import applications, counters, generic, google_benchmark, sycl_suites
+from engine.measure.parsers.readings import NothingFound, ParseError, Reading, Rule, Value
+from engine.measure.parsers.text import clean, shorten
+from engine.quantities import format_size
+
+LARGEST_OUTPUT = 100_000_000
+MOST_METRICS = 10_000
+
+FORMATS: dict[str, Callable[[str, Rule], Iterable[Reading]]] = {
+    "regex": generic.read_regex,
+    "json": generic.read_json,
+    "csv": generic.read_csv,
+    "google-benchmark": google_benchmark.read,
+    "hyperfine": applications.read_hyperfine,
+    "compute-benchmarks": sycl_suites.read_compute_benchmarks,
+    "velocity": sycl_suites.read_velocity,
+    "sycl-bench": sycl_suites.read_sycl_bench,
+    "llama-bench": applications.read_llama_bench,
+    "gromacs": applications.read_gromacs,
+    "benchdnn": sycl_suites.read_benchdnn,
+    "perf-stat": counters.read,
+}
+
+
+def rules_from(written: object) -> list[Rule]:
+    """Checks a `parse` field, so that a mistake in it shows before the command has run."""
+    entries = written if isinstance(written, list) else [written] if written else []
+    return [_rule({"format": entry} if isinstance(entry, str) else entry) for entry in entries]
+
+
+def read_output(file: BinaryIO) -> str:
+    size = os.fstat(file.fileno()).st_size
+    content = b"" if size > LARGEST_OUTPUT else file.read(size or LARGEST_OUTPUT + 1)
+    if max(size, len(content)) > LARGEST_OUTPUT:
+        problem = f"there is over {format_size(LARGEST_OUTPUT)} of output, the most that is parsed"
+        raise ParseError(problem, "have the results written to a file of their own, and name it in `file`")
+    return clean(content)
+
+
+def parse_first(rule: Rule, paths: Sequence[Path]) -> list[Value]:
+    """The values in the first of these files that has any."""
+    failures = []
+    for path in paths:
+        try:
+            with open(path, "rb") as file:
+                return parse(rule, read_output(file))
+        except NothingFound as failure:
+            failures.append(failure)
+    raise failures[0]
+
+
+def parse(rule: Rule, text: str) -> list[Value]:
+    readings = _selected(list(FORMATS[rule.kind](text, rule)), rule)
+    one_subject = len({reading.subject for reading in readings}) == 1
+    by_name: dict[str, list[Reading]] = {}
+    for reading in readings:
+        if rule.name:
+            reading.subject = rule.name if one_subject else f"{rule.name} {reading.subject}"
+        by_name.setdefault(reading.name, []).append(reading)
+    if len(by_name) > MOST_METRICS:
+        raise ParseError(f"there are over {MOST_METRICS:,} metrics", "keep fewer with `select`")
+    chosen = {"first": slice(1), "last": slice(-1, None), "all": slice(None)}[rule.match]
+    _refuse_errors([reading for repeats in by_name.values() for reading in repeats[chosen]])
+    return [_value(name, repeats[chosen], rule) for name, repeats in by_name.items()]
+
+
+def _rule(entry: object) -> Rule:
+    if isinstance(entry, dict):
+        entry = {key: value for key, value in entry.items() if value is not None}
+        entry |= {"name": str(entry["name"])} if "name" in entry else {}
+    try:
+        rule = msgspec.convert(entry, Rule)
+    except msgspec.ValidationError as error:
+        raise FlowError(f"parse is not valid: {error}") from None
+    if rule.kind not in FORMATS:
+        raise FlowError(f"there is no format '{rule.kind}'", suggest(rule.kind, FORMATS, "formats"))
+    if rule.kind == "regex":
+        generic.compile_regex(rule)
+    elif rule.kind == "json":
+        generic.compile_json(rule)
+    return rule
+
+
+def _selected(readings: list[Reading], rule: Rule) -> list[Reading]:
+    patterns = [rule.select] if isinstance(rule.select, str) else rule.select
+    if not readings:
+        raise NothingFound("there is no value")
+    if not patterns:
+        return [reading for reading in readings if not reading.optional]
+    # Names hold brackets, so only * and ? are special.
+    globs = [pattern.replace("[", "[[]") for pattern in patterns]
+    kept = [reading for reading in readings if any(fnmatchcase(reading.name, glob) for glob in globs)]
+    if not kept:
+        _refuse_errors(readings)
+        names = {reading.name for reading in readings[:1000]}
+        raise NothingFound(f"no value is named {' or '.join(patterns)}", suggest(patterns[0], names, "names"))
+    return kept
+
+
+def _refuse_errors(readings: list[Reading]) -> None:
+    problems = [
+        f"{shorten(reading.name)}: {reading.error or f'the value is {reading.value}'}"
+        for reading in readings
+        if reading.error or not math.isfinite(reading.value)
+    ]
+    if problems:
+        more = [f"and {len(problems) - 5} more"] if len(problems) > 5 else []
+        raise ParseError("; ".join(problems[:5] + more))
+
+
+def _value(name: str, repeats: list[Reading], rule: Rule) -> Value:
+    unit = units.normalise(rule.unit or repeats[0].unit)
+    values = []
+    for reading in repeats:
+        value = units.convert(reading.value, reading.unit, unit) if reading.unit else reading.value
+        if value is None and rule.unit and not units.direction(reading.unit):
+            # A unit that means nothing to flow may be given a better name.
+            value = reading.value
+        if value is None:
+            raise ParseError(f"{name} is in '{shorten(reading.unit)}', which does not convert to '{unit}'")
+        values.append(value)
+    better = rule.better or repeats[0].better or units.direction(unit)
+    if better is None:
+        raise ParseError(
+            f"it is not plain whether more of {name}{f' (in {shorten(unit)})' if unit else ''} is better",
+            f"add `better: lower` or `better: higher`{'' if unit else ', or a `unit` such as ms or GB/s'}",
+        )
+    return Value(name, median(values), unit, better)
