@@ -1,0 +1,63 @@
+description: A SYCL compiler and runtime, from conda-forge, a oneAPI install or a DPC++ build
+params:
+  version: {default: "2025.3.2", help: Version of the compiler and the CPU runtime from conda-forge}
+  oneapi: {type: path, default: null, help: "A oneAPI install (the folder with setvars.sh), in place of conda-forge"}
+  sycl: {type: path, default: null, help: "A DPC++ build or install (the folder with bin/clang++), as the compiler"}
+  dpcpp: {type: step, default: null, help: "A step whose output is such a folder, like flow:dpcpp"}
+  libraries: {type: list, default: [], help: "Any of mkl, dnnl, tbb and opencl-cpu"}
+  adapter: {type: string, default: null, help: "As for flow:sycl-device"}
+  selector: {type: string, default: null, help: "As for flow:sycl-device"}
+  env: {type: map, default: {}, help: "As for flow:sycl-device"}
+require:
+  - that: ${{ not params.libraries | reject('in', ['mkl', 'dnnl', 'tbb', 'opencl-cpu']) | list }}
+    message: "`libraries` takes mkl, dnnl, tbb and opencl-cpu"
+  - that: ${{ not (params.sycl and params.dpcpp) }}
+    message: "`sycl` and `dpcpp` both name a compiler: give one"
+  - that: ${{ host.arch == 'x86_64' or params.oneapi or params.sycl or params.dpcpp }}
+    message: conda-forge has oneAPI for x86-64 only. Name a DPC++ build with `sycl`
+steps:
+  packages:
+    lazy: true
+    packages:
+      - ${{ none if params.sycl or params.dpcpp else 'dpcpp_linux-64=' ~ params.version }}
+      - ${{ 'intel-opencl-rt=' ~ params.version if 'opencl-cpu' in params.libraries or not (params.sycl or params.dpcpp) else none }}
+      - ${{ 'mkl-devel-dpcpp' if 'mkl' in params.libraries else none }}
+      - ${{ 'onednn' if 'dnnl' in params.libraries else none }}
+      - ${{ 'tbb-devel' if 'tbb' in params.libraries else none }}
+  environment:
+    activate: ["${{ 'packages' if not params.oneapi and (params.libraries or not (params.sycl or params.dpcpp)) else none }}"]
+    exports: |
+      oneapi=${{ params.oneapi or '' }}
+      build=${{ steps.dpcpp.out if params.dpcpp else params.sycl or '' }}
+      if [ -n "$oneapi" ]; then
+        source "$oneapi/setvars.sh" --force >/dev/null
+      elif [ -n "$CONDA_PREFIX" ]; then
+        export CMPLR_ROOT=$CONDA_PREFIX MKLROOT=$CONDA_PREFIX DNNLROOT=$CONDA_PREFIX TBBROOT=$CONDA_PREFIX
+        export CMAKE_PREFIX_PATH=$CONDA_PREFIX LD_LIBRARY_PATH=$CONDA_PREFIX/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+        export OCL_ICD_FILENAMES=$CONDA_PREFIX/lib/intel-ocl-cpu/libintelocl.so
+      fi
+      # conda's flags tune for a CPU of 2004 (-march=nocona), which would skew every benchmark.
+      unset {,DEBUG_}{C,CXX,CPP}FLAGS LDFLAGS CMAKE_ARGS MESON_ARGS
+      export CC=icx CXX=icpx
+      if [ -n "$build" ]; then
+        export CMPLR_ROOT=$build CC=clang CXX=clang++ PATH=$build/bin:$PATH
+        export LD_LIBRARY_PATH=$build/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+      fi
+  compiler:
+    activate: [environment]
+    run: |
+      if [ ! -x "${CMPLR_ROOT:-}/bin/$CXX" ]; then
+        echo ${{ params.sycl or params.oneapi or 'This toolchain' }} "has no $CXX." >&2
+        echo '`oneapi` is the folder with setvars.sh, and `sycl` the one with bin/clang++.' >&2
+        exit 1
+      fi
+      runtime=$(readlink -f "$CMPLR_ROOT/lib/libsycl.so")
+      { echo "root=$CMPLR_ROOT"
+        echo "version.compiler=$("$CXX" --version | sed -n 1p)"
+        echo "version.runtime=${runtime##*/}"
+      } | tee "$FLOW_VALUES"
+  device:
+    lazy: true
+    uses: ./sycl-device.yaml
+    with: {oneapi: compiler, adapter: "${{ params.adapter }}", selector: "${{ params.selector }}", env: "${{ params.env }}"}
+result: ${{ 'device' if params.adapter or params.selector or params.env else 'compiler' }}

@@ -1,0 +1,54 @@
+description: Kernel submission, USM allocation, copies, a stream triad and a reduction, on any SYCL device
+params:
+  oneapi: {type: step, help: "The compiler, like flow:oneapi"}
+  device: {type: step, help: "Where to run, like flow:sycl-device"}
+  source: {type: step, default: null, help: "A checkout of flow, to build the suite as it is there"}
+  size: {default: full, choices: [full, small], help: "`small` shows that everything works, and little else"}
+defaults:
+  tags: [quick, sycl]
+  timeout: 10m
+  measure:
+    warmup: 0  # Each process warms itself up.
+    repeat: "${{ 2 if params.size == 'small' else {'min': 5, 'max': 15, 'precision': '2%', 'budget': '3s'} }}"
+    parse: {regex: '^result (?P<name>\w+): (?P<value>\S+) (?P<unit>\S+)'}
+steps:
+  build:
+    lazy: true
+    matrix: {program: [submit, usm, copy, triad, reduce]}
+    activate: [oneapi]
+    inputs: ${{ [] if params.source else ['quick/harness.hpp', 'quick/' ~ matrix.program ~ '.cpp'] }}
+    run: >-
+      "$CXX" -fsycl -O2 -fno-omit-frame-pointer -o ${{ out }}/${{ matrix.program }}
+      ${{ steps.source.out ~ '/workflows/lib/suites' if params.source else '.' }}/quick/${{ matrix.program }}.cpp
+    outputs: ["${{ matrix.program }}"]
+  submit:
+    description: Time per kernel to submit a batch of 100 tiny kernels and wait for it
+    activate: [device]
+    matrix: {queue: [in-order, out-of-order]}
+    measure:
+      group: submit
+      run: ${{ steps.build.at(program='submit').out }}/submit ${{ 20 if traced or params.size == 'small' else 100 }} ${{ matrix.queue }}
+  usm:
+    description: Time to allocate and free one block of unified shared memory
+    activate: [device]
+    matrix: {kind: [device, shared]}
+    measure:
+      group: usm
+      run: ${{ steps.build.at(program='usm').out }}/usm ${{ 50 if traced or params.size == 'small' else 500 }} ${{ matrix.kind }}
+  copy:
+    description: Bandwidth of a 64 MiB copy between pinned host memory and the device
+    activate: [device]
+    matrix: {direction: [to-device, to-host]}
+    measure:
+      group: copy
+      run: ${{ steps.build.at(program='copy').out }}/copy ${{ 3 if params.size == 'small' else 30 }} ${{ matrix.direction }}
+  triad:
+    description: Memory bandwidth of a = b + 3c over three arrays of 64 MiB
+    activate: [device]
+    measure:
+      run: ${{ steps.build.at(program='triad').out }}/triad ${{ 3 if params.size == 'small' else 20 }}
+  reduce:
+    description: Bandwidth of summing 16 MiB with sycl::reduction
+    activate: [device]
+    measure:
+      run: ${{ steps.build.at(program='reduce').out }}/reduce ${{ 3 if params.size == 'small' else 20 }}

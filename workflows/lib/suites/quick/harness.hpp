@@ -1,0 +1,62 @@
+// What the benchmarks share: their arguments, a stopwatch, the result line, and failing loudly.
+#pragma once
+
+#include <sycl/sycl.hpp>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+struct Arguments {
+  std::string variant;
+  int rounds;
+};
+
+inline void expect(bool holds, const std::string &problem) {
+  if (!holds) throw std::runtime_error(problem);
+}
+
+// The median time of `round`, in seconds. A first, untimed call pays for compiling kernels and touching pages.
+template <class Round> double median_seconds(int rounds, Round round) {
+  round();
+  std::vector<double> seconds(rounds);
+  for (double &taken : seconds) {
+    const auto start = std::chrono::steady_clock::now();
+    round();
+    taken = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+  std::nth_element(seconds.begin(), seconds.begin() + rounds / 2, seconds.end());
+  return seconds[rounds / 2];
+}
+
+template <class T> T *allocate(size_t count, sycl::queue &queue, sycl::usm::alloc kind = sycl::usm::alloc::device) {
+  T *memory = sycl::malloc<T>(count, queue, kind);
+  expect(memory, "cannot allocate " + std::to_string(count * sizeof(T)) + " bytes");
+  return memory;
+}
+
+template <class T> std::vector<T> fetch(sycl::queue &queue, const T *memory, size_t count) {
+  std::vector<T> copy(count);
+  queue.copy(memory, copy.data(), count).wait_and_throw();
+  return copy;
+}
+
+inline void report(const char *metric, double value, const char *unit) {
+  std::printf("result %s: %.6g %s\n", metric, value, unit);
+}
+
+// Each benchmark defines this. Its queue takes the default device, which ONEAPI_DEVICE_SELECTOR picks.
+void benchmark(const Arguments &arguments);
+
+int main(int argc, char **argv) try {
+  expect(argc == 2 || argc == 3, "usage: ROUNDS [VARIANT]");
+  const Arguments arguments{argc == 3 ? argv[2] : "", std::stoi(argv[1])};
+  expect(arguments.rounds > 0, "ROUNDS must be at least 1");
+  benchmark(arguments);
+} catch (const std::exception &error) {
+  std::fprintf(stderr, "%s: %s\n", argv[0], error.what());
+  return 1;
+}

@@ -1,0 +1,20 @@
+description: Sampled stacks from perf, as folded stacks and an interactive flame graph
+params:
+  rate: {default: 997, help: Samples a second}
+  call_graph: {default: fp, choices: [fp, dwarf, lbr], help: "`dwarf` needs no frame pointers, and is much slower"}
+  event: {type: string, default: null, help: "What to sample. Default: cycles, or the software clock where there are no counters"}
+steps:
+  perf: {lazy: true, uses: "flow:perf"}
+  tracer:
+    lazy: true
+    tracer:
+      wrap: >-
+        ${{ steps.perf.out }}/bin/perf record --quiet --no-buildid --no-buildid-cache --no-bpf-event -o ${{ capture.scratch }}/perf.data
+        -F ${{ options.rate }} --call-graph ${{ options.call_graph }} ${{ ['-e', options.event] if options.event else [] }} --
+      files: {.out: perf-script, .folded: raw, .svg: raw}
+      finish: |
+        prefix=${{ capture.prefix }}
+        ${{ steps.perf.out }}/bin/perf script --no-inline -i ${{ capture.scratch }}/perf.data > "$prefix.out"
+        [ -s "$prefix.out" ] || { echo 'The program ended before perf took a sample. Give it more work, or raise `rate`.' >&2; exit 1; }
+        flow trace export "$prefix.out" --from perf-script --format folded -o "$prefix.folded"
+        flow trace export "$prefix.folded" --from folded --format svg --title ${{ capture.benchmark }} -o "$prefix.svg"

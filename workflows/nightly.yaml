@@ -1,0 +1,81 @@
+name: nightly
+description: Build SYCL benchmarks, measure and trace them, judge them against their history, and report
+params:
+  preset:
+    default: quick
+    choices: [quick, cpu, Full, SYCL, Normal, Minimal, Core, OneDNN, Gromacs, LLama, Pytorch, SYCLPerf]
+    help: "`quick` is flow's own suite, `cpu` adds GROMACS, llama.cpp and UMF, and the rest are intel/llvm's"
+  size: {default: full, choices: [full, small], help: "`small` runs the quick suite just enough to show that it works"}
+  base: {type: string, default: null, help: Compare the quick suite with its sources at this revision}
+  device: {type: string, default: null, choices: [cpu, gpu], help: "Default: cpu for `quick` and `cpu`, otherwise gpu"}
+  adapter: {type: string, default: null, choices: [opencl, level_zero, level_zero_v2, cuda, hip], help: Unified Runtime adapter}
+  selector: {type: string, default: null, help: "ONEAPI_DEVICE_SELECTOR, in place of `device` and `adapter`"}
+  env: {type: map, default: {}, help: More variables for the SYCL benchmarks}
+  oneapi: {type: path, default: null, help: "A oneAPI install (the folder with setvars.sh), in place of conda-forge"}
+  sycl: {type: path, default: null, help: "A DPC++ build (the folder with bin/clang++), as the compiler"}
+  dpcpp: {type: string, default: null, help: Build the compiler from this revision of intel/llvm}
+  compute_runtime: {type: string, default: null, help: Build the GPU driver from this tag}
+  gpu: {type: string, default: null, help: "The GPU (pvc, bmg, sm_80, …), where this host does not show it"}
+  suites: {type: map, default: {}, help: "Params for a preset's suites, by suite"}
+  tracing: {type: map, default: {}, help: "Options for the tracers, by tracer"}
+require:
+  - that: ${{ not params.base or exists('../.git') }}
+    message: "`base` is a revision of flow's repository, and this flow was installed without it. Run the nightly from a clone"
+  - that: ${{ not params.base or params.preset in ['quick', 'cpu'] }}
+    message: "`base` compares the quick suite, which this preset does not run. For other sources, see flow:recipes/ab"
+  - that: ${{ params.device != 'gpu' or params.gpu or host.gpus }}
+    message: "`device=gpu`, but this host shows no GPU. If the steps run elsewhere, name theirs with `gpu`"
+defaults:
+  measure:
+    trace: ${{ params.tracing }}
+    series: {device: "${{ params.selector or params.device }}", adapter: "${{ params.adapter }}"}
+steps:
+  dpcpp: {if: "${{ params.dpcpp }}", lazy: true, uses: "flow:dpcpp", with: {ref: "${{ params.dpcpp }}"}}
+  driver: {if: "${{ params.compute_runtime }}", lazy: true, uses: "flow:compute-runtime", with: {ref: "${{ params.compute_runtime }}"}}
+  oneapi:
+    lazy: true
+    uses: flow:oneapi
+    with:
+      oneapi: ${{ params.oneapi }}
+      sycl: ${{ params.sycl }}
+      dpcpp: ${{ 'dpcpp' if params.dpcpp else none }}
+      libraries: >-
+        ${{ ['mkl', 'dnnl', 'tbb'] if params.preset in ['Full', 'SYCL', 'Normal', 'Gromacs', 'LLama'] else
+            ['opencl-cpu'] if params.preset in ['quick', 'cpu'] and params.device != 'gpu' else [] }}
+  device:
+    lazy: true
+    uses: flow:sycl-device
+    with:
+      oneapi: oneapi
+      driver: ${{ 'driver' if params.compute_runtime else none }}
+      device: ${{ params.device or ('cpu' if params.preset in ['quick', 'cpu'] and params.adapter in [none, 'opencl'] else 'gpu') }}
+      adapter: ${{ params.adapter }}
+      selector: ${{ params.selector }}
+      env: ${{ params.env }}
+  quick:
+    if: ${{ params.preset in ['quick', 'cpu'] and not params.base }}
+    uses: flow:suites/quick
+    with: {oneapi: oneapi, device: device, size: "${{ params.size }}"}
+  base:
+    if: ${{ params.base }}
+    git: {url: .., ref: "${{ params.base }}"}
+  ab:
+    if: ${{ params.base }}
+    matrix: {sources: [base, new]}
+    compare: sources
+    uses: flow:suites/quick
+    with: {oneapi: oneapi, device: device, size: "${{ params.size }}", source: "${{ 'base' if matrix.sources == 'base' else none }}"}
+  suites:
+    if: ${{ params.preset != 'quick' }}
+    uses: flow:suites/preset
+    with: {preset: "${{ params.preset }}", oneapi: oneapi, device: device, adapter: "${{ params.adapter }}", gpu: "${{ params.gpu }}", suites: "${{ params.suites }}"}
+  gate: {gate: {}}
+  report: {report: {}}
+trace:
+  mode: inclusive
+  tracers: ${{ ['xpti', 'flamegraph'] if host.perf_events else ['xpti'] }}
+retention:
+  traces: {last: 5, max_size: 20GB}
+  logs: {last: 30, max_size: 2GB}
+  runs: {last: 30, within: 90d, daily: 365, weekly: 260, max_size: 5GB}
+  cache: {max_size: 50GB, unused: 30d}
