@@ -88,7 +88,10 @@ def _print_text(title: str, found: "RunComparison", differed: "list[Difference]"
     terminal = console()
     terminal.print(f"{title}\n")
     if found.comparisons:
-        rows = [[*_row(item)[:-1], Text(item.verdict, _STYLES[item.verdict])] for item in found.comparisons]
+        rows = [
+            [*map(Text, _row(item)[:-1]), Text(item.verdict, _STYLES[item.verdict])]
+            for item in found.comparisons
+        ]
         print_table(_HEADERS, rows, numeric=_NUMERIC)
         terminal.print()
     terminal.print(_tally(found))
