@@ -28,6 +28,11 @@ def parse(rule, text):
 
 
 GOOD = [
+    (
+        {"csv": "value", "unit": "s"},
+        'name,value\na,1\nb,2\nc,3\nd,4\n"two\nlines",5\n',
+        {n: (v, "s", "lower") for v, n in enumerate([*"abcd", "two lines"], 1)},
+    ),
     ({"regex": TIME}, "took 12.5 µs\n", {"value": (12.5, "us", "lower")}),
     (
         {"regex": r"^(?P<name>\w+): (?P<value>\S+) (?P<unit>\S+)$"},
@@ -196,6 +201,13 @@ BAD = [
     ("compute-benchmarks", COMPUTE + "A(x=1)" + ",NO_SUPPORT (API)" * 6 + "\n", "NO_SUPPORT"),
     ("compute-benchmarks", COMPUTE + "A(x=1),1.5,1.", "no unit"),
     ("compute-benchmarks", COMPUTE, "no row"),
+    ("compute-benchmarks", "A(x=1),1,5,2,5,1%,1,3,[CPU],[us]\n", "do not fit"),
+    (
+        "compute-benchmarks",
+        "A(x=1),nan,nan,inf,1,3,[CPU],[us]\nB(),1,2,1%,1,3,[CPU],[us]",
+        "the value is nan",
+    ),
+    ({"regex": TIME}, "took 3k ms\n", "not a number of ms"),
     ("velocity", "hashtable - total time for whole calculation: 0.4 s\n", "no result line"),
     ("sycl-bench", SYCL_BENCH + "Add,FAIL,0.5,0.25,0.1\n", "Add: verification: FAIL"),
     ("sycl-bench", SYCL_BENCH + "Add,N/A,0.5,0.25,0.1\n", "verification: N/A"),

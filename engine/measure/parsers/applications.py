@@ -111,8 +111,8 @@ def _whole_rows(text: str, *required: str) -> list[Row]:
 
 
 def _plain(value: object) -> str:
-    """A JSON value as the CSV form spells it."""
-    return str(int(value)) if isinstance(value, int | float) and value % 1 == 0 else str(value)
+    """A setting, spelt the same whether it came as JSON or CSV."""
+    return str(int(value) if isinstance(value, bool) else value).removesuffix(".0")
 
 
 def _reading(name: str, value: object, unit: str) -> Reading:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from engine.errors import FlowError, suggest
+from engine.measure import units
 from engine.measure.parsers import text as scan
 from engine.measure.parsers.readings import Columns, NothingFound, ParseError, Reading, Rule
 
@@ -112,6 +113,8 @@ def _from_text(name: str, written: str, unit: str, decimal: str | None) -> Readi
     if not scan.is_number(written):
         return Reading(name, error=f"'{scan.shorten(written)}' is not a number")
     value, attached = scan.quantity(written, decimal)
+    if unit.strip() and attached and units.normalise(unit) != units.normalise(attached):
+        return Reading(name, error=f"'{scan.shorten(written)}' is not a number of {scan.shorten(unit)}")
     return Reading(name, value, unit.strip() or attached)
 
 

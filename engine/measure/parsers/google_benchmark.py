@@ -58,8 +58,8 @@ def _aggregate(row: Row, names: set[str]) -> tuple[str, str] | None:
 
 def _readings(name: str, row: Row) -> Iterator[Reading]:
     time, unit = row.get("real_time"), str(row.get("time_unit", ""))
-    if not isinstance(time, float):
-        yield Reading(name, error="its row has no time")
+    if not isinstance(time, float) or unit not in ("ns", "us", "ms", "s"):
+        yield Reading(name, error="its row has no time with a unit")
         return
     yield Reading(name, time, unit)
     for key, value in row.items():

@@ -26,11 +26,7 @@ _SYCL_BENCH_MEDIAN = 12
 
 def read_compute_benchmarks(text: str, _rule: Rule) -> list[Reading]:
     # The header has one name fewer than a row has cells, and may be missing.
-    rows = [
-        row
-        for line in text.split("\n")
-        if re.fullmatch(r"\w+\(.*", "".join((row := scan.split_row(line, 2))[:1]))
-    ]
+    rows = [row for line in text.split("\n") if line and (row := scan.split_row(line, 2))]
     readings = [reading for row in rows if (reading := _compute_row(row))]
     if not readings:
         raise NothingFound("there is no row of compute-benchmarks", "run it with --csv")
@@ -48,19 +44,18 @@ def read_compute_benchmarks(text: str, _rule: Rule) -> list[Reading]:
 
 
 def _compute_row(row: list[str]) -> Reading | None:
-    last = next((index for index, cell in enumerate(row) if cell.endswith(")")), None)
-    if last is None:
-        return None
-    name, values = ",".join(row[: last + 1]), row[last + 1 :]
-    if len(values) >= 6 and len(set(values[:6])) == 1 and not scan.is_number(values[0]):
-        return Reading(name, error=values[0] or "its row is empty")
-    if not values or not scan.is_number(values[0]):
-        return None
-    unit = re.fullmatch(r"([^\[]*)\[(.+)\]", values[6]) if len(values) > 6 else None
-    if not unit or not values[5].startswith("["):
-        return Reading(name, error=f"its row has {len(row)} cells, and no unit in the eighth")
+    """From the right, since a name may hold commas: mean, median, spread, min, max, side and unit."""
+    if len(row) > 6 and len(set(row[-6:])) == 1 and re.fullmatch(r"[A-Z_ ()]+", row[-1]):
+        return Reading(",".join(row[:-6]), error=row[-1])
+    unit = re.fullmatch(r"([^\[]*)\[(.+)\]", row[-1])
+    if not (unit and len(row) >= 8 and row[-2].startswith("[")):
+        is_result = re.fullmatch(r"\w+\(.*\)", row[0]) and scan.is_number(row[1])
+        return Reading(row[0], error="its row ends in no unit") if is_result else None
+    name = ",".join(row[:-7])
+    if re.search(r"\),\d", name):
+        return Reading(row[0], error=f"its row has {len(row)} cells, which do not fit the header")
     better = units.direction(unit[2]) or "lower"
-    return Reading(name, scan.ungrouped(values[1]), unit[2], better, detail=unit[1].strip())
+    return Reading(name, scan.ungrouped(row[-6]), unit[2], better, detail=unit[1].strip())
 
 
 def read_velocity(text: str, _rule: Rule) -> list[Reading]:
@@ -85,11 +80,12 @@ def read_sycl_bench(text: str, _rule: Rule) -> list[Reading]:
         titles = [scan.column_key(cell) for cell in row] if "median" in line.casefold() else []
         if "run_time_median" in titles:
             column = titles.index("run_time_median")
-        elif not row or (row[1].upper() not in ("PASS", "FAIL", "N/A") and len(row) <= column):
+        elif not row or not (
+            row[1].upper() in ("PASS", "FAIL", "N/A") or scan.is_number("".join(row[column:][:1]))
+        ):
             continue
         elif row[1].upper() != "PASS":
-            if any(row):
-                readings.append(Reading(row[0], error=f"verification: {row[1]}"))
+            readings.append(Reading(row[0], error=f"verification: {row[1]}"))
         elif len(row) <= column + 1 or not scan.is_number(row[column]):
             readings.append(Reading(row[0], error="its row has no run-time-median"))
         else:

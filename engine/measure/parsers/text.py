@@ -4,22 +4,24 @@ import csv
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from engine.measure.parsers.readings import ParseError
 
 NUMBER = (
-    r"[-+−]?(?:(?i:nan|inf(?:inity)?)\b|[.,]?\d++(?:[.,'’\u00a0\u202f]\d++| \d{3}\b)*+(?:[eE][-+]?\d++)?)"
+    r"[-+−]?(?:(?i:nan|inf(?:inity)?)\b|[.,]?\d++(?:[.,'’\u00a0\u202f]\d++| \d{3}\b){0,8}+(?:[eE][-+]?\d++)?)"
 )
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[()][0-9A-B])")
-_QUANTITY = re.compile(rf"({NUMBER})\.?\s*+([^\d\s.,:+-].*)?")
+_QUANTITY = re.compile(rf"({NUMBER})\.?\s*+((?:[^\W\d]|[%/(\[±]).*)?")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{2,3}})*[{mark}]\d{{3}}") for mark in ".,"}
 _OTHER = {".": ",", ",": "."}
 _SEPARATORS = ",;\t|"
 _JSON_LINE = re.compile(
     r'\s*+\{?\s*+"[^"]*+"\s*+:.*|(?:[\s{}\[\],:]|"(?:[^"\\]|\\.)*+"|-?\d[\d.eE+-]*+|true|false|null|NaN|-?Infinity)*+'
 )
+_BROKEN_CELL = re.compile(r'(?<![^,;\t\n])"[^"\n]++(?:\n[^"\n]++){1,5}+"(?![^,;\t\n])')
 _JSON_START = re.compile(r"^[ \t]*+(?=\{|\[(?!\d++:))", re.MULTILINE)
 
 
@@ -61,7 +63,10 @@ def quantity(text: str, decimal: str | None = None) -> tuple[float, str]:
 
 def ungrouped(text: str) -> float:
     """A number from a program that never groups digits, so that a lone comma is the decimal mark."""
-    return quantity(text, "," if "," in text else ".")[0]
+    value, rest = quantity(text, "," if "," in text else ".")
+    if rest:
+        raise ParseError(f"'{shorten(text)}' is not a number")
+    return value
 
 
 def is_number(text: str) -> bool:
@@ -103,6 +108,7 @@ def split_row(line: str, fewest: int) -> list[str]:
     return []
 
 
+@lru_cache(maxsize=1024)
 def column_key(title: str) -> str:
     """A column's title without its case, spacing or unit: `Time (ms)` is `time`."""
     return re.sub(r"[\s_-]+", "_", re.sub(r"[(\[][^()\[\]]*[)\]]$", "", title).strip("# ").casefold())
@@ -114,7 +120,7 @@ def table(text: str, required: Collection[str]) -> Iterator[tuple[list[str], lis
     word = max(next(iter(wanted)).split("_"), key=len)
     header: list[str] = []
     separator = ","
-    for line in text.split("\n"):
+    for line in _BROKEN_CELL.sub(lambda cell: cell[0].replace("\n", " "), text).split("\n"):
         if word in line.casefold():
             splits = [(cells(line, mark), mark) for mark in _SEPARATORS]
             if headers := [split for split in splits if wanted <= set(map(column_key, split[0]))]:
