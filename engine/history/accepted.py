@@ -4,21 +4,29 @@ Each acceptance is a file of its own in the run's folder, so that results folder
 """
 
 import os
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from msgspec import Struct, field
+from msgspec import Struct
 
+from engine.errors import FlowError, suggest
+from engine.history import gate
+from engine.history.keys import SeriesKey, select
+from engine.measure import storage
 from engine.results.folder import Results, read_stored, write_stored
+from engine.results.records import RunRecord
 
 FORMAT = 1
 PREFIX = "accepted-"
 
 
-class Level(Struct, omit_defaults=True):
+class Level(Struct):
     benchmark: str
     metric: str
-    host: str = ""
-    series: dict[str, str] = field(default_factory=dict)
+    host: str
+    series: dict[str, str]
+    value: float
+    unit: str
 
 
 class Acceptance(Struct, kw_only=True):
@@ -40,3 +48,40 @@ def save(results: Results, run_id: str, levels: list[Level], note: str = "") -> 
     path = results.run_folder(run_id) / f"{PREFIX}{os.urandom(4).hex()}.json"
     write_stored(path, Acceptance(timestamp=datetime.now(UTC), note=note, levels=levels))
     return str(path)
+
+
+def choose(results: Results, run: RunRecord, patterns: Sequence[str]) -> list[Level]:
+    """Every metric of the named benchmarks, or else of those that the run's gate called worse."""
+    benchmarks = storage.load(results, run).benchmarks
+    usable = [benchmark for benchmark in benchmarks if benchmark.variant is None and not benchmark.error]
+    if patterns:
+        known = {benchmark.name for benchmark in benchmarks}
+        names = set()
+        for pattern in patterns:
+            found = select(known, pattern)
+            if not found:
+                raise FlowError(
+                    f"run {run.id} has no benchmark '{pattern}'", suggest(pattern, known, "benchmarks")
+                )
+            if not any(benchmark.name in found for benchmark in usable):
+                raise FlowError(f"'{pattern}' has no level in run {run.id}: it failed, or is part of an A/B")
+            names.update(found)
+        chosen = [benchmark for benchmark in usable if benchmark.name in names]
+    else:
+        judged = gate.load(results, run.id)
+        worse = {judgement.key("", "") for judgement in judged.having("worse")} if judged else set()
+        chosen = [
+            b for b in usable if any(SeriesKey.of("", "", b, m.metric) in worse for m in b.measurements)
+        ]
+        if not chosen:
+            raise FlowError(
+                f"no series is worse in run {run.id}, so there is nothing to accept",
+                "name the benchmarks whose level should start anew there",
+            )
+    return [
+        Level(
+            benchmark.name, measured.metric, benchmark.host, benchmark.series, measured.median, measured.unit
+        )
+        for benchmark in chosen
+        for measured in benchmark.measurements
+    ]

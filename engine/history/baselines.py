@@ -1,15 +1,16 @@
 """Which earlier points a measurement is held against."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from engine.history import rule
-from engine.history.changes import Values
+from engine.history.changes import SHORTEST, Values
 from engine.history.keys import SeriesKey
 from engine.history.series import History, Series, conversion
-from engine.history.settings import Limits
+from engine.history.settings import WINDOW, Limits
 from engine.measure.records import Benchmark, Measurement
 
 
@@ -49,8 +50,7 @@ def look_back(history: History, benchmark: Benchmark, measured: Measurement, lim
             changed=f"its unit was '{series.newest.unit}', which does not convert to '{measured.unit}'"
         )
     comparable = _by_method(history, series, benchmark.method)
-    # A regression must not become the baseline merely by lasting.
-    regressed = series.worse & ~series.accepted
+    regressed = regressions(series)
     usable = comparable & ~regressed & np.isfinite(series.medians)
     past = Past(series.medians[usable] * factor, series.runs[usable])
     if not comparable[-1]:
@@ -64,6 +64,21 @@ def look_back(history: History, benchmark: Benchmark, measured: Measurement, lim
         starts = np.flatnonzero(accepted[-limits.window :]).tolist()
         past.baseline = rule.fit(past.values[-limits.window :], starts, limits.threshold, measured.better)
     return past
+
+
+def regressions(series: Series) -> NDArray[np.bool_]:
+    """The points that no baseline may rest on, since a regression must not become the level by lasting.
+
+    But what comes and goes by itself, again and again, is the series' noise.
+    """
+    flags = series.worse & ~series.accepted
+    if flags.any():
+        spells = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
+        brief = [(start, stop) for start, stop in spells if stop - start < SHORTEST and stop < len(flags)]
+        for (start, stop), (next_start, next_stop) in pairwise(brief):
+            if next_start - stop <= WINDOW and not series.accepted[[stop, next_stop]].any():
+                flags[start:stop] = flags[next_start:next_stop] = False
+    return flags
 
 
 def least_history(limits: Limits) -> int:

@@ -6,7 +6,7 @@ from statistics import fmean, median
 
 import numpy as np
 
-from engine.history.baselines import Past, find_series, least_history, look_back
+from engine.history.baselines import Past, find_series, least_history, look_back, regressions
 from engine.history.changes import find_changes
 from engine.history.gate import Gate, Judgement
 from engine.history.keys import matches
@@ -53,7 +53,7 @@ def runs_to_keep(history: History, settings: Settings) -> set[str]:
     recent = _recent_whole_run(history, widest)
     for series in history.series.values():
         if series.newest.gated and series.runs[-1] >= recent:
-            needed[series.runs[series.accepted | ~series.worse][-widest:]] = True
+            needed[series.runs[~regressions(series)][-widest:]] = True
     return {history.runs[position].id for position in np.flatnonzero(needed).tolist()}
 
 

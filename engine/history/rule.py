@@ -85,8 +85,9 @@ def _without_outliers(deviations: Values) -> Values:
     typical = median(deviations)
     if not typical:
         # Most medians are equal. If others recur, they are the ticks of a coarse clock.
-        others = deviations[deviations > 0]
-        return deviations[deviations <= (2 * others.min() if len(others) > 1 else 0)]
+        is_off = deviations > 0
+        recur = np.count_nonzero(np.diff(is_off, prepend=False, append=False)) > 2
+        return deviations[deviations <= (2 * deviations[is_off].min() if recur else 0)]
     reach = _student(_MAD_EFFICIENCY * len(deviations), _OUTLIERS)
     return deviations[deviations <= reach * _MAD_TO_SIGMA * typical]
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from engine.errors import FlowError
+from engine.errors import FlowError, suggest
 from engine.history.keys import matches
 from engine.measure.records import THRESHOLD, Benchmark, Measurement
 from engine.results.records import RunRecord
@@ -53,8 +53,18 @@ def read_settings(block: Mapping[str, Any] | None, run: RunRecord) -> Settings:
         workflow=run.workflow if workflow in (None, "") else str(workflow),
         label=run.label if label in (None, "") else str(label),
         general=Limits(**_limits(block)),
-        overrides={str(name): _limits(own or {}) for name, own in (block.get("benchmarks") or {}).items()},
+        overrides=_overrides(block.get("benchmarks") or {}),
     )
+
+
+def _overrides(written: object) -> dict[str, dict[str, Any]]:
+    if not isinstance(written, Mapping) or not all(isinstance(own, Mapping) for own in written.values()):
+        raise FlowError("the gate's `benchmarks` must map names to settings", "write {NAME: {threshold: 5%}}")
+    known = Limits.__struct_fields__
+    for name, own in written.items():
+        for key in own.keys() - set(known):
+            raise FlowError(f"the gate has no setting '{key}' for '{name}'", suggest(key, known, "settings"))
+    return {str(name): _limits(own) for name, own in written.items()}
 
 
 def _limits(block: Mapping[str, Any]) -> dict[str, Any]:
