@@ -7,16 +7,16 @@ from contextlib import suppress
 
 import msgspec
 import numpy as np
+import zstandard
 
 from engine.files import write_atomically
 from engine.history import accepted, gate
-from engine.history.keys import SeriesKey
 from engine.measure import storage
 from engine.measure.records import Better
 from engine.results.folder import DamagedFile, Results
 from engine.results.records import RunHead
 
-_VERSION = 1
+_VERSION = 2
 _SOURCES = ("measurements", gate.FILE, accepted.PREFIX)
 
 POINT = np.dtype([("median", "<f8"), ("low", "<f4"), ("high", "<f4"), ("worse", "?"), ("accepted", "?")])
@@ -50,7 +50,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     points: bytes
 
     def columns(self) -> list[bytes]:
-        return msgspec.msgpack.decode(zlib.decompress(self.layout), type=list[bytes])
+        return msgspec.msgpack.decode(zstandard.decompress(self.layout), type=list[bytes])
 
 
 def entries(results: Results, heads: Iterable[RunHead]) -> Iterator[tuple[RunHead, Entry]]:
@@ -103,37 +103,30 @@ def _stamp(results: Results, head: RunHead) -> bytes:
 
 def _make(results: Results, head: RunHead, stamp: bytes) -> Entry:
     judged = gate.load(results, head.id)
-    worse = {judgement.key("", "") for judgement in judged.having("worse")} if judged else set()
-    levels = {
-        SeriesKey("", "", level.benchmark, level.metric, level.host, tuple(sorted(level.series.items())))
-        for acceptance in accepted.load(results, head.id)
-        for level in acceptance.levels
-    }
-    found = {}
+    worse = {_name(judgement) for judgement in judged.having("worse")} if judged else set()
+    levels = {_name(level) for acceptance in accepted.load(results, head.id) for level in acceptance.levels}
+    columns, numbers = {}, {}
     for benchmark in storage.load(results, head.id).benchmarks:
         if benchmark.variant is not None or benchmark.error:
             continue
+        series = tuple(sorted(benchmark.series.items()))
+        shared = (
+            benchmark.method,
+            benchmark.step,
+            tuple(benchmark.aliases),
+            benchmark.group,
+            tuple(benchmark.tags),
+        )
         for measured in benchmark.measurements:
-            key = SeriesKey.of("", "", benchmark, measured.metric)
-            column = Column(
-                benchmark=key.benchmark,
-                metric=key.metric,
-                host=key.host,
-                series=key.series,
-                unit=measured.unit,
-                better=measured.better,
-                parsed=measured.parsed,
-                method=benchmark.method,
-                step=benchmark.step,
-                aliases=tuple(benchmark.aliases),
-                group=benchmark.group,
-                tags=tuple(benchmark.tags),
-                gated=benchmark.gated,
-            )
-            found[key] = column, (measured.median, measured.low, measured.high, key in worse, key in levels)
-    # Benchmarks finish in any order; sorted, their layout repeats.
-    ordered = [found[key] for key in sorted(found)]
-    layout = msgspec.msgpack.encode([msgspec.msgpack.encode(column) for column, _ in ordered])
+            name = benchmark.name, measured.metric, benchmark.host, series
+            column = Column(*name, measured.unit, measured.better, measured.parsed, *shared, benchmark.gated)
+            columns[name] = msgspec.msgpack.encode(column)
+            numbers[name] = measured.median, measured.low, measured.high, name in worse, name in levels
+    layout = msgspec.msgpack.encode(list(columns.values()))
     with np.errstate(over="ignore"):
-        points = np.array([point for _, point in ordered], dtype=POINT)
-    return Entry(stamp, results.load(head.id).partial, zlib.compress(layout, 1), points.tobytes())
+        points = np.array(list(numbers.values()), dtype=POINT)
+    return Entry(stamp, results.load(head.id).partial, zstandard.compress(layout, 1), points.tobytes())
+
+
+def _name(marked: gate.Judgement | accepted.Level) -> tuple[str, str, str, tuple[tuple[str, str], ...]]:
+    return marked.benchmark, marked.metric, marked.host, tuple(sorted(marked.series.items()))

@@ -111,13 +111,16 @@ class _Table:
         self._runs.append((head, entry.partial, entry.points, self._placements[entry.layout]))
 
     def _place(self, encoded: list[bytes]) -> _Placement:
-        if fresh := [column for column in encoded if column not in self._known]:
-            self._learn(fresh)
-        places = self._places[[self._known[column] for column in encoded]]
-        usable = np.flatnonzero(~np.isnan(places[:, 2]))
-        # A run that has both a name and its alias still gives one point: the one known the longest.
-        usable = usable[np.argsort([self._known[encoded[at]] for at in usable.tolist()], kind="stable")]
-        positions = usable[np.unique(places[usable, 0], return_index=True)[1]]
+        if None in (numbers := list(map(self._known.get, encoded))):
+            self._learn([column for column in encoded if column not in self._known])
+            numbers = list(map(self._known.get, encoded))
+        known = np.array(numbers, np.int32)
+        places = self._places[known]
+        positions = np.flatnonzero(~np.isnan(places[:, 2]))
+        if self._renamed:
+            # A run that has both a name and its alias still gives one point: that of the newer name.
+            positions = positions[np.argsort(known[positions])]
+            positions = positions[np.unique(places[positions, 0], return_index=True)[1]]
         series, methods, factors = places[positions].T
         return _Placement(
             positions.astype(np.int32), series.astype(np.int32), methods.astype(np.int32), factors.copy()
