@@ -1,0 +1,40 @@
+description: The SYCL Performance Tests of intel/llvm, which time the runtime and the compiler
+params:
+  oneapi: {type: step, help: The compiler}
+  device: {type: step, default: null, help: "Where it runs, like flow:sycl-device"}
+  url: https://github.com/intel/llvm.git
+  ref: 88526fe271986792b3528b7d2f901c36cfe0b3a8
+defaults: {tags: [sycl-perf, sycl, micro]}
+steps:
+  oneapi: {lazy: true, uses: "flow:oneapi"}
+  source: {git: {url: "${{ params.url }}", ref: "${{ params.ref }}"}}
+  build:
+    matrix: &tests
+      - {name: aspect_queries, file: aspect_queries, flags: [-O3, -DSYCL_DISABLE_IMAGE_ASPECT_WARNING=1]}
+      - {name: auto-pch, file: KernelCompiler/auto-pch, flags: [-O3], args: [--pch-dir=pch]}
+      - {name: reduce_over_sub_group, file: Reduction/reduce_over_sub_group, flags: []}
+      - {name: roundup-off, variant: disable, file: &roundup ParallelFor/parallel_for_range_roundup, flags: [-fsycl-range-rounding=disable]}
+      - {name: roundup-force, variant: force, file: *roundup, flags: [-fsycl-range-rounding=force]}
+      - {name: roundup-exp, variant: exp.force, file: *roundup, flags: [-fsycl-exp-range-rounding, -fsycl-range-rounding=force]}
+    activate: [oneapi]
+    run: $CXX -fsycl -fsycl-targets=spir64 ${{ matrix.flags }} ${{ steps.source.out }}/sycl/test-e2e/PerformanceTests/${{ matrix.file }}.cpp -o ${{ out }}/test
+  run:
+    matrix: *tests
+    activate: [oneapi, device]
+    measure:
+      run: ${{ steps.build.out }}/test ${{ matrix.args | default([]) }} ${{ ['--warmup=0', '--reps=1'] if traced }}
+      parse: {regex: '^PERF_RESULT \{"name":"(?P<name>[^"]+)".*?"unit":"(?P<unit>[^"]*)","value":(?P<value>[^,]+)'}
+      aliases: [{label: "sycl_perf ${{ matrix.file }} ${{ 'rounding=' ~ matrix.variant ~ ' ' if matrix.variant is defined }}(.+)", metric: \1}]
+  compile:
+    matrix:
+      - {name: core-syntax, file: core_hpp, flags: &syntax [-fsycl-device-only, -fsyntax-only], was: "core.hpp, device syntax-only"}
+      - {name: core-full, file: core_hpp, flags: [], was: "core.hpp, full build"}
+      - {name: sycl-syntax, file: sycl_hpp, flags: *syntax, was: "sycl.hpp, device syntax-only"}
+      - {name: sycl-full, file: sycl_hpp, flags: [], was: "sycl.hpp, full build"}
+      - {name: tasks, file: single_task_overhead, flags: *syntax, was: "single_task 400 kernels, device syntax-only"}
+      - {name: tasks-submit, file: single_task_overhead, flags: [*syntax, -DSUBMIT], was: "single_task 400 kernels, device syntax-only, submit"}
+    activate: [oneapi]
+    measure:
+      run: $CXX -fsycl -fsycl-targets=spir64 ${{ matrix.flags }} ${{ steps.source.out }}/sycl/test-e2e/PerformanceTests/CompileTime/${{ matrix.file }}.cpp
+      traceable: false
+      aliases: [{label: "sycl_compile ${{ matrix.was }}", metric: wall}, {label: "sycl_compile ${{ matrix.was }}, CPU time", metric: cpu}]
