@@ -5,6 +5,7 @@ import re
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from engine.trace.summary import OTHER, Counter, Kind, Row, Summary
 from engine.trace.wording import format_amount, labelled
@@ -79,6 +80,7 @@ class Diff(Struct, kw_only=True):
 
 def diff(old: Summary, new: Summary, slowdown: float | None = None) -> Diff:
     """`slowdown` is the measured ratio of new to old, either way up, for the trace to account for."""
+    old, new = _weighed(old), _weighed(new)
     changes = _changes(old, new) if old.unit == new.unit else []
     explains, verdict = _judge(old, new, changes, slowdown)
     return Diff(
@@ -90,6 +92,14 @@ def diff(old: Summary, new: Summary, slowdown: float | None = None) -> Diff:
         changes=changes,
         counters=_counter_changes(old.counters, new.counters),
     )
+
+
+def _weighed(summary: Summary) -> Summary:
+    """In a log with no times, each call weighs one."""
+    if summary.unit != "calls":
+        return summary
+    rows = [replace(row, total_ns=row.calls, self_ns=row.calls) for row in summary.rows]
+    return replace(summary, rows=rows, host_ns=sum(row.calls for row in rows))
 
 
 def _changes(old: Summary, new: Summary) -> list[Change]:

@@ -24,7 +24,7 @@ class Box(Struct):
 
 def flame_graph(summary: Summary, baseline: Summary | None = None) -> list[Box]:
     """Empty where the summary has no times. Widths are those of `summary`."""
-    if not summary.frames or summary.unit == "calls":
+    if not summary.frames:
         return []
     boxes = [Box("all", "host", -1, _width(summary), 0)]
     boxes += [
@@ -36,6 +36,10 @@ def flame_graph(summary: Summary, baseline: Summary | None = None) -> list[Box]:
     boxes[0].old_total, boxes[0].old_own = _width(baseline), 0
     paths = {(frame.parent, frame.name, frame.kind): at for at, frame in enumerate(baseline.frames)}
     twins: dict[int, int] = {-1: -1}
+    roots = [[at for at, frame in enumerate(each.frames) if frame.parent < 0] for each in (summary, baseline)]
+    if len(roots[0]) == len(roots[1]) == 1 and summary.frames[0].kind == "sampled":
+        # The one root is the program's name, which the two sides of an A/B need not share.
+        paths[-1, summary.frames[0].name, "sampled"] = 0
     for at, (frame, box) in enumerate(zip(summary.frames, boxes[1:], strict=True)):
         twin = paths.get((twins[frame.parent], frame.name, frame.kind)) if frame.parent in twins else None
         box.old_total = box.old_own = 0

@@ -74,7 +74,7 @@ class Summary(Struct, kw_only=True):
     truncated: bool = False
     """The trace ends in mid-write. Its whole events count."""
     unit: str = "ns"
-    """What every `_ns` field holds. Folded stacks give `samples`, and a log with no times `calls`."""
+    """What rows and frames measure. Folded stacks give `samples`; a log with no times, only `calls`."""
     wall_ns: int | None = None
     host_ns: int = 0
     """The self time of all rows but the device's, over all threads."""
@@ -86,6 +86,10 @@ class Summary(Struct, kw_only=True):
     frames: list[Frame] = field(default_factory=list)
     counters: list[Counter] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def empty(self) -> bool:
+        return not (self.rows or self.counters)
 
 
 def summarize(files: Mapping[Path, str], *, whole: bool = False) -> Summary:

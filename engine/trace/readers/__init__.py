@@ -1,0 +1,85 @@
+"""One reader for each format, and telling the formats apart."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from engine.errors import FlowError, suggest
+from engine.trace.findings import Findings
+from engine.trace.formats import FORMATS
+from engine.trace.readers import counts, stacks, unitrace, xpti, zello
+from engine.trace.source import Source, open_source
+from engine.trace.summary import Summary
+
+
+def _read_chrome(source: Source, findings: Findings) -> None:
+    # Only this reader always needs NumPy.
+    from engine.trace.readers import chrome
+
+    chrome.read(source, findings)
+
+
+_READERS: dict[str, Callable[[Source, Findings], None]] = {
+    "chrome": _read_chrome,
+    "unitrace": unitrace.read,
+    "xpti-table": xpti.read_table,
+    "xpti-stack": xpti.read_stack,
+    "sycl-trace": xpti.read_call_log,
+    "zello-metrics": zello.read,
+    "perf-script": stacks.read_perf_script,
+    "folded": stacks.read_folded,
+    "perf-stat": counts.read,
+}
+
+_CHROME = re.compile(r'\A\s*(?:\{.*?"traceEvents"\s*:|\[\s*(?:\]?\s*\Z|\{.*?"ph"\s*:))', re.DOTALL)
+_SIGNS = {
+    "chrome": _CHROME,
+    "unitrace": unitrace.SIGN,
+    "xpti-table": xpti.TABLE_SIGN,
+    "xpti-stack": xpti.STACK_SIGN,
+    "zello-metrics": zello.SIGN,
+    "perf-stat": counts.SIGN,
+    "sycl-trace": xpti.CALL_LOG_SIGN,
+    "perf-script": stacks.PERF_SCRIPT_SIGN,
+}
+
+
+def detect(source: Source) -> str | None:
+    for name, sign in _SIGNS.items():
+        if sign.search(source.head):
+            return name
+    return "folded" if stacks.looks_folded(source.head) else None
+
+
+def format_of(source: Source, stated: str) -> str:
+    if stated != "auto":
+        return stated
+    if source.head.startswith("PERFILE2"):
+        hint = f"give its text instead: perf script --no-inline -i {source.name} > perf.txt"
+        raise FlowError(f"{source.name} is perf's binary recording", hint)
+    if found := detect(source):
+        return found
+    if "\0" in source.head:
+        raise FlowError(f"{source.name} is no UTF-8 text", "flow reads text traces, plain, gzip or zstd")
+    raise FlowError(
+        f"{source.name} is in no trace format that flow knows",
+        f"if the trace starts late in the file, name its format with --from: {', '.join(_READERS)}",
+    )
+
+
+def read(files: Mapping[Path, str]) -> Summary:
+    findings = Findings()
+    for path, stated in files.items():
+        if stated not in FORMATS:
+            raise FlowError(f"'{stated}' is not a trace format", suggest(stated, FORMATS, "formats"))
+        if stated == "raw":
+            continue
+        with open_source(path) as source:
+            if source.head.strip():
+                _READERS[format_of(source, stated)](source, findings)
+            else:
+                findings.warnings.append(f"{path.name} is empty")
+        if source.truncated:
+            findings.truncated = True
+            findings.warnings.append(f"{path.name} is cut short: only its whole entries count")
+    return findings.summary()

@@ -1,0 +1,180 @@
+"""Turns timed spans, in any order and number, into a tally.
+
+A span is a record `(start, end, site)`, in nanoseconds; a site packs its track and its label.
+"""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from engine.quantities import counted
+from engine.trace.nesting import find_callers, find_depths, pair_marks
+from engine.trace.percentiles import Histograms
+from engine.trace.spool import COLUMNS, Ints, Spool
+from engine.trace.summary import OTHER, Kind, Row
+from engine.trace.tally import ROOT, Label, Tally
+
+LATEST_NS = 1 << 62
+MOST_NAMES = 50_000
+_LOW = (1 << 32) - 1
+_PENDING = 8192
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self._labels: dict[Label, int] = {}
+        self._tracks: dict[Hashable, int] = {}
+        self._spans = Spool()
+        self._marks = Spool()
+        self._marks_added = 0
+        self._unclosed = np.zeros(0, np.int64)
+        """By label, its beginnings less its ends."""
+        self._pending: list[tuple[int, int, int]] = []
+        self.warnings: list[str] = []
+
+    def site(self, track: Hashable, name: str, kind: Kind) -> int:
+        label = self._labels.get((name, kind))
+        if label is None:
+            label = self._labels.setdefault(
+                (name if len(self._labels) < MOST_NAMES else OTHER, kind), len(self._labels)
+            )
+        return self._tracks.setdefault(track, len(self._tracks)) << 32 | label
+
+    def add_span(self, start: int, end: int, site: int) -> None:
+        self._pending.append((start, end, site))
+        if len(self._pending) >= _PENDING:
+            self._flush()
+
+    def add_spans(self, start: Ints, end: Ints, site: Ints) -> None:
+        self._spans.add(np.column_stack([start, end, site]))
+
+    def add_marks(self, time: Ints, begins: Ints, site: Ints) -> None:
+        """Beginnings (1) and ends (0), to be paired."""
+        serial = self._marks_added + np.arange(len(time))
+        self._marks_added += len(time)
+        self._marks.add(np.column_stack([time, serial << 1 | begins, site]))
+        self._unclosed = np.pad(self._unclosed, (0, len(self._labels) - len(self._unclosed)))
+        np.add.at(self._unclosed, site & _LOW, 2 * begins - 1)
+
+    def finish(self, tally: Tally) -> None:
+        self._flush()
+        self._pair()
+        sums = _Sums(list(self._labels), tally)
+        for block in self._spans.blocks():
+            sums.add(block)
+        sums.finish()
+        if len(self._labels) > MOST_NAMES:
+            self.warnings.append(f"names after the first {MOST_NAMES:,} are counted as {OTHER}")
+
+    def _flush(self) -> None:
+        self._spans.add(np.array(self._pending, np.int64).reshape(-1, COLUMNS))
+        self._pending = []
+
+    def _pair(self) -> None:
+        numbers: dict[str, int] = {}
+        name_of = np.array([numbers.setdefault(name, len(numbers)) for name, _ in self._labels], np.int64)
+        # An end need not repeat the name. Where all do, names pair them, and calls may then overlap.
+        named = bool((np.bincount(name_of[: len(self._unclosed)], self._unclosed) >= 0).all())
+        still_open = np.empty((0, COLUMNS), np.int64)
+        stray_ends = 0
+        for block in self._marks.blocks():
+            marks = np.concatenate([still_open, block])
+            time, flags, site = marks.T
+            group = site & ~_LOW | (name_of[site & _LOW] if named else 0)
+            first, last = pair_marks(group, time, flags >> 1, flags & 1, named=named)
+            self.add_spans(time[first], time[last], site[first])
+            unpaired = np.delete(marks, np.concatenate([first, last]), axis=0)
+            still_open = unpaired[unpaired[:, 1] & 1 == 1]
+            stray_ends += len(unpaired) - len(still_open)
+        if len(still_open):
+            name, _ = list(self._labels)[still_open[-1, 2] & _LOW]
+            self.warnings.append(f"left out: {counted(len(still_open), 'call')} with no end, such as {name}")
+        if stray_ends:
+            self.warnings.append(f"left out: {counted(stray_ends, 'end')} of a call with no beginning")
+
+
+class _Sums:
+    """Takes blocks of spans in order of time. Spans still open at a block's end join the next."""
+
+    def __init__(self, labels: list[Label], tally: Tally) -> None:
+        self._labels, self._tally = labels, tally
+        self._on_device = np.array([kind == "device" for _, kind in labels], bool)
+        self._calls, self._total, self._taken, self._longest = np.zeros((4, len(labels)), np.int64)
+        self._shortest = np.full(len(labels), LATEST_NS)
+        self._histograms = Histograms()
+        self._own = np.zeros(0, np.int64)
+        self._open = np.empty((0, COLUMNS), np.int64)
+        self._open_nodes = np.empty(0, np.int64)
+        self._first, self._last = LATEST_NS, -LATEST_NS
+        self._busy_until = -LATEST_NS
+
+    def add(self, block: Ints) -> None:
+        start, end, label = block[:, 0], block[:, 1], block[:, 2] & _LOW
+        length = end - start
+        self._first, self._last = min(self._first, int(start.min())), max(self._last, int(end.max()))
+        np.add.at(self._calls, label, 1)
+        np.add.at(self._total, label, length)
+        np.minimum.at(self._shortest, label, length)
+        np.maximum.at(self._longest, label, length)
+        self._histograms.add(label, length)
+        # Kernels that overlap run side by side: one never calls another.
+        on_device = self._on_device[label]
+        if on_device.any():
+            self._add_busy(start[on_device], end[on_device])
+        if not on_device.all():
+            self._nest(block.compress(~on_device, axis=0))
+
+    def _add_busy(self, start: Ints, end: Ints) -> None:
+        order = np.argsort(start, kind="stable")
+        busy_until = np.maximum.accumulate(np.concatenate([[self._busy_until], end[order]]))
+        self._tally.device_busy_ns += int((busy_until[1:] - np.maximum(start[order], busy_until[:-1])).sum())
+        self._busy_until = int(busy_until[-1])
+
+    def _nest(self, block: Ints) -> None:
+        spans = np.concatenate([self._open, block])
+        order = np.lexsort((-spans[:, 1], spans[:, 0], spans[:, 2] >> 32))
+        node = np.concatenate([self._open_nodes, np.full(len(block), -1)])[order]
+        start, end, site = (spans[:, column][order] for column in range(COLUMNS))
+        label, new = site & _LOW, node < 0
+        caller, taken = find_callers(site >> 32, start, end)
+        self._place(node, caller, label)
+        self._own = np.pad(self._own, (0, len(self._tally.tree.own) - len(self._own)))
+        np.add.at(self._own, node[new], (end - start)[new])
+        called = new & (caller >= 0)
+        np.subtract.at(self._own, node[caller[called]], taken[called])
+        np.add.at(self._taken, label[caller[called]], taken[called])
+        still_open = end > start.max()
+        self._open, self._open_nodes = spans[order[still_open]], node[still_open]
+
+    def _place(self, node: Ints, caller: Ints, label: Ints) -> None:
+        """Fills in each new span's node of the call tree, level by level."""
+        new = np.flatnonzero(node < 0)
+        depth = find_depths(caller)[new]
+        child, labels = self._tally.tree.child, self._labels
+        by_depth = new[np.argsort(depth)]
+        for level in np.split(by_depth, np.cumsum(np.bincount(depth))[:-1]):
+            above = np.where(caller[level] >= 0, node[caller[level]], ROOT)
+            paths, which = np.unique(above << 32 | label[level], return_inverse=True)
+            nodes = [child(path >> 32, labels[path & _LOW]) for path in paths.tolist()]
+            node[level] = np.array(nodes, np.int64)[which]
+
+    def finish(self) -> None:
+        tally, seen = self._tally, np.flatnonzero(self._calls)
+        if not len(seen):
+            return
+        tally.tree.own = np.maximum(self._own, 0).tolist() or [0]
+        low, high = self._shortest[seen], self._longest[seen]
+        middle = [np.clip(self._histograms.percentile(seen, percent), low, high) for percent in (50, 90, 99)]
+        own = np.maximum(self._total - self._taken, 0)
+        columns = [seen, self._calls[seen], self._total[seen], own[seen], low, *middle, high]
+        for label, *figures in np.column_stack(columns).tolist():
+            name, kind = self._labels[label]
+            row = Row(name=name, kind=kind)
+            row.calls, row.total_ns, row.self_ns = figures[:3]
+            row.min_ns, row.p50_ns, row.p90_ns, row.p99_ns, row.max_ns = figures[3:]
+            tally.add(row)
+            if kind == "device":
+                node = tally.tree.child(ROOT, (name, kind))
+                tally.tree.own[node] = row.total_ns
+        tally.saw_wall(self._last - self._first)
+        tally.device_window_ns = self._last - self._first
