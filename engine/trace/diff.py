@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from engine.trace.summary import OTHER, Counter, Kind, Row, Summary
+from engine.trace.trim import short_name
 from engine.trace.wording import format_amount, labelled
 
 Cause = Literal[
@@ -233,7 +234,9 @@ def _judge(old: Summary, new: Summary, changes: list[Change], slowdown: float | 
         return no("nothing in it grew by more than noise")
     # Time that only moved from one row to another, as by inlining, is no growth.
     grown = sum(c.delta_ns for c in changes if not c.noise and c.cause != "waits for the device")
-    if grown <= 0:
+    # Samples of a function that got faster may be spread over many rows, each within noise.
+    sampled = [change.delta_ns for change in changes if change.kind == "sampled"]
+    if grown <= 0 or (sampled and sum(sampled) <= 0):
         return no("what grew is outweighed by what shrank")
     needed = _ENOUGH_OF_TRACE
     if slowdown and slowdown > 0 and math.isfinite(slowdown):
@@ -244,7 +247,7 @@ def _judge(old: Summary, new: Summary, changes: list[Change], slowdown: float | 
     top = causes[0]
     amount = format_amount(top.delta_ns, new.unit, signed=True)
     cut = " A trace was cut short, so calls are missing." if old.truncated or new.truncated else ""
-    return True, f"{labelled(top.name, top.kind)} grew most, {amount} ({top.detail}).{cut}"
+    return True, f"{labelled(short_name(top.name), top.kind)} grew most, {amount} ({top.detail}).{cut}"
 
 
 def _steady_time(summary: Summary) -> int:

@@ -24,12 +24,13 @@ class Histograms:
         self._keys = np.insert(self._keys, places[~known], keys[~known])
         self._counts = np.insert(self._counts, places[~known], counts[~known])
 
-    def percentile(self, series: Ints, percent: int) -> Ints:
+    def percentile(self, series: Ints, percent: int, least: Ints, greatest: Ints) -> Ints:
         """By nearest rank. Each of `series` must have a value."""
         below = np.concatenate([[0], np.cumsum(self._counts)])
         first = below[np.searchsorted(self._keys, series * _BUCKETS)]
         count = below[np.searchsorted(self._keys, (series + 1) * _BUCKETS)] - first
         rank = first + (count * percent + 99) // 100
         buckets = self._keys[np.searchsorted(below, rank) - 1] % _BUCKETS
-        middles: Ints = np.where(buckets > 0, np.rint(_RATIO ** (buckets - 0.5)), 0).astype(np.int64)
-        return middles
+        middles = np.where(buckets > 0, np.rint(_RATIO ** (buckets - 0.5)), 0).astype(np.int64)
+        ends = [rank == first + count, rank == first + 1]
+        return np.select(ends, [greatest, least], np.clip(middles, least, greatest))

@@ -164,7 +164,7 @@ class _Sums:
             return
         tally.tree.own = np.maximum(self._own, 0).tolist() or [0]
         low, high = self._shortest[seen], self._longest[seen]
-        middle = [np.clip(self._histograms.percentile(seen, percent), low, high) for percent in (50, 90, 99)]
+        middle = [self._histograms.percentile(seen, percent, low, high) for percent in (50, 90, 99)]
         own = np.maximum(self._total - self._taken, 0)
         columns = [seen, self._calls[seen], self._total[seen], own[seen], low, *middle, high]
         for label, *figures in np.column_stack(columns).tolist():

@@ -1,0 +1,162 @@
+"""`flow trace`: summarise, compare, convert and explain traces."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from engine.cli.options import json_option, results_option
+from engine.cli.output import print_json, print_warning
+from engine.cli.trace_topdown import topdown
+from engine.errors import FlowError
+from engine.results.folder import Results
+from engine.trace.formats import FORMATS
+
+if TYPE_CHECKING:
+    from engine.trace.inputs import Trace
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SUFFIXES = {".svg": "svg", ".csv": "csv", ".folded": "folded", ".speedscope.json": "speedscope"}
+_top_option = click.option(
+    "--top", type=click.IntRange(0), default=20, show_default=True, help="Rows to print; 0 for all."
+)
+
+
+def _input_options(function: F) -> F:
+    formats = click.Choice([name for name in FORMATS if name != "raw"])
+    for option in (
+        results_option,
+        click.option("--tracer", metavar="NAME", help="Of a run's traces, this tracer's."),
+        click.option("--benchmark", metavar="NAME", help="Of a run's traces, this benchmark's."),
+        click.option("--from", "stated", type=formats, default="auto", help="The format of the files."),
+    ):
+        function = option(function)
+    return function
+
+
+def _find(
+    names: Sequence[str], stated: str, benchmark: str | None, tracer: str | None, results: Results
+) -> "Trace":
+    from engine.trace import inputs
+
+    if len(names) > 1 or inputs.is_path(names[0]):
+        return inputs.from_paths(names, stated)
+    return inputs.from_run(results, inputs.find_run(results, names[0]), benchmark, tracer)
+
+
+@click.group()
+def command() -> None:
+    """Summarise, compare and convert traces; top-down analysis."""
+
+
+command.add_command(topdown)
+
+
+@command.command("summary")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@_top_option
+@click.option(
+    "--sort", type=click.Choice(["self", "total", "calls"]), default="self", help="What orders the rows."
+)
+@json_option
+@_input_options
+def summary_command(files: tuple[str, ...], top: int, sort: str, as_json: bool, **where: Any) -> None:
+    """Calls, total and self time, percentiles and counters.
+
+    FILE is a trace (plain, gzip or zstd), a folder of traces, - for standard input, or a run such as latest.
+    """
+    from engine.cli.trace_tables import print_summary
+
+    trace = _find(files, **where)
+    summary = trace.summary()
+    if summary.empty and summary.wall_ns is None and summary.warnings and not summary.truncated:
+        raise FlowError(f"there is nothing to summarise: {summary.warnings[0]}")
+    summary.rows.sort(key=lambda row: -getattr(row, sort if sort == "calls" else f"{sort}_ns"))
+    for warning in summary.warnings:
+        print_warning(warning)
+    if as_json:
+        from msgspec.structs import replace
+
+        from engine.trace.trim import trim
+
+        print_json(replace(summary, frames=trim(summary).frames))
+    else:
+        print_summary(summary, top)
+
+
+@command.command("diff")
+@click.argument("old", metavar="A")
+@click.argument("new", metavar="B")
+@_top_option
+@click.option(
+    "--svg", type=click.Path(dir_okay=False, path_type=Path), help="Write a differential flame graph here."
+)
+@json_option
+@_input_options
+def diff_command(old: str, new: str, top: int, svg: Path | None, as_json: bool, **where: Any) -> None:
+    """What grew from A to B, ranked by its share of the change.
+
+    Each is a trace, a folder of traces, or a run: flow trace diff latest~1 latest.
+    """
+    from engine.cli.trace_tables import print_diff
+    from engine.trace.diff import diff
+
+    first, second = _find([old], **where), _find([new], **where)
+    before, after = first.summary(), second.summary()
+    if before.rows and after.rows and before.unit != after.unit:
+        raise FlowError(
+            f"{old} is in {before.unit} and {new} in {after.unit}", "compare traces of one format"
+        )
+    for warning in dict.fromkeys([*before.warnings, *after.warnings]):
+        print_warning(warning)
+    if svg:
+        from engine.trace.export import with_frames, write
+        from engine.trace.export.svg import flame_svg
+
+        graph = flame_svg(with_frames(after, new), f"{first.title} → {second.title}", before)
+        write(svg, [graph.encode()], [*first.files, *second.files])
+    if as_json:
+        print_json(diff(before, after))
+    else:
+        print_diff(diff(before, after), top)
+
+
+@command.command("export")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option(
+    "--format",
+    "target",
+    type=click.Choice(["perfetto", "speedscope", "folded", "svg", "csv"]),
+    help="What to write.  [default: by the name of the output, or perfetto]",
+)
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: standard output]"
+)
+@click.option("--title", help="The heading of a flame graph or profile.")
+@_input_options
+def export_command(
+    files: tuple[str, ...], target: str | None, output: Path | None, title: str | None, **where: Any
+) -> None:
+    """Convert for Perfetto or speedscope, or to folded stacks, a flame graph or CSV.
+
+    Given a run, such as latest, it exports the run's own steps; with --benchmark or --tracer, its trace.
+    """
+    from engine.trace import export, inputs
+
+    by_name = (kind for suffix, kind in _SUFFIXES.items() if output and output.name.endswith(suffix))
+    target = target or next(by_name, "perfetto")
+    warnings: list[str] = []
+    if len(files) > 1 or inputs.is_path(files[0]) or where["benchmark"] or where["tracer"]:
+        trace = _find(files, **where)
+        content, sources = export.of_trace(trace, target, title or trace.title, warnings), list(trace.files)
+    else:
+        run = inputs.find_run(where["results"], files[0])
+        content, sources = export.of_run(run, target, title or f"{run.workflow}, run {run.id}"), []
+    if output and str(output) != "-":
+        export.write(output, content, sources)
+    else:
+        click.get_binary_stream("stdout").writelines(content)
+    for warning in warnings:
+        print_warning(warning)
