@@ -101,9 +101,8 @@ def _print_counters(counters: Sequence[Counter]) -> None:
 def print_diff(diff: Diff, top: int) -> None:
     if diff.old_ns or diff.new_ns:
         ratio = f" ({diff.new_ns / diff.old_ns - 1:+.1%})" if diff.old_ns else ""
-        print(
-            f"traced: {format_amount(diff.old_ns, diff.unit)} → {format_amount(diff.new_ns, diff.unit)}{ratio}"
-        )
+        old, new = format_amount(diff.old_ns, diff.unit), format_amount(diff.new_ns, diff.unit)
+        print(f"traced: {old} → {new}{ratio}")
     if diff.old_ns or diff.new_ns or not diff.counters:
         print(plain(diff.verdict))
     grew = [change for change in diff.changes if change.delta_ns >= 0]

@@ -1,8 +1,9 @@
 """Reads Chrome's Trace Event Format: complete (`X`) events, and begin and end (`B`, `E`) pairs."""
 
 import re
-from collections.abc import Sequence
-from operator import attrgetter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from engine.quantities import counted
 from engine.trace.findings import Findings
 from engine.trace.readers.chrome_events import Events
 from engine.trace.source import Source
+from engine.trace.spool import Ints
 from engine.trace.summary import Kind
 from engine.trace.timeline import LATEST_NS, Timeline
 
@@ -25,7 +27,9 @@ _TASK_CATEGORIES = {"task", "sycl.task", "sycl"}
 _END, _BEGIN, _COMPLETE, _ASYNC = range(4)
 _PHASES = {"E": _END, "B": _BEGIN, "X": _COMPLETE, "b": _ASYNC, "S": _ASYNC}
 _NUMBER = re.compile(rb'"?\s*(-?\d+(?:\.\d*)?(?:[eE][-+]?\d{1,3})?)\s*"?')
+_NUL_TO_COMMA = bytes.maketrans(b"\0", b",")
 _MOST_SITES = 100_000
+_ARRAY_LENGTH = 4096
 
 _Id = int | float | str | None
 _Site = tuple[str, _Id, _Id, _Id, _Id]
@@ -67,21 +71,13 @@ class _Sites(dict[_Site, int]):
 
 def read(source: Source, findings: Findings) -> None:
     timeline = findings.timeline("timeline")
-    sites, site_of = _Sites(timeline, source.name), attrgetter("ph", "name", "cat", "pid", "tid")
     events = Events(source, _Event)
     scale, timed, unusable, asynchronous = 0, 0, 0, 0
-    for batch in events:
-        batch = [event for event in batch if event.ph in _PHASES]
-        if not batch:
-            continue
-        site = np.fromiter(map(sites.__getitem__, map(site_of, batch)), np.int64, len(batch))
-        site, phase = site >> 2, site & 3
-        time = _exact([event.ts for event in batch])
+    for packed, time, length in _columns(events, _Sites(timeline, source.name)):
+        site, phase = packed >> 2, packed & 3
         scale = scale or (1 if (time > NANOSECONDS_FROM).all() else 1000)
         with np.errstate(all="ignore"):
-            time *= scale
-            length = np.array([event.dur for event in batch], float) * scale
-            length[phase != _COMPLETE] = 0
+            time, length = time * scale, np.where(phase == _COMPLETE, length * scale, 0)
             usable = (length >= 0) & (np.abs(time.astype(float)) + length < LATEST_NS)
             start = (time + np.where(time < 0, -0.5, 0.5)).astype(np.int64)
             end = start + np.rint(length).astype(np.int64)
@@ -106,14 +102,28 @@ def read(source: Source, findings: Findings) -> None:
         findings.warnings.append(f"{name}: left out: {counted(asynchronous, 'asynchronous span')}")
 
 
-def _exact(numbers: Sequence[Raw]) -> NDArray[np.longdouble]:
-    """NaN for what is no number."""
-    try:
-        text = b",".join(numbers).replace(b'"', b"")
-        parsed = np.fromstring(text, np.longdouble, sep=",")
-        if len(parsed) == len(numbers) == text.count(b",") + 1:
+def _columns(
+    events: Events[_Event], sites: _Sites
+) -> Iterator[tuple[Ints, NDArray[np.longdouble], NDArray[np.float64]]]:
+    """Sites, times and lengths. Events are dropped while still in the cache; arrays want more at once."""
+    packed: list[int] = []
+    times: list[bytes] = []
+    lengths: list[float | None] = []
+    for batch in chain(events, [None]):
+        if timed := [event for event in batch or () if event.ph in _PHASES]:
+            packed += [sites[event.ph, event.name, event.cat, event.pid, event.tid] for event in timed]
+            times.append(b"\0".join([event.ts for event in timed]))
+            lengths += [event.dur for event in timed]
+        if packed and (batch is None or len(packed) >= _ARRAY_LENGTH):
+            yield np.array(packed, np.int64), _exact(b"\0".join(times), len(packed)), np.array(lengths, float)
+            packed, times, lengths = [], [], []
+
+
+def _exact(numbers: bytes, count: int) -> NDArray[np.longdouble]:
+    """Of JSON values with NUL between them. NaN for what is no number."""
+    with suppress(ValueError):
+        text = numbers.translate(_NUL_TO_COMMA, b'"')
+        if b"," not in numbers and len(parsed := np.fromstring(text, np.longdouble, sep=",")) == count:
             return parsed
-    except ValueError:
-        pass
-    found = (_NUMBER.fullmatch(bytes(number)) for number in numbers)
+    found = map(_NUMBER.fullmatch, numbers.split(b"\0"))
     return np.fromstring(b",".join(match[1] if match else b"nan" for match in found), np.longdouble, sep=",")

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import islice
 from typing import Generic, TypeVar
 
 import msgspec
@@ -14,6 +15,7 @@ from engine.trace.source import Source
 
 T = TypeVar("T")
 
+_LARGE_EVENT = 1 << 16
 _LARGEST_EVENT = 16 << 20
 _ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[")
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
@@ -39,14 +41,15 @@ class Events(Generic[T]):
         blocks = self._source.blocks()
         held = self._after_opening(blocks)
         while not self._closed:
-            block = next(blocks, None)
-            if block is None:
-                events, held = self._one_by_one(held, last=True)
-                self._source.truncated |= not self._closed
-                yield events
-                break
-            held += block
+            # Doubling keeps the time linear where one event spans many blocks.
+            more = b"".join(islice(blocks, 1 + len(held) // _LARGE_EVENT))
+            held += more
             events, held = self._all_at_once(held) or self._one_by_one(held, last=False)
+            if not more:
+                last_events, held = self._one_by_one(held, last=True)
+                self._source.truncated |= not self._closed
+                yield events + last_events
+                break
             yield events
             if len(held) > _LARGEST_EVENT:
                 raise FlowError(f"{self._source.name}: an event is larger than the limit of 16 MB")
@@ -73,7 +76,10 @@ class Events(Generic[T]):
 
     def _all_at_once(self, held: bytes) -> tuple[list[T], bytes] | None:
         """A cut inside a string or an event's arguments leaves bad JSON, so success proves the cut right."""
-        for gap in list(_GAP.finditer(held, max(0, len(held) - 4096)))[:-4:-1]:
+        gaps = list(_GAP.finditer(held, max(0, len(held) - 1024))) or list(_GAP.finditer(held))
+        # Objects within an event's arguments seldom begin as events do.
+        opening = held[:64].lstrip().partition(b":")[0]
+        for gap in ([gap for gap in gaps if held.startswith(opening, gap.end())] or gaps)[:-3:-1]:
             try:
                 events = self._many.decode(b"".join([b"[", memoryview(held)[: gap.start() + 1], b"]"]))
             except _DECODING_ERRORS:
