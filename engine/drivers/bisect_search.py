@@ -1,0 +1,176 @@
+"""The search of a bisection: which commit to measure next, for how long, and what the numbers say.
+
+A round measures a few commits back to back in a random order, so that what slows the machine
+slows them all. Only differences within rounds count.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from statistics import fmean
+from typing import Literal, Protocol
+
+from msgspec import Struct, field
+
+from engine.measure import statistics
+from engine.measure.comparison import Change, change
+from engine.measure.records import Better
+
+_FEWEST_ROUNDS = 5
+_ALPHA = 0.002
+"""Stricter than an A/B's, because the interval is looked at after every round."""
+
+Side = Literal["good", "bad", "skipped"]
+Round = tuple[float, ...]
+
+
+class Subject(Protocol):
+    """The commits of one repository, and one metric of one benchmark."""
+
+    better: Better
+
+    def rounds(self, commits: Sequence[str], count: int) -> list[Round] | None:
+        """At least `count` rounds of these commits. None if one of them does not build or run."""
+
+    def line(self, base: str, tip: str) -> list[str]:
+        """The first-parent commits that `tip` has and `base` has not, oldest first."""
+
+    def parents(self, commit: str) -> list[str]: ...
+
+
+class Trial(Struct):
+    commit: str
+    side: Side
+    rounds: int = 0
+    ratio: float | None = None
+    """Over the good end."""
+    sure: bool = True
+    """False where it lies between the ends, and was given to the nearer."""
+    remaining: int = 0
+    """How many commits were still in question before it."""
+
+
+class Outcome(Struct, kw_only=True):
+    status: Literal["found", "ambiguous", "unconfirmed", "same", "unsure"]
+    """`ambiguous`: skipped commits hide it. `same` and `unsure` are said of the two ends."""
+    ends: Change
+    candidates: list[str] = field(default_factory=list)
+    """The commits that may be the first bad one, oldest first."""
+    last_good: str = ""
+    step: Change | None = None
+    """The last candidate against `last_good`, measured afresh."""
+    trials: list[Trial] = field(default_factory=list)
+
+
+class Search:
+    def __init__(
+        self, subject: Subject, good: str, bad: str, threshold: float, most: int, tell: Callable[[Trial], None]
+    ) -> None:
+        self._subject = subject
+        self._good, self._bad = good, bad
+        self._threshold = threshold
+        self._most = most
+        self._fewest = min(_FEWEST_ROUNDS, most)
+        self._tell = tell
+        self._trials: dict[str, Trial] = {}
+        self._direction = 0
+
+    def compare_ends(self) -> Change:
+        return self._compare(self._good, self._bad)
+
+    def run(self) -> Outcome:
+        ends = self.compare_ends()
+        verdict = ends.verdict(self._subject.better, self._threshold)
+        if verdict == "same" or verdict == "unsure":
+            return Outcome(status=verdict, ends=ends)
+        self._direction = ends.sign
+        outcome = self._attempt(ends)
+        if outcome.status == "unconfirmed" and self._fewest < self._most:
+            # A commit was put on the wrong side, most likely. Look at each again, for longer.
+            self._fewest = min(4 * self._fewest, self._most)
+            self._trials.clear()
+            outcome = self._attempt(ends)
+        return outcome
+
+    def _attempt(self, ends: Change) -> Outcome:
+        last_good, candidates = self._narrow(self._good, self._subject.line(self._good, self._bad))
+        while len(candidates) == 1 and (branch := self._bad_branch(candidates[0])):
+            forked_from = self._subject.parents(branch[0])
+            if not forked_from or self._side(forked_from[0], len(branch)) != "good":
+                break
+            last_good, candidates = self._narrow(forked_from[0], branch)
+        step = self._compare(last_good, candidates[-1])
+        outcome = Outcome(status="found", ends=ends, candidates=candidates, last_good=last_good, step=step)
+        if step.sign != self._direction:
+            outcome.status = "unconfirmed"
+        elif len(candidates) > 1:
+            outcome.status = "ambiguous"
+        outcome.trials = list(self._trials.values())
+        return outcome
+
+    def _bad_branch(self, merge: str) -> list[str]:
+        """The commits that a merge brought in, if they were bad before it."""
+        first, *others = self._subject.parents(merge) or [""]
+        for tip in others:
+            branch = self._subject.line(first, tip)
+            if branch and self._side(tip, len(branch)) == "bad":
+                return branch
+        return []
+
+    def _narrow(self, base: str, line: list[str]) -> tuple[str, list[str]]:
+        """The last good commit, and those after it up to the first bad one. `line` ends in a bad one."""
+        commits = [base, *line]
+        good, bad = 0, len(line)
+        skipped: list[int] = []
+        while True:
+            # Broken commits come in stretches, so go for the middle of the widest untried gap.
+            tried = [good, *sorted(at for at in skipped if good < at < bad), bad]
+            low, high = max(pairwise(tried), key=lambda gap: gap[1] - gap[0])
+            if high - low == 1:
+                return commits[good], commits[good + 1 : bad + 1]
+            middle = (low + high) // 2
+            match self._side(commits[middle], bad - good):
+                case "good":
+                    good = middle
+                case "bad":
+                    bad = middle
+                case "skipped":
+                    skipped.append(middle)
+
+    def _side(self, commit: str, remaining: int) -> Side:
+        if commit == self._good:
+            return "good"
+        if commit not in self._trials:
+            trial = self._trials[commit] = self._try(commit)
+            trial.remaining = remaining
+            self._tell(trial)
+        return self._trials[commit].side
+
+    def _try(self, commit: str) -> Trial:
+        """Measures until it is clear on which side of the ends' midpoint the commit lies."""
+        for count in range(self._fewest, self._most + 1):
+            rounds = self._subject.rounds([self._good, commit, self._bad], count)
+            if rounds is None:
+                return Trial(commit, "skipped")
+            positive = min(map(min, rounds)) > 0
+            scaled = [tuple(map(math.log, values)) for values in rounds] if positive else rounds
+            midpoints = [fmean((good, bad)) for good, _, bad in scaled]
+            offset, margin = statistics.paired_difference(midpoints, [row[1] for row in scaled], _ALPHA)
+            sure = margin is not None and (abs(offset) > margin or not margin)
+            if sure:
+                break
+        assert rounds
+        ratio = change([row[0] for row in rounds], [row[1] for row in rounds], paired=True).ratio
+        return Trial(commit, "bad" if offset * self._direction >= 0 else "good", len(rounds), ratio, sure)
+
+    def _compare(self, old: str, new: str) -> Change:
+        """Measures until the verdict is known, and gives the usual 99% interval."""
+        for count in range(min(2 * self._fewest, self._most), self._most + 1):
+            rounds = self._subject.rounds([old, new], count)
+            if rounds is None:
+                return Change(None, None, None, 0)
+            before, after = zip(*rounds, strict=True)
+            strict = change(before, after, paired=True, alpha=_ALPHA)
+            if strict.verdict(self._subject.better, self._threshold) != "unsure":
+                break
+        return change(before, after, paired=True)
