@@ -10,13 +10,15 @@ _NOT_IN_NAMES = re.compile(r"[^\w.,=+@\[\]-]")
 _NAME_BYTES = 120
 
 
-def write_atomically(path: str | Path, content: bytes, *, durable: bool = False) -> None:
+def write_atomically(path: str | Path, content: bytes, *, durable: bool = False, executable: bool = False) -> None:
     """Readers see the old file or the new one. `durable` is for data that nothing can make again."""
     folder, name = os.path.split(path)
     staged = os.path.join(folder, f".{name[:60]}.{os.urandom(4).hex()}.tmp")
     try:
         with open(staged, "wb") as file:
             file.write(content)
+            if executable:
+                os.fchmod(file.fileno(), 0o755)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

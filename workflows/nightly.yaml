@@ -28,7 +28,10 @@ require:
 defaults:
   measure:
     trace: ${{ params.tracing }}
-    series: {device: "${{ params.selector or params.device }}", adapter: "${{ params.adapter }}"}
+    series:
+      device: &device ${{ params.device or ('cpu' if params.preset in ['quick', 'cpu'] and params.adapter in [none, 'opencl'] else 'gpu') }}
+      adapter: ${{ params.adapter }}
+      selector: ${{ params.selector }}
 steps:
   dpcpp: {if: "${{ params.dpcpp }}", lazy: true, uses: "flow:dpcpp", with: {ref: "${{ params.dpcpp }}"}}
   driver: {if: "${{ params.compute_runtime }}", lazy: true, uses: "flow:compute-runtime", with: {ref: "${{ params.compute_runtime }}"}}
@@ -48,7 +51,7 @@ steps:
     with:
       oneapi: oneapi
       driver: ${{ 'driver' if params.compute_runtime else none }}
-      device: ${{ params.device or ('cpu' if params.preset in ['quick', 'cpu'] and params.adapter in [none, 'opencl'] else 'gpu') }}
+      device: *device
       adapter: ${{ params.adapter }}
       selector: ${{ params.selector }}
       env: ${{ params.env }}
@@ -64,7 +67,11 @@ steps:
     matrix: {sources: [base, new]}
     compare: sources
     uses: flow:suites/quick
-    with: {oneapi: oneapi, device: device, size: "${{ params.size }}", source: "${{ 'base' if matrix.sources == 'base' else none }}"}
+    with:
+      oneapi: oneapi
+      device: device
+      size: ${{ 'long' if params.size == 'full' else params.size }}
+      source: ${{ 'base' if matrix.sources == 'base' else none }}
   suites:
     if: ${{ params.preset != 'quick' }}
     uses: flow:suites/preset

@@ -13,9 +13,9 @@ from engine.results.records import RunRecord, StepRecord
 ACTIVE = os.environ.get("GITHUB_ACTIONS") == "true"
 
 _FOLDED_BYTES = 1_000_000
+_CHANGES_SHOWN = 5
 # The runner obeys a line that starts with `::` after any blanks, and `##[` anywhere in a line.
 _COMMAND_OPENING = re.compile(r"(?<![^\r\n])[^\S\r\n]*:(?=:)|##(?=\[)")
-_POSITION = re.compile(r"(?P<file>[^\n]+?):(?P<line>\d+):(?P<col>\d+): ")
 _IN_MESSAGES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_PROPERTIES = _IN_MESSAGES | str.maketrans({":": "%3A", ",": "%2C"})
 
@@ -63,15 +63,34 @@ def workflow_error(error: FlowError) -> None:
     """Annotates an error, on its line where that is in the checkout."""
     if not ACTIVE:
         return
-    message, place = str(error), {}
+    from engine.spec.places import WorkflowError, WorkflowErrors
+
     workspace = Path(os.environ.get("GITHUB_WORKSPACE", ".")).resolve()
-    if (at := _POSITION.match(message)) and (file := Path(at["file"]).resolve()).is_relative_to(workspace):
-        message, place = message[at.end() :], at.groupdict() | {"file": str(file.relative_to(workspace))}
-    _issue("error", message, title="flow", **place)
+    for each in error.errors if isinstance(error, WorkflowErrors) else [error]:
+        if isinstance(each, WorkflowError) and (file := Path(each.place.file).resolve()).is_relative_to(workspace):
+            line, column = map(str, each.position)
+            message = str(FlowError(each.problem, each.hint))
+            _issue("error", message, title="flow", file=str(file.relative_to(workspace)), line=line, col=column)
+        else:
+            _issue("error", str(each), title="flow")
 
 
 def run_ended(results: Results, run: RunRecord) -> None:
-    """Annotates what got worse."""
+    """Annotates what got worse, largest first, since GitHub shows only the first few."""
+    if not ACTIVE or not run.measured:
+        return
+    from engine.history import causes, gate, wording
+
+    judged = gate.load(results, run.id)
+    for cause in causes.explain(results, run):
+        lines = [wording.describe(cause.judgement)] if cause.judgement else []
+        lines += [wording.describe_comparison(cause.comparison)] if cause.comparison else []
+        lines += [trace.diff.verdict for trace in cause.traces[:1]]
+        lines += [f"{each.kind} {each.name}: {each.old} → {each.new}" for each in cause.changed[:_CHANGES_SHOWN]]
+        fails_the_run = judged and (cause.judgement or cause.comparison in judged.comparisons)
+        _issue("error" if fails_the_run else "warning", "\n".join(lines), title=f"{cause.benchmark} got worse")
+    for judgement in judged.having("missing") if judged else ():
+        _issue("warning", wording.describe(judgement), title=f"{judgement.benchmark} is missing")
 
 
 def _folded_text(log: Path) -> str:

@@ -16,7 +16,6 @@ import sys
 import time
 from typing import Any
 
-_PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _SET_MEMPOLICY = {"x86_64": 238, "aarch64": 237, "riscv64": 237, "ppc64le": 261}
 _MPOL_BIND = 2
@@ -30,21 +29,15 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 def main() -> None:
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda received, _frame: sys.exit(128 + received))
     # The subshell needs descriptors 3 and 4, so keep the pipes from landing there.
     os.dup2(2, 3, inheritable=False)
     os.dup2(2, 4, inheritable=False)
-    try:
-        for line in sys.stdin:
-            print(json.dumps(_answer(json.loads(line))), flush=True)
-    finally:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        _end_children(set())
+    for line in sys.stdin:
+        print(json.dumps(_answer(json.loads(line))), flush=True)
 
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
+    """An empty request ends whatever has been left running."""
     if not request:
         _end_children(set())
         return {}
@@ -89,9 +82,10 @@ def _prepare(request: dict[str, Any]) -> tuple[int, int]:
         os.chdir(request["cwd"])
         _bind_memory(request["node"])
         shell = os.posix_spawn(
-            "/bin/sh",
+            request["shell"],
             ["sh", "-c", _WAIT_THEN_EXEC, "sh", *request["argv"]],
-            request["env"],
+            # Its own environment holds the mark by which flow finds a step's processes.
+            request["env"] | {name: os.environ[name] for name in request["inherit"]},
             file_actions=[
                 (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
                 (os.POSIX_SPAWN_OPEN, 1, request["stdout"], writing, 0o666),
@@ -99,6 +93,8 @@ def _prepare(request: dict[str, Any]) -> tuple[int, int]:
                 (os.POSIX_SPAWN_DUP2, says_ready, 3),
                 (os.POSIX_SPAWN_DUP2, waits, 4),
             ],
+            # A script that signals its whole group must not reach this process.
+            setpgroup=0,
             # Python ignores these, and its children would too.
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
         )
@@ -111,7 +107,7 @@ def _prepare(request: dict[str, Any]) -> tuple[int, int]:
     os.waitpid(shell, 0)
     if not child:
         os.close(release)
-        raise OSError("/bin/sh does not start in the benchmark's environment")
+        raise OSError(f"{request['shell']} does not start in the benchmark's environment")
     return int(child), release
 
 

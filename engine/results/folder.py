@@ -11,6 +11,7 @@ import msgspec
 
 from engine.errors import FlowError, suggest
 from engine.files import write_atomically
+from engine.results.events import recover
 from engine.results.records import FORMAT, RunHead, RunRecord
 
 T = TypeVar("T")
@@ -72,6 +73,8 @@ class Results:
             run = read_stored(path, RunRecord, FORMAT)
             if run.status == "running":
                 run.status = "interrupted"
+        if run.status in ("running", "interrupted") and not run.steps:
+            recover(run, path.parent)
         return run
 
     def save(self, run: RunRecord) -> None:

@@ -23,7 +23,7 @@ steps:
       fi
       set -- -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX=${{ out }} ${{ params.options | flags('-D{}={}') }}
       for name in $(compgen -e); do set -- "${@//"\$ENV{$name}"/"${!name}"}"; done
-      cmake -S "$source"/${{ params.dir }} -B "$build" -DCMAKE_INSTALL_LIBDIR=lib "$@"
+      cmake -S "$source"/${{ params.dir }} -B "$build" -DCMAKE_INSTALL_LIBDIR:PATH=lib "$@"
       for target in ${{ (params.targets or ['all']) + (['install'] if params.install else []) }}; do
         cmake --build "$build" --parallel ${{ jobs }} --target "$target"
       done

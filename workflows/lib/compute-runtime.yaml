@@ -60,7 +60,7 @@ steps:
       install: true
   driver:
     uses: flow:cmake
-    defaults: &components-built {activate: "${{ ['gmmlib', 'level-zero'] + (['igc'] if params.igc else []) }}"}
+    defaults: {activate: "${{ ['gmmlib', 'level-zero'] + (['igc'] if params.igc else []) }}"}
     with:
       source: source
       patch: |

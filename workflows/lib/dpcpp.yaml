@@ -12,7 +12,7 @@ steps:
     activate: [tools]
     tools: [cmake, python3, git, cc, c++]
     cpus: all
-    env: {CCACHE_MAXSIZE: "${{ params.ccache }}", CCACHE_COMPILERCHECK: content}
+    env: {CCACHE_MAXSIZE: "${{ params.ccache }}", CCACHE_COMPILERCHECK: content, PYTHONDONTWRITEBYTECODE: 1}
     run: |
       # Every revision is built at the same paths, or ccache would miss.
       export CCACHE_DIR=${{ work }}/ccache CMAKE_{C,CXX}_COMPILER_LAUNCHER=ccache
@@ -20,8 +20,8 @@ steps:
       rm -rf build
       ln -sfn ${{ steps.source.out }} source
       ccache --zero-stats
-      python3 -B source/buildbot/configure.py -s "$PWD/source" -o "$PWD/build" ${{ params.configure }}
-      python3 -B source/buildbot/compile.py -s "$PWD/source" -o "$PWD/build" -j ${{ jobs }}
+      python3 source/buildbot/configure.py -s "$PWD/source" -o "$PWD/build" ${{ params.configure }}
+      python3 source/buildbot/compile.py -s "$PWD/source" -o "$PWD/build" -j ${{ jobs }}
       ccache --show-stats
       cp -a build/install/. ${{ out }}
       rm -rf build source

@@ -51,13 +51,13 @@ def read_output(file: BinaryIO) -> str:
     return clean(content)
 
 
-def parse_first(rule: Rule, paths: Sequence[Path]) -> list[Value]:
-    """The values in the first of these files that has any."""
+def parse_first(rule: Rule, paths: Sequence[Path], mask: Callable[[str], str] = str) -> list[Value]:
+    """The values in the first of these files that has any. `mask` hides secrets."""
     failures = []
     for path in paths:
         try:
             with open(path, "rb") as file:
-                return parse(rule, read_output(file))
+                return _parse_masked(rule, read_output(file), mask)
         except NothingFound as failure:
             failures.append(failure)
     raise failures[0]
@@ -76,6 +76,16 @@ def parse(rule: Rule, text: str) -> list[Value]:
     chosen = {"first": slice(1), "last": slice(-1, None), "all": slice(None)}[rule.match]
     _refuse_errors([reading for repeats in by_name.values() for reading in repeats[chosen]])
     return [_value(name, repeats[chosen], rule) for name, repeats in by_name.items()]
+
+
+def _parse_masked(rule: Rule, text: str, mask: Callable[[str], str]) -> list[Value]:
+    try:
+        return [Value(mask(v.name), v.value, mask(v.unit), v.better) for v in parse(rule, text)]
+    except ParseError:
+        # A message may quote the start of a secret, which could no longer be recognised.
+        if (masked := mask(text)) != text:
+            parse(rule, masked)
+        raise
 
 
 def _rule(entry: object) -> Rule:

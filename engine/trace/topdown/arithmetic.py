@@ -13,23 +13,19 @@ def _remainder(a: float, b: float) -> float:
     return math.fmod(int(a), int(b)) if math.isfinite(a) and math.isfinite(b) and int(b) else math.nan
 
 
-def _comparison(holds: Callable[[float, float], bool]) -> Callable[[float, float], float]:
-    return lambda a, b: math.nan if math.isnan(a) or math.isnan(b) else float(holds(a, b))
-
-
 _OPERATIONS: dict[str, Callable[[float, float], float]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
     "/": lambda a, b: a / b if b else math.nan,
     "%": _remainder,
-    "<": _comparison(operator.lt),
-    ">": _comparison(operator.gt),
-    "<=": _comparison(operator.le),
-    ">=": _comparison(operator.ge),
-    "&": _comparison(lambda a, b: bool(a and b)),
-    "|": _comparison(lambda a, b: bool(a or b)),
-    "^": _comparison(lambda a, b: bool(a) != bool(b)),
+    "<": operator.lt,
+    ">": operator.gt,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "&": lambda a, b: bool(a and b),
+    "|": lambda a, b: bool(a or b),
+    "^": lambda a, b: bool(a) != bool(b),
     "min": lambda a, b: a if a < b else b,
     "max": lambda a, b: a if a > b else b,
     "d_ratio": lambda a, b: a / b if b else 0.0,
@@ -46,10 +42,10 @@ def calculate(term: Term, look_up: Callable[[Term], Value]) -> Value:
         condition = calculate(term.operands[0], look_up)
         return None if condition is None else calculate(term.operands[1 if condition else 2], look_up)
     left, right = (calculate(operand, look_up) for operand in term.operands)
-    known = [bool(side) for side in (left, right) if side is not None and not math.isnan(side)]
+    known = [bool(side) for side in (left, right) if side is not None]
     # One side can settle a threshold whose other side was not recorded.
     if term.operator == "&" and False in known:
         return 0.0
     if term.operator == "|" and True in known:
         return 1.0
-    return None if left is None or right is None else _OPERATIONS[term.operator](left, right)
+    return None if left is None or right is None else float(_OPERATIONS[term.operator](left, right))

@@ -130,7 +130,8 @@ class Analysis:
             other = self.tables.find(metric.threshold_aliases.get(term.text, term.text), metric.pmu)
             if other is None:
                 return None if metric.aliases is not None else evaluation.look_up(metric, term)
-            return (evaluation if other is metric else _Evaluation(self, other, _MEAN)).value(other)
+            value = (evaluation if other is metric else _Evaluation(self, other, _MEAN)).value(other)
+            return None if value is None or math.isnan(value) else value
 
         with suppress(FormulaError, RecursionError):
             verdict = calculate(parse(metric.threshold), look_up) if metric.threshold else None

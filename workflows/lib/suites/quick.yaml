@@ -3,13 +3,15 @@ params:
   oneapi: {type: step, help: "The compiler, like flow:oneapi"}
   device: {type: step, help: "Where to run, like flow:sycl-device"}
   source: {type: step, default: null, help: "A checkout of flow, to build the suite as it is there"}
-  size: {default: full, choices: [full, small], help: "`small` shows that everything works, and little else"}
+  size: {default: full, choices: [small, full, long], help: "`small` only shows that it works; `long` takes samples enough for an A/B"}
 defaults:
   tags: [quick, sycl]
   timeout: 10m
   measure:
     warmup: 0  # Each process warms itself up.
-    repeat: "${{ 2 if params.size == 'small' else {'min': 5, 'max': 15, 'precision': '2%', 'budget': '3s'} }}"
+    repeat: >-
+      ${{ {'small': 2, 'full': {'min': 5, 'precision': '2%', 'budget': '3s'},
+           'long': {'min': 12, 'precision': '2%', 'budget': '10s'}}[params.size] }}
     parse: {regex: '^result (?P<name>\w+): (?P<value>\S+) (?P<unit>\S+)'}
 steps:
   build:

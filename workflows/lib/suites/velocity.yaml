@@ -29,7 +29,7 @@ steps:
   mnist:
     run: |
       set -- ${{ steps.data.at(set='train-images').out }} ${{ steps.data.at(set='train-labels').out }} ${{ steps.data.at(set='t10k-images').out }} ${{ steps.data.at(set='t10k-labels').out }}
-      for name in {train,t10k}-{images.idx3,labels.idx1}-ubyte; do gunzip -c "$1"/* >${{ out }}/"$name" && shift; done
+      for name in {train,t10k}-{images.idx3,labels.idx1}-ubyte; do gunzip -c "$1"/* >${{ out }}/"$name"; shift; done
   build:
     matrix: {dir: [hashtable, bitcracker, cudaSift, easywave, QuickSilver, sobel_filter, dl-cifar, dl-mnist, svm]}
     uses: flow:cmake
@@ -73,7 +73,6 @@ steps:
   svm:
     if: *intel
     measure:
-      setup: cp ${{ steps.source.out }}/svm/SYCL/a.m . && chmod u+w a.m
       run: ${{ steps.build.at(dir='svm').out }}/svm_sycl ${{ steps.source.out }}/svm/SYCL/a9a a.m
       aliases: Velocity-Bench svm
   dl-cifar:  # This and the next two look for their data two folders up.

@@ -24,18 +24,18 @@ require:
     message: GPU metrics need `sudo sysctl dev.i915.perf_stream_paranoid=0`, or `dev.xe.observation_paranoid=0` with the xe driver
 steps:
   toolchain: {lazy: true, uses: "flow:oneapi"}
-  python: {lazy: true, packages: [python]}
+  tools: {lazy: true, packages: ["cmake <4", ninja, python]}
   source: {lazy: true, git: {url: "${{ params.url }}", ref: "${{ params.ref }}"}}
   build:
     lazy: true
-    uses: flow:cmake
-    defaults: {activate: [python, "${{ 'oneapi' if params.oneapi else 'toolchain' }}"]}
-    with:
-      source: source
-      dir: tools/unitrace
-      options: {BUILD_WITH_L0: 1, BUILD_WITH_XPTI: 1, BUILD_WITH_ITT: 1, BUILD_WITH_OPENCL: 0, BUILD_WITH_MPI: 0, BUILD_WITH_OMP: 0, BUILD_WITH_PERFETTO: 0}
-      install: true
-      outputs: [bin/unitrace]
+    activate: [tools, "${{ 'oneapi' if params.oneapi else 'toolchain' }}"]
+    tools: [git]  # It fetches headers and ittapi as it builds.
+    cpus: all
+    run: |
+      cmake -S ${{ steps.source.out }}/tools/unitrace -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX=${{ out }} \
+        -DBUILD_WITH_{L0,XPTI,ITT}=1 -DBUILD_WITH_{OPENCL,MPI,OMP,PERFETTO}=0
+      cmake --build build --parallel ${{ jobs }} --target install
+    outputs: [bin/unitrace]
   tracer:
     lazy: true
     tracer:

@@ -1,0 +1,170 @@
+name: Run a flow workflow
+description: Runs a workflow with its cache and its history, and hands on the report, the traces and the exit status.
+
+inputs:
+  workflow:
+    description: The workflow, as a file in the checkout or as flow:NAME.
+    default: flow.yaml
+  steps:
+    description: Steps or patterns to run, one a line. All of them, if empty.
+  params:
+    description: One name=value a line, or a JSON object.
+  preset:
+    description: The workflow's param `preset`.
+  label:
+    description: The label of this run's line of history.
+  baseline:
+    description: The label whose history the gate compares with, if not this run's.
+  base:
+    description: A revision to measure side by side with this one. It goes to the workflow's param `base`.
+  trace:
+    description: off, inclusive or exclusive. The workflow's own mode, if empty.
+  tracers:
+    description: Tracers, with commas between them.
+  results-branch:
+    description: The branch that keeps history. There is none, if empty.
+    default: flow-results
+  save-history:
+    description: Whether to add this run to that branch. A pull request's run is never added.
+    default: "true"
+  cache:
+    description: "`ci` keeps flow's cache in GitHub's, and `runner` on the runner's own disk."
+    default: ci
+  name:
+    description: Tells this job's artifact, cache and comment from those of other jobs.
+    default: flow
+  token:
+    description: Reads and writes the results branch, and comments. The workflow's steps never see it.
+    default: ${{ github.token }}
+
+outputs:
+  run:
+    description: The run's id. Empty if nothing was run.
+    value: ${{ steps.summary.outputs.run }}
+  results:
+    description: The results folder, with its history.
+    value: ${{ steps.install.outputs.dir }}/results
+
+runs:
+  using: composite
+  steps:
+    - name: Install flow
+      id: install
+      shell: bash
+      env:
+        NAME: ${{ inputs.name }}
+        REQUEST: ${{ github.event.pull_request.number || (github.event.issue.pull_request && github.event.issue.number) }}
+        HEAD_REPOSITORY: ${{ github.event.pull_request.head.repo.full_name || github.event.workflow_run.head_repository.full_name }}
+      run: |
+        if ! [[ $NAME =~ ^[A-Za-z0-9][A-Za-z0-9_.-]*$ ]]; then
+          echo "::error::The input 'name' takes letters, digits, '_', '.' and '-'."
+          exit 2
+        fi
+        root=$(readlink -f "$GITHUB_ACTION_PATH/../../..")
+        "$root/flow" --version
+        dir=$RUNNER_TEMP/flow/$NAME
+        rm -rf "$dir"
+        mkdir -p "$dir/bin"
+        ln -s "$root/flow" "$dir/bin/flow"
+        echo "$dir/bin" >>"$GITHUB_PATH"
+
+        # A request whose repository is not known, as after its fork was deleted, counts as a fork's.
+        fork=false
+        if [ -n "$REQUEST$HEAD_REPOSITORY" ] && [ "$HEAD_REPOSITORY" != "$GITHUB_REPOSITORY" ]; then fork=true; fi
+        printf '%s\n' "root=$root" "dir=$dir" "fork=$fork" "request=$REQUEST" >>"$GITHUB_OUTPUT"
+
+    - name: Restore the cache
+      if: inputs.cache == 'ci'
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.install.outputs.dir }}/cache
+        key: flow/${{ inputs.name }}/${{ runner.os }}-${{ runner.arch }}/${{ github.run_id }}
+        restore-keys: flow/${{ inputs.name }}/${{ runner.os }}-${{ runner.arch }}/
+
+    - name: Fetch history
+      if: inputs.results-branch != ''
+      shell: bash
+      env:
+        ROOT: ${{ steps.install.outputs.root }}
+        FLOW_CI_DIR: ${{ steps.install.outputs.dir }}
+        FLOW_CI_BRANCH: ${{ inputs.results-branch }}
+        FLOW_CI_TOKEN: ${{ inputs.token }}
+      run: |
+        "$ROOT/scripts/ci/history" pull "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$FLOW_CI_BRANCH" "$FLOW_CI_DIR/results"
+
+    - name: Run the workflow
+      shell: bash
+      env:
+        ROOT: ${{ steps.install.outputs.root }}
+        FLOW_CI_DIR: ${{ steps.install.outputs.dir }}
+        FLOW_CI_FORK: ${{ steps.install.outputs.fork }}
+        FLOW_CI_WORKFLOW: ${{ inputs.workflow }}
+        FLOW_CI_STEPS: ${{ inputs.steps }}
+        FLOW_CI_PARAMS: ${{ inputs.params }}
+        FLOW_CI_PRESET: ${{ inputs.preset }}
+        FLOW_CI_LABEL: ${{ inputs.label }}
+        FLOW_CI_BASELINE: ${{ inputs.baseline }}
+        FLOW_CI_BASE: ${{ inputs.base }}
+        FLOW_CI_TRACE: ${{ inputs.trace }}
+        FLOW_CI_TRACERS: ${{ inputs.tracers }}
+        FLOW_CI_CACHE: ${{ inputs.cache }}
+      # The runner cancels a job by signalling this one process.
+      run: exec "$ROOT/scripts/ci/run"
+
+    - name: Write the summary
+      id: summary
+      if: always() && steps.install.outputs.dir
+      shell: bash
+      env:
+        ROOT: ${{ steps.install.outputs.root }}
+        FLOW_CI_DIR: ${{ steps.install.outputs.dir }}
+      run: |
+        status=0
+        run=$("$ROOT/scripts/ci/summarize") || status=$?
+        echo "run=$run" >>"$GITHUB_OUTPUT"
+        cat "$FLOW_CI_DIR/summary.md" >>"$GITHUB_STEP_SUMMARY"
+        exit $status
+
+    - name: Save history
+      if: >-
+        always() && steps.summary.outputs.run && inputs.results-branch != '' && inputs.save-history == 'true'
+        && steps.install.outputs.fork == 'false' && !steps.install.outputs.request
+      shell: bash
+      env:
+        ROOT: ${{ steps.install.outputs.root }}
+        FLOW_CI_DIR: ${{ steps.install.outputs.dir }}
+        FLOW_CI_BRANCH: ${{ inputs.results-branch }}
+        FLOW_CI_TOKEN: ${{ inputs.token }}
+      run: |
+        "$ROOT/scripts/ci/history" push "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$FLOW_CI_BRANCH" "$FLOW_CI_DIR/results"
+
+    - name: Upload the report, the traces and the logs
+      if: always() && steps.summary.outputs.run
+      uses: actions/upload-artifact@v6
+      with:
+        name: ${{ inputs.name }}-${{ steps.summary.outputs.run }}
+        path: |
+          ${{ steps.install.outputs.dir }}/junit.xml
+          ${{ steps.install.outputs.dir }}/results/report
+          ${{ steps.install.outputs.dir }}/results/traces
+          ${{ steps.install.outputs.dir }}/results/published
+          ${{ steps.install.outputs.dir }}/results/runs/${{ steps.summary.outputs.run }}
+
+    - name: Comment on the pull request
+      if: ${{ !cancelled() && steps.install.outputs.request && steps.install.outputs.fork == 'false' }}
+      shell: bash
+      env:
+        ROOT: ${{ steps.install.outputs.root }}
+        FLOW_CI_DIR: ${{ steps.install.outputs.dir }}
+        FLOW_CI_NAME: ${{ inputs.name }}
+        FLOW_CI_REQUEST: ${{ steps.install.outputs.request }}
+        FLOW_CI_TOKEN: ${{ inputs.token }}
+      run: |
+        "$ROOT/.venv/bin/python" -I "$ROOT/scripts/ci/comment.py" github
+
+    - name: Save the cache
+      if: ${{ !cancelled() && inputs.cache == 'ci' && steps.summary.outputs.run && steps.install.outputs.fork == 'false' }}
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.install.outputs.dir }}/cache
+        key: flow/${{ inputs.name }}/${{ runner.os }}-${{ runner.arch }}/${{ steps.summary.outputs.run }}

@@ -1,0 +1,26 @@
+"""The `report` action: the dashboard, and this run's Markdown report."""
+
+from engine.execute.action import Action
+from engine.execute.workspace import Workspace
+from engine.files import write_atomically
+
+
+class Report(Action):
+    cached = False
+    local = True
+
+    def perform(self, space: Workspace) -> None:
+        from engine.report import dashboard, markdown
+
+        results, run = space.context.results, space.context.run
+        # First, so that the run has its report whatever becomes of the dashboard.
+        report = markdown.render(results, run).encode()
+        write_atomically(results.run_folder(run.id) / markdown.FILE, report)
+        dashboard.write(results, run)
+        write_atomically(results.report / markdown.FILE, report)
+        space.warnings += [
+            f"{error.problem}; the report leaves that run out" for error in results.damaged.values()
+        ]
+
+
+ACTION = Report()

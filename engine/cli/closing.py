@@ -1,0 +1,159 @@
+"""What a run ends with in the terminal: its measurements, where their time went, and each regression's cause."""
+
+import os
+from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
+from typing import TYPE_CHECKING
+
+from engine.cli.output import console, print_table, print_warning
+from engine.results.folder import DamagedFile, Results
+from engine.results.records import RunRecord
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+    from engine.report.story import Finding, Story
+
+_STYLES = {"worse": "bold red", "failed": "bold red", "better": "green", "unsure": "yellow"}
+_MOST_EXPLAINED = 5
+_MOST_LISTED = 30
+_TOP_CAUSES = 3
+_TOP_CHANGES = 5
+_LONGEST_CALL = 160
+
+
+def print_closing(results: Results, run: RunRecord) -> None:
+    """Prints nothing for a run without benchmarks."""
+    if not (run.measured or run.captures or any(step.action == "measure" for step in run.steps)):
+        return
+    from engine.report.story import tell
+
+    try:
+        story = tell(results, run)
+    except DamagedFile as error:
+        print_warning(error.problem)
+        return
+    _print_hot_calls(results, story)
+    _print_measurements(results, story)
+    _print_gate(story)
+    for finding in story.regressions[:_MOST_EXPLAINED]:
+        _print_regression(results, finding)
+    if unexplained := len(story.regressions[_MOST_EXPLAINED:]):
+        _print(f"\nThe dashboard has the causes of {unexplained:,} smaller ones.")
+
+
+def _text(*parts: str | tuple[str, str]) -> "Text":
+    """Text that a benchmark or a trace supplied cannot steer the terminal."""
+    from rich.text import Text
+
+    from engine.report.evidence import printable
+
+    styled = [(part, "") if isinstance(part, str) else part for part in parts]
+    return Text.assemble(*((printable(words), style) for words, style in styled))
+
+
+def _print(*parts: str | tuple[str, str], indent: int = 0, one_line: bool = False) -> None:
+    """Wraps under its own indent, or cuts the text to `one_line`."""
+    terminal = console()
+    text = _text(*parts)
+    if one_line:
+        text.truncate(min(terminal.width - indent, _LONGEST_CALL), overflow="ellipsis")
+    for line in text.wrap(terminal, terminal.width - indent, overflow="fold"):
+        line.rstrip()
+        terminal.print(" " * indent, line, sep="")
+
+
+def _print_rows(headers: list[str], rows: Iterable[tuple[str, ...]], numeric: list[str]) -> None:
+    """Leaves out the columns that are empty. The last one is a verdict."""
+    rows = list(rows)
+    kept = [at for at in range(len(headers)) if any(row[at] for row in rows)]
+    cells = [[*map(_text, row[:-1]), _text((row[-1], _STYLES.get(row[-1], "")))] for row in rows]
+    if rows:
+        print()
+        print_table(
+            [headers[at] for at in kept], ([row[at] for at in kept] for row in cells), numeric=numeric
+        )
+
+
+def _print_measurements(results: Results, story: "Story") -> None:
+    from engine.report.readings import readings, variants
+
+    if story.measurements.benchmarks:
+        numeric = ["Median", "Spread", "vs last"]
+        _print_rows(["Benchmark", "Metric", *numeric, "Gate"], readings(results, story), numeric)
+    numeric = ["Change", "99% interval"]
+    _print_rows(["Variant", "Metric", *numeric, "Verdict"], variants(story), numeric)
+
+
+def _print_hot_calls(results: Results, story: "Story") -> None:
+    from engine.report.readings import hot_calls
+
+    captures = list(islice(hot_calls(results, story), _MOST_LISTED + 1))
+    if not captures:
+        return
+    print()
+    _print(("Where the time went", "bold"), (" (share of self time)", "dim"))
+    width = max(len(capture.tracer) for capture in captures)
+    for benchmark, traced in groupby(captures[:_MOST_LISTED], key=lambda capture: capture.benchmark):
+        _print(benchmark)
+        for capture in traced:
+            calls = ", ".join(f"{share:.0%} {name}" for name, share in capture.calls)
+            _print((f"{capture.tracer:{width}}  ", "dim"), calls, indent=2, one_line=True)
+    if len(captures) > _MOST_LISTED:
+        _print("The dashboard has the other captures.")
+
+
+def _print_gate(story: "Story") -> None:
+    from engine.history.wording import tally
+
+    if not story.gate:
+        return
+    print()
+    _print(("Gate: ", "bold"), tally(story.gate))
+    for note in story.notes[:_MOST_LISTED]:
+        _print(note, indent=2)
+    if more := len(story.notes[_MOST_LISTED:]):
+        _print(f"and {more:,} more notes", indent=2)
+
+
+def _print_regression(results: Results, finding: "Finding") -> None:
+    from engine.measure.units import format_change
+    from engine.report import evidence
+    from engine.report.story import qualified
+    from engine.trace.wording import format_amount, labelled
+
+    print()
+    name = qualified(finding.benchmark, finding.series)
+    _print(("Regression: ", "bold red"), (f"{name} {finding.metric} {format_change(finding.ratio)}", "bold"))
+    _print(f"{finding.values}, {finding.basis}", indent=2)
+    cause = finding.cause
+    if not cause:
+        return
+    _print(finding.explanation, indent=2)
+    for trace in cause.traces:
+        if trace.diff.causes:
+            _print((f"What grew in the {trace.tracer} trace", "bold"), indent=2)
+        for change in trace.diff.causes[:_TOP_CAUSES]:
+            grown = format_amount(change.delta_ns, trace.diff.unit, signed=True)
+            _print(
+                f"{change.share:4.0%} {grown:>9}  {labelled(change.name, change.kind)}",
+                indent=4,
+                one_line=True,
+            )
+            _print((change.detail, "dim"), indent=20)
+    if cause.changed:
+        _print(("What changed beneath it", "bold"), indent=2)
+    for difference in cause.changed[:_TOP_CHANGES]:
+        old, new = map(evidence.shortened, (difference.old, difference.new))
+        _print(f"{evidence.stack_name(difference)}: {old} → {new}", indent=4, one_line=True)
+    if more := len(cause.changed[_TOP_CHANGES:]):
+        _print(f"and {more:,} more", indent=4)
+    for purpose, line in evidence.commands(cause, *_results_option(results)):
+        _print((purpose, "bold"), indent=2)
+        # The terminal wraps it, so that it is copied as one line.
+        print(f"    {evidence.printable(line)}")
+
+
+def _results_option(results: Results) -> Iterator[str]:
+    if str(results.root) != os.path.abspath(os.environ.get("FLOW_RESULTS") or "results"):
+        yield from ("--results", str(results.root))

@@ -1,0 +1,118 @@
+"""What the steps of one run share."""
+
+import os
+import shlex
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+
+from engine import host
+from engine.execute.processes import Supervisor
+from engine.execute.secrets import Secrets
+from engine.files import write_atomically
+from engine.results.folder import Results
+from engine.results.records import RunRecord, StepRecord
+from engine.store.cache import Cache
+from engine.store.digests import digest_bytes
+from engine.store.locks import Machine
+from engine.store.memory import Memory, recall
+from engine.store.sources import Sources
+
+
+class Options(Struct, kw_only=True):
+    """How a run is carried out. Plain data, so that another host can take over a job."""
+
+    home: Path
+    results: Path
+    workflow_file: str
+    cpus: int
+    offline: bool = False
+    refresh: bool = False
+    fail_fast: bool = False
+    publish: bool = True
+    remote: str = ""
+    forced: frozenset[str] = frozenset()
+    secrets: tuple[str, ...] = ()
+    """The names of all steps' secrets."""
+    pins: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By step: what its moving names must stand for."""
+    for_actions: dict[str, Any] = field(default_factory=dict)
+    """Settings that only actions understand."""
+
+
+class Observer:
+    """Hears what happens. Workers call it too, from their own threads."""
+
+    def planned(self, count: int) -> None: ...
+
+    def started(self, step_id: str, why: list[str], log: Path) -> None: ...
+
+    def waiting(self, step_id: str, for_what: str) -> None: ...
+
+    def finished(self, step: StepRecord) -> None: ...
+
+    def warned(self, text: str) -> None: ...
+
+
+class Context:
+    def __init__(self, options: Options, run: RunRecord, observer: Observer) -> None:
+        self.options = options
+        self.run = run
+        """The record so far. Its `status` is the verdict so far, while a step that waits for others runs."""
+        self.observer = observer
+        self.supervisor = Supervisor()
+        self.results = Results(options.results)
+        self.cache = Cache(options.home, self.supervisor.check_stopped)
+        self.secrets = Secrets(options.secrets, os.environ)
+        self.workflow_id = digest_bytes(os.fsencode(options.workflow_file))
+        self.memory_file = self.cache.root / "memory" / self.workflow_id
+        self.logs = self.results.run_folder(run.id) / "logs"
+
+    @cached_property
+    def memory(self) -> Memory:
+        return recall(self.memory_file)
+
+    @cached_property
+    def sources(self) -> Sources:
+        return Sources(self.memory.digests, (self.options.home, self.results.root), self.supervisor.check_stopped)
+
+    @cached_property
+    def machine(self) -> Machine:
+        return Machine()
+
+    @cached_property
+    def checkout(self) -> str:
+        """The repository that holds the workflow, or else its folder."""
+        folder = Path(self.options.workflow_file).parent
+        return str(next((above for above in (folder, *folder.parents) if (above / ".git").exists()), folder))
+
+    def granted(self, cpus: int) -> int:
+        return min(cpus, self.options.cpus, host.usable_cpus())
+
+    def own_folder(self, kind: str, step_id: str) -> str:
+        """A folder's name in the cache, the same for this checkout and step in every run."""
+        return f"{kind}/{digest_bytes(f'{self.workflow_id}{step_id}'.encode())[:12]}"
+
+    @cached_property
+    def launcher_folder(self) -> str:
+        """Holds `flow` and nothing else, where the folder that it was installed in has Python and pip too."""
+        script = (
+            f'#!/bin/sh\n[ -n "$FLOW_HOME" ] || export FLOW_HOME={shlex.quote(str(self.options.home))}\n'
+            f'exec {shlex.join(flow_command())} "$@"\n'
+        )
+        content = os.fsencode(script)
+        launcher = self.cache.root / "bin" / digest_bytes(content)[:12] / "flow"
+        if not os.access(launcher, os.X_OK) or launcher.read_bytes() != content:
+            launcher.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(launcher, content, executable=True)
+        return str(launcher.parent)
+
+
+def flow_command(module: str = "engine") -> list[str]:
+    """Runs a module of this flow, whatever Python variables the environment has."""
+    # `pip install --user` puts it where isolated mode does not look.
+    isolation = ["-I"] if sys.prefix != sys.base_prefix else ["-E", "-P"]
+    return [sys.executable, *isolation, "-m", module]

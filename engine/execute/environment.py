@@ -1,0 +1,54 @@
+"""The clean environment in which a step starts, and what activation makes of it."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from engine.execute.products import Activation
+
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+_PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy")
+_PASSED_ON = (
+    *_PROXIES,
+    *(name.upper() for name in _PROXIES),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"),
+    *("NODE_EXTRA_CA_CERTS", "PIP_CERT", "SSH_AUTH_SOCK", "SSH_AGENT_PID"),
+)
+_OF_THE_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "FLOW_STEP")
+
+
+@cache
+def base_variables() -> dict[str, str]:
+    import getpass
+
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = str(os.getuid())
+    return {name: os.environ[name] for name in _PASSED_ON if name in os.environ} | {
+        "USER": user,
+        "LANG": "C.UTF-8",
+        "LC_ALL": "C.UTF-8",
+        # Importing from another step's output must not write into it.
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+
+
+def activation_script(snippets: Sequence[Activation], report: str) -> str:
+    """Runs the snippets, then writes the variables to the file `report`."""
+    # Each has an `eval` of its own, so that a stray quote in one cannot swallow the rest.
+    lines = [f"eval {shlex.quote(snippet.script)}\nset +eu" for snippet in snippets]
+    lines.append("for flow_function in $(compgen -A function); do export -f $flow_function; done")
+    lines.append(f"/usr/bin/env -0 >{shlex.quote(report)}")
+    return "\n".join(lines)
+
+
+def activated(report: bytes, own: Mapping[str, str]) -> dict[str, str]:
+    """The step's `own` variables win, unless a snippet only added to them, as to a search path."""
+    pairs = (os.fsdecode(entry).partition("=") for entry in report.split(b"\0") if entry)
+    variables = {name: value for name, _, value in pairs if name not in _OF_THE_SHELL}
+    return variables | {
+        name: value for name, value in own.items() if not value or f":{value}:" not in f":{variables.get(name)}:"
+    }

@@ -1,0 +1,208 @@
+"""Works out a step's manifest and key, and the product of a step whose record is known."""
+
+import os
+import re
+from typing import Any
+
+from msgspec import Struct, structs
+
+from engine import host
+from engine.errors import FlowError, suggest
+from engine.execute.action import Action
+from engine.execute.context import Context
+from engine.execute.products import Activation, Product, Products, Real, Symbolic, activations
+from engine.plan.late import render, words
+from engine.plan.step import Step
+from engine.results.records import StepStatus
+from engine.spec.places import WorkflowError
+from engine.spec.scalars import as_text
+from engine.store import manifest
+from engine.store.cache import Record
+from engine.store.digests import digest_bytes
+from engine.store.manifest import Manifest
+from engine.store.patterns import NoMatch
+from engine.store.sources import NOTHING, Scan
+
+
+class HostFiles(Struct, gc=False):
+    """What a step reads from the host, as it was at one moment."""
+
+    inputs: Scan
+    tools: dict[str, str]
+    """Each tool's path."""
+    digests: dict[str, tuple[str, bytes]]
+    """Of the tools and the `path` params, by path, with their stamps."""
+
+
+_NO_FILES = HostFiles(NOTHING, {}, {})
+
+
+class Identity(Struct, gc=False):
+    key: str
+    manifest: bytes
+    """With secrets masked."""
+    needs: dict[str, str]
+    files: HostFiles
+    paths: tuple[str, ...]
+
+    def host_paths(self, context: Context) -> list[str]:
+        """The paths that its output may hold without their being in the key."""
+        return [context.checkout, *self.files.tools.values()]
+
+
+def scan_host(step: Step, paths: tuple[str, ...], context: Context, *, fresh: bool = False) -> HostFiles:
+    if not (step.inputs or step.tools or paths):
+        return _NO_FILES
+    inputs = NOTHING
+    if step.inputs:
+        place = step.inputs.place
+        try:
+            inputs = context.sources.inputs(place.folder, step.inputs.patterns, fresh=fresh)
+        except NoMatch as error:
+            problem = f"the input '{error.pattern}' matches nothing"
+            raise WorkflowError(place, problem, _input_hint(place.folder, error.pattern), of_text=error.pattern) from None
+    tools = {name: _find_tool(step, name) for name in step.tools}
+    digests = {path: context.sources.path(path, fresh=fresh) for path in (*tools.values(), *paths)}
+    return HostFiles(inputs, tools, digests)
+
+
+def _input_hint(folder: str, pattern: str) -> str:
+    parent = os.path.dirname(pattern)
+    beside = os.listdir(f"{folder}/{parent}") if os.path.isdir(f"{folder}/{parent}") else []
+    hint = suggest(pattern, [os.path.join(parent, name) for name in beside])
+    return hint if hint.startswith("did you") else f"inputs are relative to {folder}"
+
+
+def _find_tool(step: Step, name: str) -> str:
+    found = host.which(os.path.join(step.place.folder, name) if "/" in name else name)
+    if not found:
+        hint = "install it, or bring it with a `packages` step and `activate`"
+        raise WorkflowError(step.place / "tools", f"the tool '{name}' is not on PATH", hint, of_text=name)
+    return found
+
+
+def identify(
+    step: Step, action: Action, products: Products, context: Context, pinned: dict[str, Any], *, fresh: bool = False
+) -> Identity:
+    source = Symbolic(products)
+    settings = {"outputs": words(render(step.outputs, source))} if step.outputs else {}
+    if action.fetches:
+        described = Manifest(manifest.FORMAT, "", step.action, action.identity(pinned), settings, {}, [], [], {}, {}, [])
+        return _identity(described, {}, scan_host(step, step.exported_paths, context), step.exported_paths, context)
+
+    if not action.cached:
+        fields = None
+    elif step.action:
+        fields = render(step.body, source)
+    else:
+        fields = {"exports": render(step.exports, source)}
+    if step.copy or step.dir is not None or step.secrets:
+        more = {"copy": step.copy, "dir": step.dir, "secrets": list(step.secrets) or None}
+        settings |= {key: render(value, source) for key, value in more.items() if value is not None}
+    env = variables(step, source)
+    if step.exports:
+        render(step.exports, source)
+    paths = (*step.paths, *source.paths) if source.paths else step.paths
+    files = scan_host(step, paths, context, fresh=fresh)
+    needs = {step_id: products[step_id].digest or products[step_id].status for step_id in step.needs}
+    contents = {path: files.digests[path][0] for path in paths}
+    if paths:
+        fields, settings, env, contents = _relocated([fields, settings, env, contents], context.checkout)
+    if not (step.cache and action.cached):
+        # Such steps are never shared, so each has a key of its own.
+        settings["step"] = [context.workflow_id, step.id]
+    described = Manifest(
+        manifest.FORMAT,
+        host.platform(),
+        step.action,
+        fields,
+        settings,
+        env,
+        [activation.digest for activation in activations(step.activate, products)] if step.activate else [],
+        files.inputs.listings,
+        {name: files.digests[path][0] for name, path in files.tools.items()},
+        contents,
+        sorted(set(needs.values())),
+    )
+    return _identity(described, needs, files, paths, context)
+
+
+def _identity(described: Manifest, needs: dict[str, str], files: HostFiles, paths: tuple[str, ...], context: Context) -> Identity:
+    encoded = manifest.encode(described)
+    key = digest_bytes(encoded)
+    if mask := context.secrets and context.secrets.mask:
+        masked = structs.replace(described, fields=mask(described.fields), settings=mask(described.settings), env=mask(described.env))
+        encoded = manifest.encode(masked)
+    return Identity(key, encoded, needs, files, paths)
+
+
+def variables(step: Step, source: Real) -> dict[str, str]:
+    if not step.env:
+        return {}
+    return {name: as_text(value) for name, value in render(step.env, source).items() if value is not None}
+
+
+def _relocated(value: Any, checkout: str) -> Any:
+    if isinstance(value, dict):
+        return {_relocated(key, checkout): _relocated(item, checkout) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_relocated(item, checkout) for item in value]
+    return re.sub(re.escape(checkout) + r"(?![\w.-])", "@checkout@", value) if isinstance(value, str) else value
+
+
+def names_for(step: Step, out: str, context: Context) -> dict[str, Any]:
+    work = f"{context.cache.root}/{context.own_folder('work', step.id)}" if step.uses_work else ""
+    return {"out": out, "work": work, "jobs": context.granted(step.cpus)}
+
+
+def mentioned_tools(files: HostFiles, text: str) -> list[str]:
+    """The paths of the tools that a text names."""
+    named = set(re.findall(r"[\w.+-]+", text)) if files.tools else set()
+    return [path for name, path in files.tools.items() if os.path.basename(name) in named]
+
+
+def make_product(
+    step: Step, status: StepStatus, action: Action, record: Record, identity: Identity, products: Products, context: Context
+) -> Product:
+    out = context.cache.out(record.entry)
+    product = Product(status, step.matrix, out, record.digest, record.values, (), record)
+    if step.activate:
+        product.activations = activations(step.activate, products)
+    built_in = action.exports(out)
+    if step.exports or built_in:
+        source = Symbolic(products)
+        symbolic = as_text(render(step.exports, source))
+        tools = mentioned_tools(identity.files, symbolic)
+        known = identity.files.digests
+        mentioned = [known[path][0] for path in (*tools, *step.exported_paths, *source.paths) if path in known]
+        if step.paths:
+            symbolic = _relocated(symbolic, context.checkout)
+        product.digest = digest_bytes(manifest.encode([record.digest, symbolic, mentioned]))
+        own = as_text(render(step.exports, Real(products, names_for(step, out, context))))
+        folders = tuple(map(os.path.dirname, tools))
+        product.activations += (Activation(f"{built_in}\n{own}", product.digest, folders),)
+    if not step.action and product.activations:
+        # Passing on an environment is all that such a step does.
+        product.digest = digest_bytes(manifest.encode([activation.digest for activation in product.activations]))
+    return product
+
+
+def reasons(step: Step, identity: Identity, miss: str, context: Context) -> list[str]:
+    """Why a step that could have been cached has to run. `miss` is what the cache said."""
+    last = context.memory.steps.get(step.id)
+    if last is None:
+        return [miss]
+    if last.key == identity.key:
+        return [miss if last.digest else "it did not succeed last time"]
+    old, new = manifest.decode(last.manifest), manifest.decode(identity.manifest)
+    return manifest.explain(old, last.needs, new, identity.needs) or [miss]
+
+
+def failed_condition(step: Step, products: Products) -> str:
+    """Why the step is skipped, if a condition that waited for steps says so."""
+    for condition in step.conditions:
+        if not render(condition.value, Real(products, {})):
+            if condition.required:
+                raise FlowError(condition.text)
+            return condition.text
+    return ""

@@ -1,0 +1,108 @@
+"""A step's scratch folder, with its copies of inputs and of other steps' files."""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+
+from engine.execute.failures import StepFailure
+from engine.files import remove_tree
+from engine.store.cache import Cache
+from engine.store.locks import try_lock
+from engine.store.sources import EXECUTABLE, FOLDER, LINK, Scan
+
+
+class Scratch:
+    """At the same path in every run, since builds embed it and ccache hashes it, unless that is in use."""
+
+    def __init__(self, cache: Cache, name: str) -> None:
+        while True:
+            cache.hold(name)
+            self.root = f"{cache.root}/{name}"
+            self._lock_path = cache.lock(name.replace("/", "-"))
+            self._lock = os.open(self._lock_path, os.O_RDWR | os.O_CREAT, 0o666)
+            if try_lock(self._lock) and os.fstat(self._lock).st_nlink:
+                break
+            os.close(self._lock)
+            name += "+"
+        self.home, self.tmp = f"{self.root}/home", f"{self.root}/tmp"
+        self.values, self.summary = f"{self.root}/values", f"{self.root}/summary"
+        self._top = self.cwd = f"{self.root}/w"
+
+    def create(self) -> None:
+        try:
+            os.mkdir(self.root, 0o700)
+        except FileExistsError:
+            remove_tree(self.root)
+            os.mkdir(self.root, 0o700)
+        os.mkdir(self.home)
+        os.mkdir(self.tmp)
+
+    def empty(self) -> None:
+        remove_tree(self._top)
+
+    def copy_inputs(self, base: str, inputs: Scan) -> None:
+        entries = list(inputs.entries())
+        # For `../` to stay within, the folder lies as deep as the highest input is above it.
+        height = max((path.split("/").count("..") for path, _ in entries), default=0)
+        self.cwd = "/".join([self._top, *(["_"] * height + base.strip("/").split("/"))[-height:]]) if height else self._top
+        made = {""}
+        os.makedirs(self.cwd) if height else os.mkdir(self.cwd)
+        for path, digest in entries:
+            folder = path.rpartition("/")[0]
+            if folder not in made:
+                os.makedirs(f"{self.cwd}/{folder}", exist_ok=True)
+                made.add(folder)
+            if digest.startswith(LINK):
+                os.symlink(os.readlink(f"{base}/{path}"), f"{self.cwd}/{path}")
+            elif digest != FOLDER:
+                _copy_file(f"{base}/{path}", f"{self.cwd}/{path}", 0o755 if digest.endswith(EXECUTABLE) else 0o644)
+
+    def copy(self, destination: str, source: str) -> None:
+        target = os.path.normpath(os.path.join(self.cwd, destination))
+        if not f"{os.path.realpath(target)}/".startswith(f"{self._top}/"):
+            raise StepFailure(f"cannot copy to '{destination}', which is outside the scratch folder")
+        if not os.path.exists(source):
+            raise StepFailure(f"cannot copy {source}, which does not exist")
+        if os.path.isdir(target) and not os.path.isdir(source):
+            target = f"{target}/{os.path.basename(source)}"
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        copy_writable(os.path.realpath(source), target)
+
+    def release(self, *, keep: bool) -> None:
+        with suppress(OSError):
+            if not keep:
+                remove_tree(self.root)
+        with suppress(OSError):
+            os.unlink(self._lock_path)
+        os.close(self._lock)
+
+
+def _copy_file(source: str, target: str, mode: int) -> None:
+    reading = os.open(source, os.O_RDONLY)
+    try:
+        writing = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode)
+        try:
+            while os.sendfile(writing, reading, None, 1 << 30):
+                pass
+        finally:
+            os.close(writing)
+    finally:
+        os.close(reading)
+
+
+def copy_writable(source: str, target: str) -> None:
+    """Copies a tree over another, with its links and times, and lets the owner write to all of it."""
+    mode = os.lstat(source).st_mode
+    if not stat.S_ISDIR(mode) or os.path.islink(target) or not os.path.isdir(target):
+        remove_tree(target)
+    if stat.S_ISDIR(mode):
+        os.makedirs(target, exist_ok=True)
+        for name in os.listdir(source):
+            copy_writable(f"{source}/{name}", f"{target}/{name}")
+    elif stat.S_ISLNK(mode):
+        os.symlink(os.readlink(source), target)
+    elif stat.S_ISREG(mode):
+        shutil.copy2(source, target)
+        if not mode & stat.S_IWUSR:
+            os.chmod(target, mode | stat.S_IWUSR)

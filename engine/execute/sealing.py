@@ -1,0 +1,116 @@
+"""Turns a finished attempt into a record: checks its outputs, reads its values and takes its digest."""
+
+import os
+import re
+
+from engine.errors import suggest
+from engine.execute.failures import StepFailure
+from engine.execute.identity import Identity, mentioned_tools
+from engine.execute.workspace import Workspace
+from engine.plan.late import words
+from engine.store import manifest, patterns, trees
+from engine.store.cache import KEY_IN_NAME, Record
+from engine.store.digests import digest_bytes
+
+MAX_WRITTEN_BYTES = 1_000_000
+_VALUE = re.compile(r"\s*([\w.-]+)=(.*)")
+
+
+def seal(space: Workspace, identity: Identity, *, fetched: bool) -> Record:
+    """The record is not saved yet. What was `fetched` is known by its key, and not by its files."""
+    context, cache, out = space.context, space.context.cache, str(space.out)
+    if os.path.islink(out) or not os.path.isdir(out):
+        raise StepFailure("the step removed or replaced its output folder", "write into ${{ out }}/")
+    _check_outputs(space)
+    _check_dependencies(space)
+    values = space.values | _values(_written(space.folders.values, "$FLOW_VALUES"))
+    summary = context.secrets.mask(_written(space.folders.summary, "$FLOW_SUMMARY"))
+
+    secrets = context.secrets.telltale()
+    host_paths = [] if fetched else identity.host_paths(context)
+    sought = {*secrets, *map(os.fsencode, (*host_paths, *identity.paths))} - {b"/"}
+    search = trees.Search(os.fsencode(f"{cache.entries}/"), sought)
+    listing = trees.settle(out, trees.list_tree(out))
+    content = trees.digest_tree(out, listing, search, space.check_stopped)
+    search.file = "$FLOW_VALUES"
+    written_values = "\n".join(f"{name}={value}" for name, value in values.items())
+    search(os.fsencode(written_values))
+    for piece in secrets:
+        if piece in search.found:
+            raise LeakedSecret(f"the secret {context.secrets.pieces[piece]} is in {search.found[piece]}", "outputs are kept and shared, so they must hold no secrets")
+
+    held = set(map(os.fsdecode, search.found))
+    refers_to = {}
+    for entry in sorted(search.entries - {space.out.name}):
+        cache.hold(entry[:KEY_IN_NAME])
+        if other := cache.used.get(entry) or cache.record(entry):
+            refers_to[entry] = other.digest
+    # An upgraded compiler must reach the dependants of a step that only points at it.
+    pointed_at = held | set(mentioned_tools(identity.files, written_values))
+    host_digests = sorted(digest for path, (digest, _) in identity.files.digests.items() if path in pointed_at)
+    portable_values = {name: value.replace(out, "@out@") for name, value in values.items()}
+    described = [identity.key] if fetched else [content, portable_values, sorted(refers_to.values()), host_digests]
+    return Record(
+        key=identity.key,
+        entry=space.out.name,
+        digest=digest_bytes(manifest.encode(described)),
+        content=content,
+        fingerprint=trees.fingerprint(listing),
+        size=sum(status.st_size for _, status in listing),
+        values=values,
+        summary=summary,
+        refers_to=refers_to,
+        host_paths=[path for path in host_paths if path in held],
+        movable=not search.entries,
+        step=space.step.id,
+        workflow=context.run.workflow,
+        manifest=identity.manifest,
+    )
+
+
+class LeakedSecret(StepFailure):
+    """What the step wrote must not be kept, even to debug it."""
+
+
+def _check_outputs(space: Workspace) -> None:
+    for pattern in words(space.render(space.step.outputs)) if space.step.outputs else ():
+        relative = pattern.removeprefix(f"{space.out}/")
+        if os.path.lexists(f"{space.out}/{relative}"):
+            continue
+        try:
+            patterns.find(str(space.out), [relative], frozenset())
+        except patterns.NoMatch:
+            hint = suggest(relative, os.listdir(space.out), "files in ${{ out }}")
+            if os.path.lexists(f"{space.cwd}/{relative}"):
+                hint = f"it is in the step's own folder: write it to ${{{{ out }}}}/{relative}"
+            raise StepFailure(f"the output '{relative}' is missing", hint) from None
+
+
+def _check_dependencies(space: Workspace) -> None:
+    """Other steps would read the altered files, and be stored under the digest of the original."""
+    for step_id in space.step.needs:
+        record = space.products[step_id].record
+        if record and space.context.cache.verify(record):
+            space.context.cache.used.pop(record.entry, None)
+            hint = "another step's output is only for reading; `copy:` makes a writable copy"
+            raise StepFailure(f"the output of {step_id} was altered while this step ran", hint)
+
+
+def _written(path: str, name: str) -> str:
+    if not os.access(path, os.F_OK):
+        return ""
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(MAX_WRITTEN_BYTES + 1)
+    if len(text) > MAX_WRITTEN_BYTES:
+        raise StepFailure(f"{name} is over the limit of 1 MB", "write large things into ${{ out }}")
+    return text
+
+
+def _values(text: str) -> dict[str, str]:
+    values = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if match := _VALUE.fullmatch(line):
+            values[match[1]] = match[2]
+        elif line.strip():
+            raise StepFailure(f"line {number} of $FLOW_VALUES is not name=value: {line[:80]!r}", "a value is one line")
+    return values

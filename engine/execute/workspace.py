@@ -1,0 +1,184 @@
+"""All that an action has to work with, for one attempt at one step."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engine.errors import FlowError
+from engine.execute import environment
+from engine.execute.context import Context
+from engine.execute.failures import StepFailure
+from engine.execute.identity import HostFiles, names_for, variables
+from engine.execute.logs import Log
+from engine.execute.processes import Tree, describe_status
+from engine.execute.products import Products, Real, activations
+from engine.execute.scratch import Scratch
+from engine.host import bash
+from engine.plan.late import render, words
+from engine.plan.step import Step
+from engine.results.records import Capture, StepRecord
+from engine.spec.scalars import as_text
+from engine.store.locks import Hold
+
+if TYPE_CHECKING:
+    import subprocess
+
+Command = str | Sequence[Any]
+"""A bash script, or a list of arguments."""
+
+_LONGEST_ARGUMENT = 30_000
+
+
+class Workspace:
+    def __init__(
+        self, step: Step, products: Products, context: Context, log: Log, tree: Tree, hold: Hold | None, folders: Scratch
+    ) -> None:
+        self.step = step
+        self.products = products
+        """Of the steps that it needs, or comes after."""
+        self.context = context
+        self.log = log
+        self.folders = folders
+        self.check_stopped = tree.check_stopped
+        """Raises if the step has timed out or the run is cancelled. Long loops call it."""
+        self.out = Path("/nonexistent")
+        self.files: HostFiles | None = None
+        self.cached = False
+        self.lineage: Sequence[StepRecord] = ()
+        """For an exclusive action: every step that this one depends on, at any distance."""
+        self.pinned: dict[str, Any] = {}
+        self.repairing = False
+        """Whether the entry that this one replaces was found altered."""
+
+        self.values: dict[str, str] = {}
+        self.captures: list[Capture] = []
+        self.warnings: list[str] = []
+        self.regressed = False
+        self.failure: FlowError | None = None
+        self._tree = tree
+        self._hold = hold
+        self._environment: dict[str, str] | None = None
+
+    def render(self, value: Any, **names: Any) -> Any:
+        """Any late value of this step. Scripts come back with their values quoted."""
+        return render(value, self._source(names))
+
+    def fields(self, **names: Any) -> Any:
+        """The action's block. To render one key alone, use `render(step.body[key])`."""
+        return self.render(self.step.body, **names)
+
+    def _source(self, names: Mapping[str, Any]) -> Real:
+        return Real(self.products, names_for(self.step, str(self.out), self.context) | dict(names))
+
+    @property
+    def cwd(self) -> str:
+        """The scratch folder, or the step's `dir`."""
+        if self.step.dir is None:
+            return self.folders.cwd
+        folder = os.path.join(self.step.place.folder, os.path.expanduser(as_text(self.render(self.step.dir))))
+        if not os.path.isdir(folder):
+            raise StepFailure(f"`dir` names {folder}, which is no folder")
+        return os.path.normpath(folder)
+
+    def fill_scratch(self) -> None:
+        """Gives the scratch folder its copies of the inputs, and what `copy` names."""
+        step = self.step
+        assert self.files
+        if step.dir is not None and step.copy:
+            raise StepFailure("`copy` fills the scratch folder, which a step with `dir` does not run in")
+        if step.dir is None:
+            self.folders.copy_inputs((step.inputs or step).place.folder, self.files.inputs)
+        for destination, source in self.render(step.copy).items() if step.copy else ():
+            if source is None:
+                continue
+            path = f"{os.path.normpath(as_text(source))}/"
+            if not path.startswith((f"{self.context.cache.entries}/", *(f"{known}/" for known in self.files.digests))):
+                hint = "copy from steps.NAME.out or a `path` param; list the workflow's own files under `inputs`"
+                raise StepFailure(f"cannot copy '{source}', whose content is in no key", hint)
+            self.folders.copy(destination, path[:-1])
+
+    def reset_scratch(self) -> None:
+        self.folders.empty()
+        self.fill_scratch()
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The step's variables. Activation runs once, on first use."""
+        if self._environment is None:
+            self._environment = self._activate()
+        return self._environment
+
+    @property
+    def known_environment(self) -> dict[str, str] | None:
+        return self._environment
+
+    def _activate(self) -> dict[str, str]:
+        step, folders, secrets = self.step, self.folders, self.context.secrets.values
+        snippets = activations(step.activate, self.products) if step.activate else ()
+        tools = map(os.path.dirname, self.files.tools.values()) if self.files else ()
+        path = [*(f for snippet in snippets for f in snippet.tool_folders), *tools, self.context.launcher_folder]
+        own = variables(step, self._source({})) if step.env else {}
+        own |= {name: secrets[name] for name in step.secrets if name in secrets}
+        plain = {
+            **environment.base_variables(),
+            "PATH": ":".join([*dict.fromkeys(path), environment.SYSTEM_PATH]),
+            "HOME": folders.home if self.cached else os.path.expanduser("~"),
+            "TMPDIR": folders.tmp,
+            "FLOW_VALUES": folders.values,
+            "FLOW_SUMMARY": folders.summary,
+            **(self._hold.variables if self._hold else {}),
+            **own,
+        }
+        if not snippets:
+            return plain
+        report = Path(folders.root, "environment")
+        script = environment.activation_script(snippets, str(report))
+        status = self.call(self._bash(script, strict=False), env=plain, check=False)
+        if not report.exists():
+            raise StepFailure(f"the `exports` of an activated step ended the shell ({describe_status(status)})")
+        found = environment.activated(report.read_bytes(), own)
+        report.unlink()
+        return found
+
+    def argv(self, command: Command) -> list[str]:
+        """What to execute for a script or a list of arguments."""
+        if isinstance(command, str):
+            return self._bash(command, strict=True)
+        if not (arguments := words(list(command))):
+            raise StepFailure("the command is empty")
+        return arguments
+
+    def _bash(self, script: str, *, strict: bool) -> list[str]:
+        shell = [bash(), "--norc", *(["-euo", "pipefail"] if strict else [])]
+        if len(script) < _LONGEST_ARGUMENT:
+            return [*shell, "-c", "--", script, self.step.id]
+        file = Path(self.folders.root, "script")
+        file.write_bytes(os.fsencode(script))
+        return [*shell, str(file)]
+
+    def _options(self, options: dict[str, Any]) -> dict[str, Any]:
+        inherited = (*(self._hold.descriptors if self._hold else ()), *options.pop("pass_fds", ()))
+        defaults = {"stdout": self.log.descriptor, "stderr": self.log.descriptor, "pass_fds": inherited}
+        return defaults | options | {"cwd": options.get("cwd") or self.cwd}
+
+    def call(self, command: Command, *, env: dict[str, str] | None = None, check: bool = True, **options: Any) -> int:
+        """Runs a command to its end. `env` replaces the step's environment, and `options` are Popen's.
+
+        By default it runs in `cwd`, and its output goes to the log.
+        """
+        status = self._tree.call(self.argv(command), env or self.environment, **self._options(options))
+        if status and check:
+            raise StepFailure(describe_status(status))
+        return status
+
+    @contextmanager
+    def spawn(self, command: Command, *, env: dict[str, str] | None = None, **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+        """As `call`, for a process to talk to. It is killed on leaving the block, on a time-out and on Ctrl-C."""
+        with self._tree.spawn(self.argv(command), env or self.environment, **self._options(options)) as process:
+            yield process
+
+    def pause(self, seconds: float) -> None:
+        self.context.supervisor.stopping.wait(seconds)
+        self.check_stopped()

@@ -1,0 +1,74 @@
+"""A `measure` block, checked and typed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from blake3 import blake3
+from msgspec import Struct
+
+from engine.errors import FlowError
+from engine.measure.machine import pinning_from
+from engine.measure.parsers.rules import rules_from
+from engine.measure.records import THRESHOLD
+from engine.measure.runs import Recipe
+from engine.measure.sampling import Repeat, count_from, fraction_from, repeat_from
+from engine.plan.settings import flag
+from engine.spec.scalars import as_text
+
+
+class Settings(Struct, kw_only=True):
+    warmup: int
+    repeat: Repeat
+    threshold: float
+    gate: bool
+    traceable: bool
+    aliases: list[str]
+    group: str
+    series: dict[str, str]
+    trace: dict[str, Any]
+    """Each tracer's options, or False."""
+
+
+def settings_from(block: Mapping[str, Any]) -> Settings:
+    given = {key: value for key, value in block.items() if value is not None}
+    for key in ("series", "trace"):
+        if not isinstance(given.get(key, {}), dict):
+            raise FlowError(f"`{key}` must be a map")
+    aliases = given.get("aliases", [])
+    return Settings(
+        warmup=count_from(given.get("warmup", 1), "warmup", 0),
+        repeat=repeat_from(given.get("repeat")),
+        threshold=fraction_from(given.get("threshold", THRESHOLD), "threshold"),
+        gate=flag(given.get("gate", True)),
+        traceable=flag(given.get("traceable", True)),
+        # A map among the aliases is for `flow import` alone.
+        aliases=[
+            as_text(alias)
+            for alias in (aliases if isinstance(aliases, list) else [aliases])
+            if not isinstance(alias, dict | None)
+        ],
+        group=as_text(given.get("group", "")),
+        series={key: as_text(value) for key, value in given.get("series", {}).items() if value is not None},
+        trace=given.get("trace", {}),
+    )
+
+
+def recipe_from(block: Mapping[str, Any]) -> Recipe:
+    if not block.get("run"):
+        raise FlowError("`measure` has nothing to `run`")
+    return Recipe(
+        run=block["run"],
+        cwd=as_text(block.get("cwd") or ""),
+        setup=block.get("setup"),
+        check=block.get("check"),
+        rules=rules_from(block.get("parse")),
+        pinning=pinning_from(block.get("pin")),
+    )
+
+
+def method_of(recipe: Recipe) -> str:
+    """The command is left out: an edit to it must not hide a regression by starting history afresh."""
+    ways = {msgspec.json.encode([r.kind, r.regex, r.json, r.csv, r.match, r.decimal]) for r in recipe.rules}
+    pinned = [len(recipe.pinning.cpus), recipe.pinning.node is not None]
+    return blake3(b"".join(sorted(ways)) + msgspec.json.encode(pinned)).hexdigest(6)

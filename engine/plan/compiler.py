@@ -1,0 +1,210 @@
+"""Compiles a declared step's keys, with the defaults that reach it, and finds its dependencies."""
+
+import os
+import re
+from typing import Any
+
+from engine.errors import FlowError
+from engine.plan.dialect import Block, Dialect
+from engine.plan.evaluation import STEP_NAMES, Evaluator, Found
+from engine.plan.expansion import Declared
+from engine.plan.late import Late, located, words
+from engine.plan.scope import AlreadyReported, Layer, Scope, Site
+from engine.plan.settings import SETTINGS, flag
+from engine.plan.step import Inputs, Step
+from engine.spec.places import Place, WorkflowError
+from engine.spec.scalars import as_text
+
+_MERGED = ("env", "copy", "slurm")
+_LATE = ("outputs", "dir")
+_OTHER_KEYS = ("needs", "activate", "inputs", "tags", "lazy", "exports", "if", "matrix")
+_STEP_KEYS = frozenset((*SETTINGS, *_MERGED, *_LATE, *_OTHER_KEYS))
+_WITHOUT_DOLLAR = re.compile(r"(?<!\$)\{\{\s*(?:(?:params|matrix|steps)\.[\w.-]+|out|work|jobs)\s*\}\}")
+
+
+class StepCompiler:
+    """Compiles one step. `link` follows when the evaluator has found the steps that it mentions."""
+
+    __slots__ = ("_dialect", "_errors", "_evaluator", "_found", "_site", "_templates", "_written", "by_default", "step")
+
+    def __init__(self, declared: Declared, dialect: Dialect, evaluator: Evaluator, errors: list[WorkflowError]) -> None:
+        self.step = declared.step
+        self._written = declared.written
+        self._site = declared.site
+        self._dialect = dialect
+        self._evaluator = evaluator
+        self._errors = errors
+        self._found = Found(misspelt_only=bool(self.step.skipped))
+        self._templates: tuple[Scope, ...] = ()
+        self.by_default: tuple[str, ...] = ()
+        """Steps that defaults would have it activate."""
+
+    def compile(self) -> None:
+        step, written, scope = self.step, self._written, self._site.scope
+        step.tags, step.lazy_depth = scope.tags, scope.lazy_depth
+        actions = [key for key in written if key in self._dialect.actions]
+        step.action = actions[0] if actions else ""
+        if len(actions) != 1:
+            self._check_actions(actions)
+        for layer in scope.inherited:
+            self._apply(layer)
+        for layer in scope.layers:
+            self._apply(layer)
+            if for_action := layer.keys.get(step.action):
+                place = layer.place / step.action
+                own = {key: value for key, value in for_action.items() if key in _STEP_KEYS}
+                block = {key: value for key, value in for_action.items() if key not in own}
+                self._apply(Layer(own, place, layer.site))
+                self._apply(Layer({"": block}, place, layer.site))
+        self._apply(Layer(written, step.place))
+        if step.dir is not None and not any("cache" in keys for keys in (written, *(x.keys for x in scope.layers))):
+            step.cache = False
+
+    def _check_actions(self, actions: list[str]) -> None:
+        step = self.step
+        if actions:
+            problem = f"a step has one action, and this has `{actions[0]}` and `{actions[1]}`"
+            self._errors.append(WorkflowError(step.place / actions[1], problem, "make two steps", of_key=True))
+        elif not self._written.keys() & {"exports", *self._dialect.others} and not step.skipped:
+            if step.path[-1].name not in self._site.scope.workflow.broken_steps:
+                hint = f"give it one of {', '.join(self._dialect.actions)}, uses or exports"
+                self._errors.append(WorkflowError(step.place, "this step has nothing to do", hint, of_key=True))
+
+    def _apply(self, layer: Layer) -> None:
+        own = layer.keys is self._written
+        # A workflow's own defaults can use the matrix of each of its steps.
+        site = layer.site if layer.site and layer.site.scope is not self._site.scope else self._site
+        for key, value in layer.keys.items():
+            if value is None or (not own and key in self._dialect.actions):
+                continue
+            place = layer.place / key if key else layer.place
+            try:
+                self._key(key, value, site, place, own)
+            except AlreadyReported:
+                pass
+            except FlowError as error:
+                if not self.step.skipped or error.problem.startswith("unknown step"):
+                    self._errors.append(located(error, place))
+
+    def _key(self, key: str, written: Any, site: Site, place: Place, own: bool) -> None:
+        step, found, value = self.step, self._found, self._evaluator.value
+        if key in (step.action, ""):
+            body = self._block(self._dialect.actions[step.action], written, site, place)
+            step.body = _merged(step.body, body)
+        elif key == "inputs":
+            step.inputs = _inputs(words(value(written, site, place, Found(), ())), place)
+        elif key in _LATE:
+            setattr(step, key, value(written, site, place, found))
+        elif key in SETTINGS:
+            if (setting := value(written, site, place, Found(), ())) is not None:
+                setattr(step, key, SETTINGS[key](setting))
+        elif key in _MERGED:
+            mapping = value(written, site, place, found, () if isinstance(written, str) else STEP_NAMES)
+            if not isinstance(mapping, dict | None):
+                raise FlowError(f"`{key}` must be a map")
+            setattr(step, key, (getattr(step, key) or {}) | (mapping or {}))
+        elif key in ("needs", "activate"):
+            for index, item in enumerate(written if isinstance(written, list) else [written]):
+                for name in words(value(item, site, place / index, Found(), ())):
+                    try:
+                        self._depend(key, name, site, own)
+                    except FlowError as error:
+                        raise located(error, place / index) from None
+        elif key == "if":
+            step.conditions += (written.condition,)
+            found.lates += written.found.lates
+        elif key == "tags":
+            step.tags = tuple(dict.fromkeys((*step.tags, *words(value(written, site, place, Found(), ())))))
+        elif key == "lazy":
+            lazy = flag(value(written, site, place, Found(), ()) or False)
+            step.lazy_depth = len(step.path) if lazy else self._site.scope.lazy_depth
+        elif key == "exports":
+            before = len(found.paths)
+            step.exports = self._block(Block(()), written, site, place)
+            step.exported_paths = tuple(sorted(set(found.paths[before:])))
+        elif key in self._dialect.others:
+            step.blocks[key] = self._block(self._dialect.others[key], written, site, place)
+        elif key in ("with", "defaults", "compare"):
+            hint = "put it under `measure`" if key == "compare" else ""
+            raise WorkflowError(place, f"`{key}` goes only with `uses`", hint, of_key=True)
+
+    def _block(self, block: Block, written: Any, site: Site, place: Place) -> Any:
+        names = (*STEP_NAMES, *block.names) if block.names else STEP_NAMES
+        if block.scripts == ():
+            return self._field(written, site, place, names, script=True)
+        if not isinstance(written, dict):
+            return self._field(written, site, place, names, script=False)
+        scripts = block.scripts or ()
+        return {key: self._field(item, site, place / key, names, script=key in scripts) for key, item in written.items()}
+
+    def _field(self, written: Any, site: Site, place: Place, names: tuple[str, ...], *, script: bool) -> Any:
+        if script and type(written) is bool:
+            return as_text(written)
+        if type(written) is str and "{{" in written and (slip := _WITHOUT_DOLLAR.search(written)):
+            hint = f"write ${slip[0]}"
+            raise WorkflowError(place, "an expression needs a $ before its braces", hint, of_text=slip[0])
+        return self._evaluator.value(written, site, place, self._found, names, script=script)
+
+    def _depend(self, key: str, name: str, site: Site, own: bool) -> None:
+        step = self.step
+        if name in site.scope.unset_steps:
+            return
+        leaves = site.scope.leaves(name)
+        if key == "activate":
+            activated = leaves.one(site.axes).id
+            if own:
+                step.activate += (activated,)
+                step.needs.append(activated)
+            else:
+                self.by_default += (activated,)
+            return
+        agreeing = leaves.agreeing(site.axes) if leaves.all else []
+        if leaves.all and not agreeing:
+            leaves.one(site.axes)
+        live = [leaf for leaf in agreeing if not leaf.step.skipped] or agreeing
+        results = [leaf.step.id for leaf in live if own or leaf.step is not step]
+        step.needs += results
+        if len(results) > 1:
+            step.optional |= set(results)
+        self._templates += tuple(leaf.instance.inner for leaf in live if leaf.instance.inner)
+
+    def link(self) -> None:
+        step, found = self.step, self._found
+        # A template is done when its steps are, and not only its result.
+        for scope in dict.fromkeys(self._templates):
+            within = [inner.id for inner in scope.steps() if inner.lazy_depth <= len(scope.path)]
+            step.optional |= set(within) - set(step.needs)
+            step.needs += within
+        if found.lates:
+            _add_mentions(step, found.lates)
+        step.needs = [] if step.skipped else list(dict.fromkeys(step.needs))
+        step.uses_work = found.uses_work
+        if found.paths:
+            step.paths = tuple(sorted(set(found.paths)))
+
+
+def _add_mentions(step: Step, lates: list[Late]) -> None:
+    certain, listed = [], []
+    for late in lates:
+        for picked in late.steps.values():
+            if picked.own:
+                certain.append(picked.own)
+            certain += picked.at.values()
+            listed += picked.all or ()
+    if listed or step.optional:
+        step.optional = frozenset((set(listed) - set(step.needs) | step.optional) - {*certain, *step.activate})
+    step.needs += certain + listed
+
+
+def _merged(outer: Any, inner: Any) -> Any:
+    if not isinstance(outer, dict) or not isinstance(inner, dict):
+        return outer if inner is None else inner
+    return outer | {key: _merged(outer.get(key), value) for key, value in inner.items()}
+
+
+def _inputs(patterns: list[str], place: Place) -> Inputs | None:
+    for pattern in patterns:
+        if os.path.isabs(pattern.removeprefix("!")) or pattern.startswith("~/"):
+            hint = "declare a param with `type: path` for it, and mention that"
+            raise WorkflowError(place, f"the input '{pattern}' is an absolute path", hint, of_text=pattern)
+    return Inputs(tuple(patterns), place) if patterns else None

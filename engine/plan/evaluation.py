@@ -1,0 +1,256 @@
+"""Evaluates the expressions that planning can, and notes what the others are waiting for."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from msgspec import Struct, field
+
+from engine import host
+from engine.errors import FlowError, suggest
+from engine.plan.late import Late, Pending, Picked, Text, located
+from engine.plan.scope import AlreadyReported, Site
+from engine.spec.expressions import Expression, Mention, UnknownName, split, unknown_key
+from engine.spec.places import Place, WorkflowError
+from engine.spec.quoting import contexts, quote
+from engine.spec.scalars import as_text
+
+STEP_NAMES = ("steps", "out", "work", "jobs")
+_HOST_NAMES = ("host", "sysctl", "which")
+_STEP_MEMBERS = ("out", "values", "status", "matrix", "all")
+_NAMES: dict[str, Callable[["Evaluator", Site], Any]] = {
+    "params": lambda _, site: site.scope.params,
+    "matrix": lambda _, site: site.cell.view(site.scope.axes),
+    "env": lambda evaluator, _: evaluator.environment,
+    "run": lambda evaluator, _: evaluator.run,
+    "host": lambda _, __: host.facts(),
+    "sysctl": lambda _, __: host.sysctl,
+    "which": lambda _, __: host.which,
+    "exists": lambda _, site: _Exists(site.scope.place.folder),
+}
+
+
+class Found(Struct, gc=False):
+    """What some expressions turned out to depend on."""
+
+    lates: list[Late] = field(default_factory=list)
+    paths: tuple[str, ...] = ()
+    uses_work: bool = False
+    uses_host: bool = False
+    misspelt_only: bool = False
+    """The step is skipped, so that only a wrong name is an error."""
+
+
+class _Exists(Struct):
+    folder: str
+
+    def __call__(self, path: str) -> bool:
+        return os.path.exists(os.path.join(self.folder, path))
+
+
+class _Names(dict[str, Any]):
+    """Makes each name's value on demand, since some are slow."""
+
+    def __init__(self, evaluator: "Evaluator", site: Site) -> None:
+        super().__init__(params=site.scope.params)
+        self._evaluator, self._site = evaluator, site
+
+    def __missing__(self, root: str) -> Any:
+        value = self[root] = _NAMES[root](self._evaluator, self._site)
+        return value
+
+
+class Evaluator:
+    def __init__(self, run: dict[str, str], environment: Mapping[str, str], errors: list[WorkflowError]) -> None:
+        self.run = run
+        self.environment = dict(environment)
+        self.variables: dict[str | None, tuple[Place, Expression]] = {}
+        """Where each of the caller's variables is first used. None stands for all of them."""
+        self._errors = errors
+        self._unlinked: list[tuple[Late, list[Mention], Site, Found]] = []
+
+    def value(
+        self,
+        written: Any,
+        site: Site,
+        place: Place,
+        found: Found,
+        late_names: tuple[str, ...] = STEP_NAMES,
+        *,
+        script: bool = False,
+    ) -> Any:
+        """`written` with its expressions evaluated, or made `Late` if they use one of `late_names`."""
+        kind = type(written)
+        if kind is str:
+            return self._text(written, site, place, found, late_names, script) if "${{" in written else written
+        if kind is list:
+            return [
+                item if type(item) is str and "${{" not in item else self.value(item, site, place / i, found, late_names)
+                for i, item in enumerate(written)
+            ]
+        if kind is dict:
+            return {
+                self.value(key, site, place, found, ()): self.value(item, site, place / key, found, late_names)
+                for key, item in written.items()
+            }
+        return written
+
+    def condition(self, written: Any, site: Site, place: Place, found: Found, late_names: tuple[str, ...]) -> Any:
+        """As `value`, where the `${{ }}` may be left out."""
+        if isinstance(written, str):
+            text = written.strip()
+            if text.startswith("{{"):
+                raise WorkflowError(place, "this is no expression", "write ${{ … }}, with the $")
+            written = text if "${{" in text else "${{ " + text + " }}"
+            try:
+                literals = split(written)[0]
+            except FlowError as error:
+                raise located(error, place) from None
+            if literals != ("", ""):
+                raise WorkflowError(place, "a condition must be one expression", "put all of it within ${{ … }}")
+        return self.value(written, site, place, found, late_names)
+
+    def link(self) -> None:
+        """Finds the steps that late expressions mention, once all are declared."""
+        for late, mentions, site, found in self._unlinked:
+            try:
+                for mention in mentions:
+                    _pick(late, mention, site)
+            except FlowError as error:
+                self._report(error, late.place, late.expression, found)
+            except AlreadyReported:
+                pass
+        self._unlinked.clear()
+
+    def _report(self, error: FlowError, place: Place, expression: Expression | None, found: Found) -> None:
+        if not found.misspelt_only or error.problem.startswith(("unknown step", "unknown param", "unknown name")):
+            self._errors.append(located(error, place, expression))
+
+    def _text(self, text: str, site: Site, place: Place, found: Found, late: tuple[str, ...], script: bool) -> Any:
+        try:
+            literals, expressions = split(text)
+            quoting = contexts(literals) if script else None
+        except FlowError as error:
+            self._report(error, place, None, found)
+            raise AlreadyReported from None
+        whole = literals == ("", "")
+        result = Text([literals[0]], [], [] if script else None)
+        failed = False
+        for index, expression in enumerate(expressions):
+            try:
+                value = self._expression(expression, site, place, found, late)
+                if whole and (not script or value is None or isinstance(value, list)):
+                    return value
+                if type(value) is Late:
+                    result.holes.append(value)
+                    result.literals.append("")
+                    if quoting and result.contexts is not None:
+                        result.contexts.append(quoting[index])
+                else:
+                    result.literals[-1] += quote(value, quoting[index]) if quoting else as_text(value)
+                result.literals[-1] += literals[index + 1]
+            except FlowError as error:
+                self._report(error, place, expression, found)
+                failed = True
+        if failed:
+            raise AlreadyReported
+        return result if result.holes else result.literals[0]
+
+    def _expression(self, expression: Expression, site: Site, place: Place, found: Found, late: tuple[str, ...]) -> Any:
+        path = expression.path
+        if path and path[0] in late:
+            return self._late_name(expression, path, site, place, found)
+        scope = site.scope
+        names = _Names(self, site)
+        if path is None:
+            for root in _NAMES:
+                if root in expression.source:
+                    names[root]
+
+        def is_known(mention: Mention) -> bool:
+            if mention.root != "params":
+                return mention.root in _NAMES
+            used = scope.params if mention.key is None else [mention.key]
+            if scope.bad_params.intersection(used):
+                raise AlreadyReported
+            return not any(type(scope.params.get(name)) is Pending for name in used)
+
+        mentions = expression.mentions(names, is_known)
+        for mention in mentions:
+            self._note(mention, expression, site, place, found, late)
+        if all(map(is_known, mentions)):
+            return expression.evaluate(names)
+        if not late:
+            raise FlowError("this must be known before anything runs, and that param depends on a step")
+        waiting = Late(expression, place, _used(names, mentions))
+        for value in waiting.names.get("params", {}).values():
+            if type(value) is Pending:
+                found.lates += value.lates
+        return self._waiting(waiting, [m for m in mentions if m.root == "steps"], site, found)
+
+    def _late_name(self, expression: Expression, path: tuple[str, ...], site: Site, place: Place, found: Found) -> Late:
+        """The commonest expressions, `out` and `steps.X.out`, without the general analysis."""
+        if path[0] != "steps":
+            found.uses_work |= path[0] == "work"
+            return Late(expression, place, {})
+        if len(path) < 3:
+            raise FlowError(f"'{expression.source}' is no value", "write steps.NAME.out or steps.NAME.values.KEY")
+        if path[2] not in _STEP_MEMBERS:
+            raise UnknownName(f"a step has no '{path[2]}'", suggest(path[2], _STEP_MEMBERS, "keys"), path[2])
+        mention = Mention("steps", path[1], "all" if path[2] == "all" else None)
+        return self._waiting(Late(expression, place, {}), [mention], site, found)
+
+    def _waiting(self, late: Late, mentions: list[Mention], site: Site, found: Found) -> Late:
+        found.lates.append(late)
+        if mentions:
+            self._unlinked.append((late, mentions, site, found))
+        return late
+
+    def _note(
+        self, mention: Mention, expression: Expression, site: Site, place: Place, found: Found, late: tuple[str, ...]
+    ) -> None:
+        root, key, scope = mention.root, mention.key, site.scope
+        if root == "params":
+            if key and key not in scope.params and not any(w in expression.source for w in ("default", "defined")):
+                raise unknown_key("params", scope.params, key)
+            for name in scope.param_paths if key is None else [key]:
+                found.paths += scope.param_paths.get(name, ())
+        elif root == "matrix" and site.paths:
+            text = as_text(site.axes if key is None else site.axes.get(key))
+            found.paths += tuple(path for path in site.paths if path in text)
+        elif root == "env":
+            self.variables.setdefault(key, (place, expression))
+        elif root in _HOST_NAMES:
+            found.uses_host = True
+        elif root in late:
+            found.uses_work |= root == "work"
+        elif root in STEP_NAMES:
+            raise FlowError(f"'{root}' cannot be used here", "this must be known before the step runs")
+        elif root not in _NAMES:
+            every = dict.fromkeys((*_NAMES, *late), ()) | {"params": scope.params, "matrix": site.cell.values}
+            raise unknown_key("", every, root)
+
+
+def _used(names: _Names, mentions: list[Mention]) -> dict[str, Any]:
+    """Only what is mentioned: a step may travel to another host, and must not carry secrets along."""
+    used: dict[str, Any] = {}
+    for mention in mentions:
+        root, key = mention.root, mention.key
+        if root in ("params", "env") and key is not None:
+            used[root] = used.get(root, {}) | ({key: names[root][key]} if key in names[root] else {})
+        elif root in _NAMES:
+            used[root] = names[root]
+    return used
+
+
+def _pick(late: Late, mention: Mention, site: Site) -> None:
+    if mention.key is None:
+        raise FlowError("the step's name must be known before anything runs", "write steps.NAME.out")
+    leaves = site.scope.leaves(mention.key)
+    picked = late.steps.setdefault(mention.key, Picked())
+    if mention.instances is None:
+        picked.own = leaves.one(site.axes).id
+    elif isinstance(mention.instances, str):
+        picked.all = [leaf.step.id for leaf in leaves.all]
+    else:
+        picked.at[mention.instances] = leaves.one(site.axes, mention.instances).id

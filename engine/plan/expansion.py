@@ -1,0 +1,318 @@
+"""Declares every step: instantiates templates and matrices, and settles params and conditions."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+
+from engine.errors import FlowError, suggest
+from engine.plan import matrix
+from engine.plan.evaluation import Evaluator, Found
+from engine.plan.late import Late, Pending, Text, is_late, located, words
+from engine.plan.matrix import NO_MATRIX, Cell
+from engine.plan.params import Given, Param, with_key
+from engine.plan.scope import AlreadyReported, Instance, Layer, Scope, Site
+from engine.plan.step import Condition, Segment, Step
+from engine.spec.places import Place, WorkflowError, WorkflowErrors
+from engine.spec.workflow import MAX_STEPS, Loader, Workflow, locate, too_many_steps
+
+MAX_USES_DEPTH = 32
+_USES_KEYS = ("uses", "with", "if", "lazy", "needs", "tags", "matrix", "compare", "defaults", "description")
+
+
+class Declared(Struct, gc=False):
+    """A step whose keys are still to be compiled."""
+
+    step: Step
+    written: dict[str, Any]
+    site: Site
+
+
+class Unmet(Struct):
+    """A `require` that does not hold, or a host path that is missing. It matters if its steps are run."""
+
+    error: WorkflowError
+    prefix: str
+    of_host: bool
+
+
+class Guard(Struct):
+    """A condition that waits for steps, with what it mentions."""
+
+    condition: Condition
+    found: Found
+
+
+class Expander:
+    def __init__(self, loader: Loader, evaluator: Evaluator, errors: list[WorkflowError]) -> None:
+        self._loader = loader
+        self._evaluator = evaluator
+        self._errors = errors
+        self._count = 0
+        self._least: dict[str, int] = {}
+        self.declared: list[Declared] = []
+        self.unmet: list[Unmet] = []
+        self.params: dict[str, Param] = {}
+
+    @contextmanager
+    def _reporting(self, place: Place) -> Iterator[None]:
+        try:
+            yield
+        except AlreadyReported:
+            pass
+        except WorkflowErrors:
+            raise
+        except FlowError as error:
+            self._errors.append(located(error, place))
+
+    def root(self, workflow: Workflow, given: Sequence[Given], *, need_params: bool = True) -> Scope:
+        scope = Scope(workflow=workflow, place=Place(workflow.file))
+        if self._least_steps(workflow, 0) > MAX_STEPS:
+            raise too_many_steps(scope.place / "steps")
+        self.params = declared_params(scope)
+        self._bind(scope, [(item, Found()) for item in given], None, scope.place / "params", need_params)
+        self._declare_all(scope)
+        return scope
+
+    def _least_steps(self, workflow: Workflow, depth: int) -> int:
+        """A quick lower bound, so that templates that multiply are refused before they are expanded."""
+        if workflow.file not in self._least and depth <= MAX_USES_DEPTH:
+            self._least[workflow.file] = total = 0
+            for name, written in workflow.data["steps"].items():
+                axes, uses = written.get("matrix"), written.get("uses")
+                literal = isinstance(axes, dict) and not axes.keys() & {"exclude", "where"}
+                count = math.prod(len(v) for k, v in axes.items() if type(v) is list and k != "include") if literal else 1
+                if uses and "${{" not in uses and "if" not in written:
+                    place = Place(workflow.file, ("steps", name, "uses"))
+                    with self._reporting(place):
+                        count *= self._least_steps(self._loader.load(locate(uses, place.folder), place), depth + 1)
+                total += count
+            self._least[workflow.file] = total
+        return self._least.get(workflow.file, 0)
+
+    def _bind(
+        self, scope: Scope, given: list[tuple[Given, Found]], caller: Site | None, asked_at: Place, need_all: bool = True
+    ) -> None:
+        """Gives each param its value, in order, so that a default can use the params before it."""
+        params = declared_params(scope)
+        for item, _ in given:
+            if item.name not in params:
+                place = item.place or asked_at
+                problem = f"unknown param '{item.name}'" + ("" if item.place else " on the command line")
+                self._errors.append(WorkflowError(place, problem, suggest(item.name, params, "params"), of_key=True))
+        for name, param in params.items():
+            scope.params[name] = None
+            scope.bad_params.add(name)
+            own = [(item, found) for item, found in given if item.name == name and item.value is not None]
+            if param.required and not own and name not in scope.workflow.data["steps"]:
+                if need_all and not any(name in e.hint for e in self._errors if "unknown param" in e.problem):
+                    how = "add it under `with`" if caller else f"pass -p {name}=VALUE"
+                    hint = f"{how} ({param.help})" if param.help else how
+                    self._errors.append(WorkflowError(asked_at if caller else param.place, f"the param '{name}' needs a value", hint))
+                continue
+            with self._reporting(own[-1][0].place or param.place if own else param.place):
+                self._set(scope, param, own, caller)
+                scope.bad_params.remove(name)
+
+    def _set(self, scope: Scope, param: Param, given: list[tuple[Given, Found]], caller: Site | None) -> None:
+        name, found, place = param.name, Found(), param.place
+        value, folder = None, scope.place.folder
+        if not given or given[0][0].keys:
+            value = self._evaluator.value(param.default, Site(scope), place / "default", found, ("steps",))
+        for item, found in given:  # noqa: B020
+            place, folder = (item.place, item.place.folder) if item.place else (place, os.getcwd())
+            if item.keys and param.type != "map":
+                raise FlowError(f"the param '{name}' is no map, so it has no key '{item.keys[0]}'")
+            value = with_key(param.convert(folder, value) if item.keys else None, item.keys, item.value)
+        paths = found.paths
+        if is_late(value):
+            if param.type == "step":
+                raise FlowError(f"the param '{name}' takes a step's name", "write the name alone, without steps.")
+            value = Pending(value, found.lates, partial(param.convert, folder), param.type == "path")
+        else:
+            value = param.convert(folder, value)
+            if param.type == "path" and value:
+                paths = (value,)
+                if not os.path.exists(value):
+                    missing = WorkflowError(place, f"the param '{name}' names {value}, which does not exist")
+                    self.unmet.append(Unmet(missing, scope.prefix, of_host=False))
+        if param.type == "step":
+            value = _hand(scope, name, value, caller if given and caller else Site(scope))
+        scope.params[name] = value
+        if paths:
+            scope.param_paths[name] = paths
+
+    def _declare_all(self, scope: Scope) -> None:
+        data, site, place = scope.workflow.data, Site(scope), scope.place
+        for key in ("env", "slurm"):
+            if key in data:
+                scope.layers.append(Layer({key: data[key]}, place, site))
+        if "defaults" in data:
+            scope.layers.append(Layer(data["defaults"], place / "defaults", site))
+        for index, requirement in enumerate(data.get("require", ())):
+            with self._reporting(place / "require" / index):
+                self._require(requirement, site, place / "require" / index)
+        steps_place = place / "steps"
+        for name, written in data["steps"].items():
+            if name not in scope.handed:
+                self.declare(scope, name, written, steps_place / name)
+        scope.result = next(reversed(data["steps"]), "")
+        if "result" in data:
+            with self._reporting(place / "result"):
+                scope.result = " ".join(words(self._evaluator.value(data["result"], site, place / "result", Found(), ())))
+                first = scope.result.partition("/")[0]
+                if first not in scope.declared and first not in scope.handed:
+                    scope.broken.add(first)
+                    raise FlowError(f"unknown step '{scope.result}'", suggest(first, scope.declared, "steps"))
+
+    def _require(self, requirement: dict[str, Any], site: Site, place: Place) -> None:
+        found = Found()
+        holds = self._evaluator.condition(requirement["that"], site, place / "that", found, ("steps",))
+        if holds and not isinstance(holds, Late):
+            return
+        message = self._evaluator.value(requirement["message"], site, place / "message", Found(), ()).strip()
+        if isinstance(holds, Late):
+            site.scope.inherited.append(Layer({"if": Guard(Condition(holds, message, required=True), found)}, place))
+        else:
+            self.unmet.append(Unmet(WorkflowError(place / "that", message), site.scope.prefix, found.uses_host))
+
+    def declare(self, scope: Scope, name: str, written: dict[str, Any], place: Place) -> None:
+        instances = scope.declared[name] = []
+        try:
+            for site in self._sites(written, scope, place) if "matrix" in written else (Site(scope, paths=scope.axis_paths),):
+                instances.append(self._instance(name, written, site, place))
+        except WorkflowErrors:
+            raise
+        except (FlowError, AlreadyReported) as error:
+            scope.broken.add(name)
+            if isinstance(error, FlowError):
+                self._errors.append(located(error, place))
+        if name in scope.workflow.broken_steps and not written.keys() & {"uses", "run"}:
+            scope.broken.add(name)
+
+    def _sites(self, written: dict[str, Any], scope: Scope, place: Place) -> list[Site]:
+        spec, found, place = written["matrix"], Found(), place / "matrix"
+        where = spec.get("where", True) if isinstance(spec, dict) else True
+        if isinstance(spec, dict):
+            spec = {key: value for key, value in spec.items() if key != "where"}
+
+        def keeps(cell: Cell) -> bool:
+            return bool(self._evaluator.condition(where, Site(scope, cell), place / "where", Found(), ()))
+
+        spec = self._evaluator.value(spec, Site(scope), place, found, ())
+        cells = [NO_MATRIX] if spec is None else matrix.expand(spec, place, None if where is True else keeps)
+        if self._count + len(cells) > MAX_STEPS:
+            raise too_many_steps(place)
+        return [Site(scope, cell, (*found.paths, *scope.axis_paths)) for cell in cells]
+
+    def _instance(self, name: str, written: dict[str, Any], site: Site, place: Place) -> Instance:
+        scope, cell = site.scope, site.cell
+        segment = Segment(name, cell.parts)
+        step = Step(id=scope.prefix + segment.text(), path=(*scope.path, segment), place=place, matrix=cell.values)
+        guard = None
+        if "if" in written:
+            found = Found()
+            holds = self._evaluator.condition(written["if"], site, place / "if", found, ("steps",))
+            reason = f"`if: {' '.join(words(written['if'])).strip()}` is false"
+            if isinstance(holds, Late | Text):
+                guard = Guard(Condition(holds, reason), found)
+            elif not holds:
+                step.skipped = reason
+        if "uses" in written:
+            return self._use(step, written, site, guard)
+        self._count += 1
+        if self._count > MAX_STEPS:
+            raise too_many_steps(place)
+        self.declared.append(Declared(step, written | {"if": guard} if "if" in written else written, site))
+        return Instance(cell, step)
+
+    def _use(self, step: Step, written: dict[str, Any], site: Site, guard: Guard | None) -> Instance:
+        outer, place = site.scope, step.place
+        for key in written:
+            if key not in _USES_KEYS and not key.startswith("x-"):
+                hint = "to give it to the steps within, put it under `defaults`"
+                self._errors.append(WorkflowError(place / key, f"'{key}' does not go with `uses`", hint, of_key=True))
+        if len(step.path) > MAX_USES_DEPTH:
+            problem = f"templates nest more than {MAX_USES_DEPTH} deep"
+            raise WorkflowErrors([WorkflowError(place / "uses", problem, "does one use itself?")])
+
+        def setting(key: str, found: Found, late_names: tuple[str, ...] = ()) -> Any:
+            return self._evaluator.value(written.get(key), site, place / key, found, late_names)
+
+        if step.skipped and "${{" in written["uses"]:
+            return self._skip_template(step, site, [])
+        try:
+            file = locate(" ".join(words(setting("uses", Found()))), place.folder)
+        except FlowError as error:
+            raise located(error, place / "uses") from None
+        workflow = self._loader.load(file, place / "uses")
+        if step.skipped:
+            return self._skip_template(step, site, list(workflow.data["steps"]))
+
+        segment = Segment(step.path[-1].name, site.cell.parts, setting("compare", Found()))
+        if segment.compare and segment.compare not in dict(segment.parts):
+            hint = suggest(segment.compare, dict(segment.parts), "axes")
+            raise WorkflowError(place / "compare", f"the matrix has no axis '{segment.compare}'", hint)
+        scope = Scope(
+            workflow=workflow,
+            place=Place(file, (), place / "uses"),
+            path=(*outer.path, segment),
+            prefix=f"{step.id}/",
+            axes=site.axes,
+            axis_paths=site.paths,
+            layers=[*outer.layers, *([Layer(written["defaults"], place / "defaults", site)] if "defaults" in written else ())],
+            inherited=[*outer.inherited, Layer({"needs": written.get("needs"), "if": guard}, place, site)],
+            tags=(*outer.tags, *words(setting("tags", Found()))),
+            lazy_depth=len(step.path) if setting("lazy", Found()) else outer.lazy_depth,
+        )
+        self._bind(scope, self._arguments(written.get("with", {}), site, place / "with"), site, place)
+        if scope.bad_params:
+            raise AlreadyReported
+        self._declare_all(scope)
+        return Instance(site.cell, inner=scope)
+
+    def _arguments(self, written: Any, site: Site, place: Place) -> list[tuple[Given, Found]]:
+        if isinstance(written, str):
+            found = Found()
+            values = self._evaluator.value(written, site, place, found, ()) or {}
+            if not isinstance(values, dict):
+                raise WorkflowError(place, "`with` must be a map")
+            return [(Given(name, value, place), found) for name, value in values.items()]
+        arguments = []
+        for name, value in written.items():
+            found = Found()
+            value = self._evaluator.value(value, site, place / name, found, ("steps",))
+            arguments.append((Given(name, value, place / name), found))
+        return arguments
+
+    def _skip_template(self, outer: Step, site: Site, names: list[str]) -> Instance:
+        """Its params may make no sense, so its steps are only named."""
+        within = [
+            Step(id=f"{outer.id}/{name}", path=(*outer.path, Segment(name)), place=outer.place, skipped=outer.skipped)
+            for name in names
+        ] or [outer]
+        self.declared += [Declared(step, {}, site) for step in within]
+        return Instance(site.cell, within[-1], within=within)
+
+
+def declared_params(scope: Scope) -> dict[str, Param]:
+    written = scope.workflow.data.get("params", {})
+    return {name: Param.declared(name, spec, scope.place / "params" / name) for name, spec in written.items()}
+
+
+def _hand(scope: Scope, name: str, step_name: str | None, site: Site) -> str | None:
+    """Binds a `step` param. Within the template, the step goes by the param's name."""
+    if step_name and step_name not in site.scope.unset_steps and not (site.scope is scope and step_name == name):
+        known = [*site.scope.workflow.data["steps"], *site.scope.handed]
+        first = step_name.partition("/")[0].partition("[")[0]
+        if first not in known:
+            raise FlowError(f"unknown step '{step_name}'", suggest(step_name, known, "steps"))
+        scope.handed[name] = site, step_name
+    elif name not in scope.workflow.data["steps"]:
+        scope.unset_steps.add(name)
+        return None
+    return name

@@ -1,0 +1,140 @@
+"""From a workflow file and params to checked steps. Nothing here starts a process."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from engine.errors import FlowError
+from engine.plan.compiler import StepCompiler
+from engine.plan.dialect import Dialect
+from engine.plan.evaluation import Evaluator, Found
+from engine.plan.expansion import Expander
+from engine.plan.graph import in_order, reach
+from engine.plan.late import located
+from engine.plan.params import Given
+from engine.plan.scope import AlreadyReported, Site
+from engine.plan.step import Step
+from engine.spec.places import Place, WorkflowError, WorkflowErrors
+from engine.spec.workflow import Loader
+
+
+class Planner:
+    """Gathers errors as it goes, so that `raise_errors` can show them all at once."""
+
+    def __init__(
+        self,
+        file: str,
+        given: Sequence[Given],
+        dialect: Dialect,
+        *,
+        run: dict[str, str],
+        environment: Mapping[str, str],
+        memory: Path | None,
+        read_only: bool = False,
+        need_params: bool = True,
+    ) -> None:
+        self.errors: list[WorkflowError] = []
+        self.steps: dict[str, Step] = {}
+        self.loader = Loader(memory, self.errors, read_only=read_only)
+        self.workflow = self.loader.load(file)
+        self._dialect = dialect
+        self._evaluator = Evaluator(run, environment, self.errors)
+        self._expander = Expander(self.loader, self._evaluator, self.errors)
+        self.scope = self._expander.root(self.workflow, given, need_params=need_params)
+        self.params = self._expander.params
+        self.unmet = self._expander.unmet
+        self._compile()
+
+    def setting(self, keys: Sequence[str], convert: Callable[[Any], Any] = lambda value: value) -> Any:
+        """A top-level value of the workflow, evaluated. None if it is not there, or is wrong."""
+        written: Any = self.workflow.data
+        for key in keys:
+            written = written.get(key) if written else None
+        place = Place(self.workflow.file, tuple(keys))
+        try:
+            value = self._evaluator.value(written, Site(self.scope), place, Found(), ())
+            return None if value is None else convert(value)
+        except FlowError as error:
+            self.errors.append(located(error, place))
+        except AlreadyReported:
+            pass
+        return None
+
+    def add(self, name: str, written: dict[str, Any], place: Place) -> None:
+        """Adds a step as if the workflow had it, out of the reach of the workflow's defaults."""
+        layers, self.scope.layers = self.scope.layers, []
+        self._expander.declare(self.scope, name, written, place)
+        self._compile()
+        self.scope.layers = layers
+
+    def _compile(self) -> None:
+        compilers = [StepCompiler(d, self._dialect, self._evaluator, self.errors) for d in self._expander.declared]
+        self._expander.declared = []
+        for compiler in compilers:
+            compiler.step.rank = len(self.steps)
+            self.steps[compiler.step.id] = compiler.step
+            compiler.compile()
+        self._evaluator.link()
+        for compiler in compilers:
+            compiler.link()
+        self._activate_defaults(compilers)
+
+    def _activate_defaults(self, compilers: list[StepCompiler]) -> None:
+        """A default cannot apply to the step that it activates, nor to what that step needs."""
+
+        @cache
+        def required_by(step_id: str) -> set[str]:
+            return reach([step_id], lambda i: self.steps[i].needs)
+
+        additions = []
+        for compiler in compilers:
+            step, applied = compiler.step, []
+            for activated in () if step.skipped else compiler.by_default:
+                if step.id in required_by(activated):
+                    break
+                applied.append(activated)
+            if applied:
+                additions.append((step, applied))
+        for step, applied in additions:
+            step.activate = tuple(dict.fromkeys((*applied, *step.activate)))
+            step.needs = list(dict.fromkeys((*applied, *step.needs)))
+            step.optional -= set(applied)
+
+    def ordered(self) -> list[Step]:
+        """Every step, each after its dependencies, with skips passed on. Raises all errors so far."""
+        self._check_secrets()
+        self._check_published(self.steps.values())
+        try:
+            ordered = in_order(self.steps)
+        except WorkflowError as cycle:
+            self.errors.append(cycle)
+        self.raise_errors()
+        skipped: set[str] = set()
+        for step in ordered:
+            if skipped and not step.skipped and not step.always:
+                missing = [i for i in step.needs if i in skipped and i not in step.optional]
+                step.skipped = f"{missing[0]} is skipped" if missing else ""
+            if step.skipped:
+                skipped.add(step.id)
+                step.needs = []
+        return ordered
+
+    def raise_errors(self) -> None:
+        if self.errors:
+            raise WorkflowErrors(self.errors)
+
+    def _check_secrets(self) -> None:
+        secrets = {name for step in self.steps.values() for name in step.secrets}
+        for name, (place, expression) in self._evaluator.variables.items():
+            if name in secrets or (name is None and secrets):
+                secret = name or min(secrets)
+                hint = f'list it under the step\'s `secrets`, and write "${secret}" in the script'
+                self.errors.append(located(FlowError(f"the secret {secret} is in an expression", hint), place, expression))
+
+    def _check_published(self, steps: Iterable[Step]) -> None:
+        publishers: dict[str, str] = {}
+        for step in steps:
+            if step.publish and not step.skipped and publishers.setdefault(step.publish, step.id) != step.id:
+                problem = f"{publishers[step.publish]} and {step.id} both publish '{step.publish}'"
+                self.errors.append(WorkflowError(step.place / "publish", problem, "give each a name of its own"))

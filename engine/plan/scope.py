@@ -1,0 +1,184 @@
+"""One instance of a workflow or a template: its params, and what its step names stand for."""
+
+from collections import defaultdict
+from typing import Any
+
+from msgspec import Struct, field
+
+from engine.errors import FlowError, suggest
+from engine.plan.matrix import NO_MATRIX, Cell
+from engine.plan.step import Segment, Step
+from engine.spec.expressions import UnknownName
+from engine.spec.places import Place
+from engine.spec.scalars import as_text
+from engine.spec.workflow import Workflow
+
+
+class AlreadyReported(Exception):
+    """Follows from an error that the user will see, so it is not worth another."""
+
+
+class Instance(Struct, gc=False):
+    """One cell of a written step: a step, or a template with steps within."""
+
+    cell: Cell
+    step: Step | None = None
+    inner: "Scope | None" = None
+    within: list[Step] | None = None
+    """For a template that is skipped, and so has no scope."""
+
+
+class Leaf(Struct, gc=False):
+    """A step that a name can stand for."""
+
+    step: Step
+    axes: dict[str, Any]
+    instance: Instance
+
+
+class Leaves:
+    """The steps behind one name, found by the axes that they share with whoever asks."""
+
+    def __init__(self, name: str, leaves: list[Leaf]) -> None:
+        self.name = name
+        self.all = leaves
+        self._by_axes: dict[frozenset[str], list[Leaf]] = {}
+        for leaf in leaves if len(leaves) > 1 or (leaves and leaves[0].axes) else ():
+            self._by_axes.setdefault(frozenset(leaf.axes), []).append(leaf)
+        self._indexes: dict[object, dict[tuple[str, ...], list[Leaf]]] = {}
+
+    def agreeing(self, axes: dict[str, Any]) -> list[Leaf]:
+        if not self._by_axes:
+            return self.all
+        found = []
+        for own, leaves in self._by_axes.items():
+            shared = tuple(sorted(own & axes.keys()))
+            if (own, shared) not in self._indexes:
+                index = self._indexes[own, shared] = defaultdict(list)
+                for leaf in leaves:
+                    index[tuple(_label(leaf.axes[axis]) for axis in shared)].append(leaf)
+            found += self._indexes[own, shared].get(tuple(_label(axes[axis]) for axis in shared), ())
+        return found
+
+    def one(self, axes: dict[str, Any], at: tuple[tuple[str, str], ...] = ()) -> Step:
+        if not self._by_axes and self.all and not at:
+            return self.all[0].step
+        known = {axis for own in self._by_axes for axis in own} if at else set()
+        for axis, _ in at:
+            if axis not in known:
+                raise FlowError(f"'{self.name}' has no axis '{axis}'", suggest(axis, known, "axes"))
+        # Arguments that single out an instance need no help from the caller's own axes.
+        found = self.agreeing(dict(at)) if at else []
+        if len(found) != 1:
+            found = self.agreeing(axes | dict(at))
+        if len(found) == 1 or (found and all(leaf.step is found[0].step for leaf in found)):
+            return found[0].step
+        listed = ", ".join(leaf.step.id for leaf in (found or self.all)[:3])
+        if found:
+            hint = f"write steps.{self.name}.at(axis=value) or steps.{self.name}.all, or share its axes"
+            raise FlowError(f"'{self.name}' could be any of {len(found)} steps, such as {listed}", hint)
+        hint = f"it has {listed}{', …' if len(self.all) > 3 else ''}" if listed else "its matrix is empty"
+        raise FlowError(f"no instance of '{self.name}' agrees with this step's axes", hint)
+
+
+def _label(value: Any) -> str:
+    return as_text(value.get("name", value) if isinstance(value, dict) else value)
+
+
+class Site(Struct, gc=False):
+    """Where an expression is evaluated: in a scope, for one cell of a matrix."""
+
+    scope: "Scope"
+    cell: Cell = NO_MATRIX
+    paths: tuple[str, ...] = ()
+    """The `path` params that the matrix mentions."""
+
+    @property
+    def axes(self) -> dict[str, Any]:
+        return self.scope.axes | self.cell.axes if self.scope.axes else self.cell.axes
+
+
+class Layer(Struct, gc=False):
+    """Keys that reach a step: its own, or defaults from around it."""
+
+    keys: dict[str, Any]
+    place: Place
+    site: Site | None = None
+    """None for the step's own site."""
+
+
+class Scope(Struct, kw_only=True, eq=False):
+    workflow: Workflow
+    place: Place
+    path: tuple[Segment, ...] = ()
+    prefix: str = ""
+    axes: dict[str, Any] = field(default_factory=dict)
+    """Those of the matrices on the `uses` around it."""
+    axis_paths: tuple[str, ...] = ()
+    params: dict[str, Any] = field(default_factory=dict)
+    bad_params: set[str] = field(default_factory=set)
+    param_paths: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The host paths that each param names, or was made from."""
+    handed: "dict[str, tuple[Site, str]]" = field(default_factory=dict)
+    """For each `step` param that is set: who handed it in, and by what name."""
+    unset_steps: set[str] = field(default_factory=set)
+    declared: dict[str, list[Instance]] = field(default_factory=dict)
+    broken: set[str] = field(default_factory=set)
+    result: str = ""
+    layers: list[Layer] = field(default_factory=list)
+    """Defaults, outermost first."""
+    inherited: list[Layer] = field(default_factory=list)
+    """`needs` and `if` of the `uses` around it."""
+    tags: tuple[str, ...] = ()
+    lazy_depth: int = 0
+    _leaves: dict[str, Leaves] = field(default_factory=dict)
+
+    def leaves(self, name: str) -> Leaves:
+        """`name` may reach into a template, as `outer/inner`, or name one instance."""
+        if name not in self._leaves:
+            try:
+                self._leaves[name] = Leaves(name, self._find(name))
+            except RecursionError:
+                raise FlowError(f"'{name}' stands for itself, through a `step` param or a `result`") from None
+        return self._leaves[name]
+
+    def _find(self, name: str) -> list[Leaf]:
+        first, _, rest = name.partition("/")
+        if first in self.broken or first in self.bad_params:
+            raise AlreadyReported
+        if first in self.handed:
+            site, outer_name = self.handed[first]
+            leaves = site.scope.leaves(f"{outer_name}/{rest}" if rest else outer_name)
+            return leaves.agreeing(site.axes) or leaves.all
+        if first in self.declared:
+            return [leaf for instance in self.declared[first] for leaf in _open(instance, rest)]
+        for instance in self.declared.get(name.partition("[")[0], ()):
+            for leaf in _open(instance, ""):
+                if self.prefix + name in (leaf.step.id, instance.inner and instance.inner.prefix[:-1]):
+                    return [Leaf(leaf.step, {}, instance)]
+        if first in self.unset_steps:
+            hint = f"guard it with `if: ${{{{ params.{first} }}}}`, or a condition in the expression"
+            raise FlowError(f"the step param '{first}' is not set", hint)
+        raise UnknownName(f"unknown step '{name}'", suggest(name, [*self.declared, *self.handed], "steps"), name)
+
+    def steps(self) -> list[Step]:
+        """Every step within, at any depth."""
+        return [step for instances in self.declared.values() for i in instances for step in steps_of(i)]
+
+
+def steps_of(instance: Instance) -> list[Step]:
+    if instance.inner:
+        return instance.inner.steps()
+    return instance.within or ([instance.step] if instance.step else [])
+
+
+def _open(instance: Instance, rest: str) -> list[Leaf]:
+    axes = instance.cell.axes
+    if instance.inner:
+        inner = instance.inner.leaves(rest or instance.inner.result).all
+        return [Leaf(leaf.step, axes | leaf.axes, leaf.instance if rest else instance) for leaf in inner]
+    if instance.step is None:
+        raise AlreadyReported
+    if rest and not instance.step.skipped:
+        raise FlowError(f"'{instance.step.id}' uses no template, so it has no '{rest}'")
+    return [Leaf(instance.step, axes, instance)]

@@ -1,0 +1,51 @@
+"""The step keys that are settled before anything runs, each with the check of its value."""
+
+from collections.abc import Callable
+from typing import Any
+
+from engine.errors import FlowError
+from engine.plan.late import words
+from engine.plan.step import ALL_CPUS
+from engine.quantities import parse_duration, parse_size
+from engine.spec.scalars import as_text, parse_scalar
+
+
+def flag(value: Any) -> bool:
+    parsed = parse_scalar(value) if isinstance(value, str) else value
+    if not isinstance(parsed, bool):
+        raise FlowError(f"this must be true or false, not '{as_text(value)}'")
+    return parsed
+
+
+def count(value: Any, least: int = 0) -> int:
+    parsed = parse_scalar(value) if isinstance(value, str) else value
+    if isinstance(parsed, bool) or not isinstance(parsed, int) or parsed < least:
+        raise FlowError(f"this must be a whole number, {least} or more, not '{as_text(value)}'")
+    return int(parsed)
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(words(value)))
+
+
+def _folder_name(value: Any) -> str:
+    name = as_text(value)
+    if not name or "/" in name or name.startswith("."):
+        raise FlowError(f"'{name}' cannot name a folder in results/published", "use no / and no leading dot")
+    return name
+
+
+SETTINGS: dict[str, Callable[[Any], Any]] = {
+    "description": as_text,
+    "secrets": _names,
+    "tools": _names,
+    "locks": lambda value: tuple(sorted(_names(value))),
+    "publish": _folder_name,
+    "cache": flag,
+    "cpus": lambda value: ALL_CPUS if value == "all" else count(value, 1),
+    "memory": parse_size,
+    "timeout": lambda value: parse_duration(value) or None,
+    "retries": count,
+    "allow_failure": flag,
+    "always": flag,
+}

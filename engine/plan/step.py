@@ -1,0 +1,97 @@
+"""A planned step: one instance, with its dependencies known and its settings typed."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from engine.spec.places import Place
+
+ALL_CPUS = 1 << 20
+
+
+class Segment(Struct, frozen=True, gc=False):
+    """One level of an id such as `suite[ref=new]/submit[queue=in-order]`."""
+
+    name: str
+    parts: tuple[tuple[str, str], ...] = ()
+    """Each axis, with what it adds between the brackets."""
+    compare: str | None = None
+    """The axis that a `uses` compares along."""
+
+    def text(self, without: str | None = None) -> str:
+        shown = [part for axis, part in self.parts if axis != without] if self.parts else ()
+        return f"{self.name}[{','.join(shown)}]" if shown else self.name
+
+
+class Inputs(Struct, frozen=True, gc=False):
+    patterns: tuple[str, ...]
+    place: Place
+    """Patterns are relative to this file."""
+
+
+class Condition(Struct, gc=False):
+    """An `if` or a `require` that has to wait for other steps."""
+
+    value: Any
+    text: str
+    """Why the step is skipped, or fails, if it does not hold."""
+    required: bool = False
+
+
+class Step(Struct, kw_only=True, gc=False):
+    id: str
+    path: tuple[Segment, ...]
+    place: Place
+    rank: int = 0
+    """Its position as the steps are written."""
+    action: str = ""
+    """Empty if the step only has `exports` or a `tracer`."""
+    body: Any = None
+    """The action's block. It and the other untyped fields are for `late.render`."""
+    blocks: dict[str, Any] = field(default_factory=dict)
+    """Blocks that only an action understands, such as `tracer`."""
+    description: str = ""
+    matrix: dict[str, Any] = field(default_factory=dict)
+    tags: tuple[str, ...] = ()
+    lazy_depth: int = 0
+    """The deepest level of `path` that says `lazy`, from 1."""
+    skipped: str = ""
+    """Why it is skipped, where planning can tell."""
+    conditions: tuple[Condition, ...] = ()
+
+    needs: list[str] = field(default_factory=list)
+    optional: frozenset[str] = frozenset()
+    """Those of `needs` that may be skipped without this step."""
+    after: tuple[str, ...] = ()
+    """Steps to wait for, whatever becomes of them. They are no part of the key."""
+    activate: tuple[str, ...] = ()
+    group: str = ""
+    """Steps of one group run as one job."""
+
+    inputs: Inputs | None = None
+    outputs: Any = None
+    env: dict[str, Any] = field(default_factory=dict)
+    secrets: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    """The `path` params that it mentions."""
+    exports: Any = None
+    exported_paths: tuple[str, ...] = ()
+    copy: Any = None
+    dir: Any = None
+    publish: str = ""
+    cache: bool = True
+
+    cpus: int = 1
+    memory: int = 0
+    locks: tuple[str, ...] = ()
+    uses_work: bool = False
+    timeout: float | None = None
+    retries: int = 0
+    allow_failure: bool = False
+    always: bool = False
+    slurm: Any = None
+
+    @property
+    def waits_for(self) -> list[str]:
+        return [*self.needs, *self.after] if self.after else self.needs

@@ -1,0 +1,78 @@
+"""What stands beside a failure or a regression: the end of a log, links to commits, commands to run."""
+
+import os
+import re
+import shlex
+from typing import NamedTuple
+
+from engine.history.causes import Cause
+from engine.history.stack import Difference
+from engine.results.folder import Results
+from engine.results.records import RunRecord, StepRecord
+
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_REPOSITORY = re.compile(
+    r"(?:https?://(?:[^/]*@)?(?P<web>[\w.:-]+)/|ssh://(?:[^/]*@)?(?P<ssh>[\w.-]+)(?::\d+)?/|[\w.-]+@(?P<scp>[\w.-]+):)"
+    r"(?P<path>[\w./~-]+?)(?:\.git)?/?"
+)
+
+
+class Command(NamedTuple):
+    purpose: str
+    line: str
+
+
+def printable(text: str) -> str:
+    """Without colour codes and control characters, but for tabs and line ends."""
+    return _TERMINAL_CODES.sub("", text)
+
+
+def log_tail(results: Results, run: RunRecord, step: StepRecord, size: int) -> str:
+    """Whole lines from the last `size` bytes. Empty if there is no log."""
+    if not step.log:
+        return ""
+    try:
+        with open(results.run_folder(run.id) / step.log, "rb") as log:
+            start = log.seek(max(0, log.seek(0, os.SEEK_END) - size))
+            text = log.read(size).decode(errors="replace")
+    except FileNotFoundError:
+        return ""
+    text = printable("\n".join(text.splitlines())).rstrip()
+    return "…\n" + (text.partition("\n")[2] or text) if start else text
+
+
+def log_command(run: RunRecord, step: StepRecord) -> str:
+    return shlex.join(["flow", "logs", step.id, "--run", run.id])
+
+
+def commands(cause: Cause, *options: str) -> list[Command]:
+    purposes = {"Find the commit": cause.bisect, "Reproduce it": cause.repro, "Accept it": cause.accept}
+    return [Command(purpose, shlex.join([*words, *options])) for purpose, words in purposes.items() if words]
+
+
+def repository_page(url: str) -> str:
+    """The web address of a git URL, without credentials. Empty for a local repository.
+
+    GitHub, GitLab and Gitea all serve /commit/A and /compare/A...B below it.
+    """
+    found = _REPOSITORY.fullmatch(url)
+    if not found:
+        return ""
+    scheme = "http" if url.startswith("http:") else "https"
+    return f"{scheme}://{found['web'] or found['ssh'] or found['scp']}/{found['path']}"
+
+
+def range_link(change: Difference) -> str:
+    page = repository_page(change.url)
+    return f"{page}/compare/{change.old}...{change.new}" if page and change.old and change.new else ""
+
+
+def stack_name(change: Difference) -> str:
+    return f"{change.kind} {change.name}" if change.kind in ("param", "host") else change.name
+
+
+def shortened(value: str | None) -> str:
+    """A commit as people quote it. Other text stays whole."""
+    if value is None:
+        return "none"
+    return value[:10] if re.fullmatch(r"[0-9a-f]{40,64}", value) else value

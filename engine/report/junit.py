@@ -1,0 +1,125 @@
+"""A run as JUnit XML: a test for each step, and one for each thing that was measured or judged."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+from xml.etree import ElementTree
+
+from engine.history import gate, wording
+from engine.measure import storage
+from engine.measure.records import Comparison, Measurements
+from engine.measure.units import format_value
+from engine.results.folder import Results
+from engine.results.records import RunRecord, StepRecord
+
+Outcome = Literal["passed", "failure", "error", "skipped"]
+
+_LOG_BYTES = 8_000
+_COLOUR_OR_NOT_XML = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_OF_VERDICTS: dict[gate.Verdict, Outcome] = {
+    "worse": "failure",
+    "failed": "failure",
+    "missing": "skipped",
+    "changed": "skipped",
+    "new": "skipped",
+    "better": "passed",
+    "same": "passed",
+}
+
+
+class _Case(NamedTuple):
+    name: str
+    outcome: Outcome
+    text: str = ""
+    seconds: float = 0.0
+
+
+def render(results: Results, run: RunRecord) -> bytes:
+    steps = [_step_case(results, run, step) for step in run.steps]
+    judged = gate.load(results, run.id)
+    # A later case replaces an earlier one of its name, which GitLab would show instead.
+    benchmarks = {case.name: case for case in _benchmark_cases(storage.load(results, run), judged)}
+    cases = [*steps, *benchmarks.values()]
+    if run.status != "passed" and not any(case.outcome in ("failure", "error") for case in cases):
+        steps.append(_Case("the run", "error", "\n".join([f"its status is {run.status}", *run.warnings])))
+
+    root = ElementTree.Element("testsuites", name=_plain(run.workflow), time=f"{run.seconds:.3f}")
+    for kind, members in (("steps", steps), ("benchmarks", list(benchmarks.values()))):
+        if members:
+            root.append(_suite(_plain(f"{run.workflow}.{kind}"), run, members))
+    for count in ("tests", "failures", "errors"):
+        root.set(count, str(sum(int(suite.attrib[count]) for suite in root)))
+    ElementTree.indent(root)
+    document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
+    return document + b"\n"
+
+
+def _step_case(results: Results, run: RunRecord, step: StepRecord) -> _Case:
+    reason = ": ".join([step.status, *step.why[:1]])
+    if step.status == "failed":
+        text = f"{step.error}\n\n{_log_tail(results, run, step)}".strip()
+        if step.allowed_failure:
+            return _Case(step.id, "skipped", f"failed, which it may: {text}", step.seconds)
+        return _Case(step.id, "failure", text, step.seconds)
+    if step.status in ("ran", "cached"):
+        return _Case(step.id, "passed", reason, step.seconds)
+    return _Case(step.id, "error" if step.status == "cancelled" else "skipped", reason, step.seconds)
+
+
+def _log_tail(results: Results, run: RunRecord, step: StepRecord) -> str:
+    try:
+        with open(results.run_folder(run.id) / (step.log or "no log"), "rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_BYTES))
+            return log.read(_LOG_BYTES).decode(errors="replace")
+    except FileNotFoundError:
+        return ""
+
+
+def _benchmark_cases(measurements: Measurements, judged: gate.Gate | None) -> Iterator[_Case]:
+    for benchmark in measurements.benchmarks:
+        whole = gate.Judgement(benchmark=benchmark.name, series=benchmark.series, verdict="failed")
+        if benchmark.error:
+            yield _Case(wording.subject(whole), "failure", benchmark.error)
+        for each in benchmark.headline:
+            yield _Case(f"{wording.subject(whole)}: {each.metric}", "passed", format_value(each.median, each.unit))
+    for judgement in judged.judgements if judged else ():
+        yield _Case(wording.subject(judgement), _OF_VERDICTS[judgement.verdict], wording.describe(judgement))
+    outcomes: list[tuple[Outcome, list[Comparison]]] = [
+        ("passed", measurements.comparisons),
+        ("failure", judged.comparisons if judged else []),
+    ]
+    for outcome, comparisons in outcomes:
+        for comparison in comparisons:
+            name = f"{comparison.benchmark}: {comparison.metric} against {comparison.baseline}"
+            yield _Case(name, outcome, wording.describe_comparison(comparison))
+
+
+def _suite(name: str, run: RunRecord, cases: list[_Case]) -> ElementTree.Element:
+    outcomes = [case.outcome for case in cases]
+    suite = ElementTree.Element(
+        "testsuite",
+        name=name,
+        tests=str(len(cases)),
+        failures=str(outcomes.count("failure")),
+        errors=str(outcomes.count("error")),
+        skipped=str(outcomes.count("skipped")),
+        time=f"{sum(case.seconds for case in cases):.3f}",
+        timestamp=f"{run.timestamp:%Y-%m-%dT%H:%M:%S}",
+        hostname=_plain(run.hostname) or "localhost",
+    )
+    for case in cases:
+        element = ElementTree.SubElement(
+            suite, "testcase", classname=name, name=_plain(case.name), time=f"{case.seconds:.3f}"
+        )
+        # GitLab shows an element's text, and others its message.
+        text = _plain(case.text)
+        if case.outcome == "passed":
+            ElementTree.SubElement(element, "system-out").text = text
+        else:
+            ElementTree.SubElement(element, case.outcome, message=text.partition("\n")[0]).text = text
+    return suite
+
+
+def _plain(text: str) -> str:
+    return _COLOUR_OR_NOT_XML.sub("", text)

@@ -1,0 +1,66 @@
+// Why a benchmark got worse: what grew in its traces, what changed beneath it, and what to run next.
+"use strict";
+
+function findingBanner(finding) {
+  const { verdict, metric, ratio, value, baseline, unit, basis, reason } = finding;
+  const { sign, tone } = stateOf(verdict);
+  return h(`section.card.verdict.${tone}`,
+    h("span.sign", { "aria-hidden": "true" }, sign),
+    h("div",
+      h("h2", `${metric} is ${verdict}: `, changeText(ratio, verdict)),
+      reason !== basis && h("p", reason),
+      h("p.quiet", `${formatValue(baseline, unit, value)} → ${formatValue(value, unit)}, ${basis}`)));
+}
+
+/** `differences` are {name, old, new, url}. */
+function stackTable(differences) {
+  if (!differences.length) return h("p.quiet", "No commit, package, version, param or fact of the host differs.");
+  const value = (text) => h("code", shortened(text ?? "none"));
+  return table([
+    ["What", "name", ({ name }) => name],
+    ["Was", "", (difference) => value(difference.old)],
+    ["Now", "", (difference) => [value(difference.new), difference.url && [" ", outsideLink(difference.url, "commits")]]],
+  ], differences, 10);
+}
+
+function growthTable({ changes, unit }) {
+  return changes.length > 0 && table([
+    ["Call or function", "name", (change) => [h("code", change.name), h("div.quiet.small", dotted([change.detail, change.noise && "may be noise"]))]],
+    ["Was", "number.wide", (change) => formatAmount(change.old_ns, unit)],
+    ["Now", "number.wide", (change) => formatAmount(change.new_ns, unit)],
+    ["Grew by", "number", (change) => `+${formatAmount(change.delta_ns, unit)}`],
+    ["Share", "number", (change) => [formatShare(change.share), meter(change.share, change.noise ? "plain" : "bad")]],
+  ], changes, 6);
+}
+
+function counterChanges({ counters }) {
+  return counters.length > 0 && [h("h3", "Counters that moved"), table([
+    ["Counter", "name", ({ name, scope }) => [name, h("div.quiet.small", scope)]],
+    ["Was", "number.wide", (counter) => formatValue(counter.old, counter.unit)],
+    ["Now", "number", (counter) => formatValue(counter.new, counter.unit)],
+    ["Change", "number", ({ ratio }) => formatChange(ratio)],
+  ], counters, 6)];
+}
+
+function traceCard({ traces }, run) {
+  const { params } = currentRoute();
+  const trace = traces.find(({ tracer }) => tracer === params.tracer) ?? traces[0];
+  const tab = (other) => h("a.button", { href: addressWith({ tracer: other.tracer, zoom: null }), "aria-current": other === trace && "true" }, other.tracer);
+  return card(["What grew in the trace", h("a.small", { href: address("capture", { run, n: trace.capture }) }, `Open the ${trace.tracer} capture`)],
+    traces.length > 1 && h("div.controls", h("nav.tabs", { "aria-label": "Tracers" }, traces.map(tab))),
+    trace !== traces[0] && h("p.lead", trace.verdict),
+    growthTable(trace),
+    counterChanges(trace),
+    trace.flame.length > 0 && [h("h3", "Differential flame graph"), flameGraph(trace.flame, trace.unit)]);
+}
+
+function causeCards(cause, run) {
+  const since = cause.baseline !== run && h("a.small", { href: address("compare", { old: cause.baseline, new: run }) }, "Compare with the last good run");
+  return [
+    cause.traces.length > 0 && traceCard(cause, run),
+    card(["What changed in the stack", since], stackTable(cause.changed)),
+    cause.commands.length > 0 && card("What to run next",
+      cause.commands.map(([purpose, line]) => [h("div.quiet", purpose), copyable(line)]),
+      h("p.quiet.small", "Run them beside the results folder, or add ", h("code", "--results DIR"), ".")),
+  ];
+}

@@ -1,0 +1,118 @@
+// A flame graph that zooms and searches. A frame is {name, value, before, children}; `before` makes it differential.
+"use strict";
+
+const FRAME_HEIGHT = 22;
+const NARROWEST_FRAME = 0.002;
+
+/** Builds the tree from [name, parent's position, value, before] boxes, of which the first is the root. */
+function flameTree(boxes) {
+  const frames = [];
+  for (const [name, parent, value, before] of boxes) {
+    const frame = { name, value, before, parent: frames[parent], children: new Map() };
+    frame.parent?.children.set(frame.parent.children.has(name) ? `${name} ${frames.length}` : name, frame);
+    frames.push(frame);
+  }
+  return frames[0];
+}
+
+function framePath(frame) {
+  return frame.parent ? [...framePath(frame.parent), frame] : [frame];
+}
+
+function matchedValue(frame, query) {
+  if (frame.parent && matches(frame.name, query)) return frame.value;
+  return [...frame.children.values()].reduce((sum, child) => sum + matchedValue(child, query), 0);
+}
+
+function frameColour(frame, root, differential) {
+  if (!differential) {
+    const hash = [...frame.name].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 997, 0);
+    return `color-mix(in srgb, hsl(${18 + (hash % 32)} 90% 55%) ${38 + (hash % 23)}%, var(--card))`;
+  }
+  const change = frame.value - frame.before;
+  const scale = Math.max(Math.abs(root.value - root.before), root.value * 0.05);
+  const strength = Math.round(60 * Math.min(1, Math.abs(change) / scale));
+  return `color-mix(in srgb, var(--${change > 0 ? "grew" : "shrank"}) ${strength}%, var(--line))`;
+}
+
+/** The zoom and the search are kept in the address. */
+function flameGraph(boxes, unit) {
+  const root = flameTree(boxes);
+  const differential = root.before != null;
+  const show = (amount) => formatAmount(amount, unit);
+  const { params } = currentRoute();
+  let query = params.find ?? "";
+  let zoomed = (params.zoom?.split("\n") ?? []).reduce((frame, name) => frame.children.get(name) ?? frame, root);
+
+  const canvas = h("div.flame");
+  const caption = h("p.flame-caption.quiet");
+  const found = h("span.quiet", { role: "status" });
+  const reset = h("button", { type: "button", onclick: () => zoom(root) }, "Reset zoom");
+
+  function growth(frame) {
+    return frame.before ? formatChange(frame.value / frame.before) : "new";
+  }
+
+  function describe(frame) {
+    const before = differential ? `, was ${show(frame.before)} (${growth(frame)})` : "";
+    return `${frame.name}: ${show(frame.value)}, ${formatShare(frame.value / root.value)} of all${before}`;
+  }
+
+  function box(frame, left, width, depth) {
+    const isMatch = query && frame.parent && matches(frame.name, query);
+    const tell = () => fill(caption, describe(frame));
+    const moved = differential && Math.abs(frame.value - frame.before) > root.value * 0.01;
+    return h(`button.frame.${query ? (isMatch ? "match" : "faded") : ""}`, {
+      type: "button",
+      title: describe(frame),
+      "aria-current": frame === zoomed && "true",
+      tabindex: width < 0.02 && "-1",
+      style: {
+        left: `${left * 100}%`,
+        width: `${width * 100}%`,
+        top: `${depth * FRAME_HEIGHT}px`,
+        background: frameColour(frame, root, differential),
+      },
+      onclick: () => zoom(frame),
+      onmouseenter: tell,
+      onfocus: tell,
+    }, h("span", moved && h("b", `${growth(frame)} `), frame.name));
+  }
+
+  function draw() {
+    const above = framePath(zoomed).slice(0, -1);
+    const drawn = above.map((frame, depth) => box(frame, 0, 1, depth));
+    let deepest = 0;
+    (function place(frame, left, depth) {
+      const width = frame.value / zoomed.value;
+      if (!(width >= NARROWEST_FRAME)) return;
+      drawn.push(box(frame, left, width, depth));
+      deepest = Math.max(deepest, depth);
+      for (const child of [...frame.children.values()].sort((a, b) => b.value - a.value)) {
+        place(child, left, depth + 1);
+        left += child.value / zoomed.value;
+      }
+    })(zoomed, 0, above.length);
+    fill(canvas, drawn).style.height = `${(deepest + 1) * FRAME_HEIGHT}px`;
+    fill(found, query && `${formatShare(matchedValue(root, query) / root.value)} matches`);
+    fill(caption, describe(zoomed));
+    reset.disabled = zoomed === root;
+  }
+
+  function zoom(frame) {
+    zoomed = frame;
+    remember({ zoom: framePath(frame).slice(1).map(({ name }) => name).join("\n") });
+    draw();
+    canvas.querySelector("[aria-current]")?.focus({ preventScroll: true });
+  }
+
+  const search = searchBox("Find a frame", query, (text) => {
+    query = text;
+    remember({ find: text });
+    draw();
+  });
+  const legend = differential && h("span.legend", h("i.grew"), "grew (+)", h("i.shrank"), "shrank (−)");
+  draw();
+  return h("div", { onkeydown: (event) => event.key === "Escape" && zoom(root) },
+    h("div.controls", search, reset, found, legend), canvas, caption);
+}

@@ -1,0 +1,112 @@
+// Numbers, times and states, written for people. Values read as they do in the terminal.
+"use strict";
+
+/** Each state has a sign and a word, so that none rests on its colour. */
+const STATES = {
+  passed: { sign: "✓", tone: "good" },
+  failed: { sign: "✕", tone: "bad" },
+  regressed: { sign: "!", tone: "bad" },
+  running: { sign: "…", tone: "plain" },
+  cancelled: { sign: "⊘", tone: "warn" },
+  interrupted: { sign: "⊘", tone: "warn" },
+  ran: { sign: "✓", tone: "good" },
+  cached: { sign: "≡", tone: "plain" },
+  blocked: { sign: "⊘", tone: "warn" },
+  skipped: { sign: "–", tone: "plain" },
+  worse: { sign: "!", tone: "bad" },
+  better: { sign: "✓", tone: "good" },
+  same: { sign: "=", tone: "plain" },
+  unsure: { sign: "?", tone: "warn" },
+  changed: { sign: "≠", tone: "warn" },
+  drifting: { sign: "∼", tone: "warn" },
+  missing: { sign: "⊘", tone: "warn" },
+};
+
+function stateOf(name) {
+  return STATES[name] ?? { sign: "", tone: "plain" };
+}
+
+/** What flow knows of each unit that the loaded data uses: {kind, scale, ladder: [[unit, factor]]}. */
+const UNITS = new Map();
+
+function learnUnits(units = {}) {
+  for (const [name, unit] of Object.entries(units)) UNITS.set(name, unit);
+}
+
+/** The factor from one unit to another, or null where they measure different things. */
+function conversion(from, to) {
+  const [source, target] = [UNITS.get(from), UNITS.get(to)];
+  return source.kind === target.kind ? source.scale / target.scale : null;
+}
+
+/** The [unit, factor] in which `value` has one to three digits before the point. */
+function readable(value, unit) {
+  const ladder = UNITS.get(unit)?.ladder ?? [[unit, 1]];
+  if (!value) return [unit, 1];
+  return ladder.findLast(([, factor]) => Math.abs(value * factor) >= 0.99995) ?? ladder[0];
+}
+
+const FOUR_DIGITS = new Intl.NumberFormat("en-US", { minimumSignificantDigits: 4, maximumSignificantDigits: 4 });
+const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
+
+function formatNumber(value) {
+  const size = Math.abs(value);
+  if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(3);
+  return (size && size < 1000 ? FOUR_DIGITS : WHOLE).format(value);
+}
+
+function formatValue(value, unit, like = value) {
+  if (value == null) return "–";
+  const [shown, factor] = readable(like, unit);
+  return `${formatNumber(value * factor)} ${shown}`.trim();
+}
+
+/** A time, or a count of samples, from a trace. */
+function formatAmount(amount, unit) {
+  if (amount == null) return "–";
+  if (unit !== "ns") return `${WHOLE.format(amount)} ${unit}`;
+  const [name, size] = [["s", 1e9], ["ms", 1e6], ["µs", 1e3]].find(([, size]) => Math.abs(amount) >= size * 0.9995) ?? ["ns", 1];
+  return `${Number((amount / size).toPrecision(3))} ${name}`.replace("-", "−");
+}
+
+function formatChange(ratio) {
+  if (ratio == null || !Number.isFinite(ratio)) return "–";
+  if (ratio >= 2) return `×${ratio < 1000 ? ratio.toPrecision(3) : formatNumber(ratio)}`;
+  const percent = (Math.abs(ratio - 1) * 100).toFixed(1);
+  return `${ratio < 1 && percent !== "0.0" ? "−" : "+"}${percent}%`;
+}
+
+function formatShare(share) {
+  return `${(share * 100).toFixed(Math.abs(share) < 0.1 ? 1 : 0)}%`;
+}
+
+function formatDuration(seconds) {
+  if (seconds < 59.95) return `${seconds.toFixed(seconds < 0.995 ? 2 : 1)}s`;
+  const whole = Math.round(seconds);
+  const two = (count) => String(count % 60).padStart(2, "0");
+  const minutes = Math.floor(whole / 60);
+  return minutes < 60 ? `${minutes}m${two(whole)}s` : `${Math.floor(minutes / 60)}h${two(minutes)}m`;
+}
+
+/** In UTC, as run ids are, so that a shared link reads the same to everyone. */
+function formatTime(iso) {
+  return `${iso.slice(0, 10)} ${iso.slice(11, 16)} UTC`;
+}
+
+function counted(count, noun) {
+  return `${WHOLE.format(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** A commit as people quote it. Other text stays whole. */
+function shortened(text) {
+  return /^[0-9a-f]{40,64}$/.test(text) ? text.slice(0, 10) : text;
+}
+
+function formatSeries(series) {
+  return Object.entries(series).map(([key, value]) => `${key}=${value}`).sort().join(", ");
+}
+
+/** How far a ratio is from no change, the same for a halving as for a doubling. */
+function changeSize(ratio) {
+  return ratio > 0 ? Math.abs(Math.log(ratio)) : Number.MAX_VALUE;
+}

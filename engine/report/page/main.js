@@ -1,0 +1,60 @@
+// Draws the view that the address names.
+"use strict";
+
+const VIEWS = new Map(Object.entries({
+  overview: overviewView,
+  benchmark: benchmarkView,
+  variant: variantView,
+  compare: compareView,
+  runs: runsView,
+  run: runView,
+  capture: captureView,
+}));
+
+const main = document.querySelector("main");
+let latestDrawing = 0;
+let shownSubject = null;
+
+async function contentOf({ view, params }) {
+  try {
+    if (!VIEWS.has(view)) throw new Unavailable(`There is no view "${view}".`);
+    return await VIEWS.get(view)(params);
+  } catch (error) {
+    if (!(error instanceof Unavailable)) console.error(error);
+    return { title: "Not available", body: notice("Not available", error.message, " ", h("a", { href: "#/" }, "Go to the overview")) };
+  }
+}
+
+async function drawView() {
+  const drawing = ++latestDrawing;
+  const route = currentRoute();
+  main.setAttribute("aria-busy", "true");
+  const { title, body, whenShown } = await contentOf(route);
+  if (drawing !== latestDrawing) return;
+
+  const focused = document.activeElement?.id;
+  dispatchEvent(new Event("viewleft"));
+  document.title = `${title} · flow`;
+  fill(main, body);
+  for (const link of document.querySelectorAll(".top nav a")) {
+    link.ariaCurrent = link.dataset.views.split(" ").includes(route.view) ? "page" : null;
+  }
+  // A change within a view keeps the reader's place.
+  if (shownSubject === title) document.getElementById(focused)?.focus({ preventScroll: true });
+  else {
+    scrollTo(0, 0);
+    main.focus({ preventScroll: true });
+  }
+  shownSubject = title;
+  await whenShown?.();
+  if (drawing === latestDrawing) main.removeAttribute("aria-busy");
+}
+
+addEventListener("hashchange", drawView);
+addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target.matches("input, select")) return;
+  event.preventDefault();
+  main.querySelector("input[type=search]")?.focus();
+});
+document.getElementById("theme").addEventListener("click", switchTheme);
+drawView();

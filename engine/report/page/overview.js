@@ -1,0 +1,124 @@
+// The first view: did the latest run pass, what got worse, and how is every benchmark doing?
+"use strict";
+
+const MOST_TABS = 6;
+const MOST_FINDINGS = 10;
+// A host that has been silent for a week no longer speaks for its label.
+const RECENT_MS = 7 * 86400e3;
+
+function sameScope(a, b) {
+  return a.workflow === b.workflow && a.label === b.label;
+}
+
+/** The newest run of each workflow and label: those with benchmarks first, and newest first. */
+function newestOfScopes(runs) {
+  const scopes = [...groupBy(runs, (run) => run.scope).values()];
+  const measures = (scope) => scope.some((run) => run.measured);
+  return scopes.sort((a, b) => measures(b) - measures(a) || b.at(-1).order - a.at(-1).order).map((scope) => scope.at(-1));
+}
+
+function scopeTabs(scopes, chosen) {
+  if (scopes.length < 2) return null;
+  const several = unique(scopes.map((run) => run.workflow)).length > 1;
+  const nameOf = ({ workflow, label }) => (several ? `${workflow}${label === "default" ? "" : ` · ${label}`}` : label);
+  const addressOf = ({ workflow, label }) => address("overview", { workflow, label });
+  const tab = (run) => h("a.button", { href: addressOf(run), "aria-current": run === chosen && "true", title: run.status },
+    h(`span.toned.${stateOf(run.status).tone}`, `${stateOf(run.status).sign}\u00a0`), nameOf(run));
+  const open = (hash) => (location.hash = hash);
+  return h("nav.tabs", { "aria-label": "Workflows and labels" }, scopes.slice(0, MOST_TABS).map(tab),
+    scopes.length > MOST_TABS && chooser("Label", scopes.map((run) => [addressOf(run), nameOf(run)]), addressOf(chosen), open));
+}
+
+function findingRow(finding, run, recent) {
+  const { verdict, value, baseline, unit } = finding;
+  return h("div.finding",
+    h("div", badge(verdict)),
+    h("div", h("a", { href: benchmarkAddress(finding, run) }, finding.benchmark),
+      h("span.quiet", ` ${dotted([finding.metric, formatSeries(finding.series)]).join("")}`),
+      h("p.quiet.small", finding.reason)),
+    h("div.number", value != null && baseline != null && [
+      h("span.size", changeText(finding.ratio, verdict)),
+      h("p.quiet.small", `${formatValue(baseline, unit, value)} → ${formatValue(value, unit)}`),
+    ]),
+    h("div.wide", sparkline(recent, verdict)));
+}
+
+function failureRow(failure, run) {
+  return h("div.finding",
+    h("div", badge("failed")),
+    h("div", h("a", { href: address("run", { id: run }) }, failure.step),
+      h("p.quiet.small", dotted([failure.error.split("\n")[0], failure.allowed && "allowed to fail"]))));
+}
+
+/** Regressions, failures and improvements. `recentOf` gives a finding's sparkline. */
+function findingsCard(story, run, recentOf = () => []) {
+  const draw = (finding) => findingRow(finding, run, recentOf(finding));
+  const having = (wanted) => story.findings.filter(({ verdict }) => verdict === wanted);
+  const lists = [
+    [having("worse"), draw],
+    [story.failures, (failure) => failureRow(failure, run)],
+    [having("better"), draw],
+  ].filter(([rows]) => rows.length);
+  if (!lists.length && !story.notes.length) return null;
+  const notes = h("ul.notes.quiet");
+  return card(lists.length ? "What changed" : "Notes",
+    lists.map(([rows, drawRow]) => {
+      const list = h("div");
+      return [list, inBatches(list, rows, drawRow, MOST_FINDINGS)];
+    }),
+    story.notes.length > 0 && [notes, inBatches(notes, story.notes, (note) => h("li", note), MOST_FINDINGS)]);
+}
+
+function variantsCard(story, run) {
+  return story.comparisons.length > 0 && card("A/B", comparisonTable(story.comparisons.map((row) => ({ ...row, variant: true })), run));
+}
+
+function seriesTable(rows, newest, runsById) {
+  const hosts = unique(rows.map((row) => row.host)).length > 1;
+  return table([
+    ["Benchmark", "name", (row) => benchmarkName(row, row.run, hosts && row.host, !newest.has(row.run) && `last measured ${runsById.get(row.run)?.timestamp.slice(0, 10) ?? "long ago"}`)],
+    ["History", "", (row) => sparkline(row.recent, row.verdict)],
+    ["Median", "number", (row) => [formatValue(row.recent.at(-1), row.unit), h("div.narrow.small", row.verdict !== "same" && badge(row.verdict))]],
+    ["Since last run", "number.wide", (row) => changeText(row.recent.at(-1) / row.recent.at(-2), "")],
+    ["Gate", "tight.wide", (row) => badge(row.verdict)],
+  ], rows);
+}
+
+async function overviewView(params) {
+  const { runs, byId, damaged } = await loadRuns();
+  if (!runs.length) return { title: "Overview", body: notice("No runs yet", `"flow run" makes the first one.`) };
+  const scopes = newestOfScopes(runs);
+  const latest = scopes.find((run) => ["workflow", "label"].every((key) => !params[key] || params[key] === run[key]));
+  if (!latest) throw new Unavailable("No run has this workflow and label.");
+  const recent = runs.filter((run) => run.scope === latest.scope && Date.parse(latest.timestamp) - Date.parse(run.timestamp) < RECENT_MS);
+  const newest = [...groupBy(recent, (run) => run.host).values()].map((ofHost) => ofHost.at(-1)).sort((a, b) => b.order - a.order);
+  const [{ scopes: charted }, ...stories] = await Promise.all([loadData("contents"), ...newest.map(({ id }) => loadRunPart(id, "story"))]);
+  const { rows } = charted.includes(latest.scope) ? await loadData(`overview/${latest.scope}`) : { rows: [] };
+
+  const keyOf = (row) => JSON.stringify([row.benchmark, row.metric, row.host, formatSeries(row.series)]);
+  const rowsByKey = new Map(rows.map((row) => [keyOf(row), row]));
+  const recentOf = (finding) => rowsByKey.get(keyOf(finding))?.recent;
+  return {
+    title: `${latest.workflow}: ${latest.status}`,
+    body: [
+      scopeTabs(scopes, latest),
+      newest.map((run, i) => [
+        verdictBanner(run, h("a.button", { href: address("run", { id: run.id }) }, "Steps and logs")),
+        findingsCard(stories[i], run.id, recentOf),
+        variantsCard(stories[i], run.id),
+      ]),
+      rows.length > 0 && filtered(rows, {
+        title: "Benchmarks",
+        textOf: (row) => [row.benchmark, row.metric, formatSeries(row.series), ...row.tags].join(" "),
+        facets: {
+          suite: (row) => [row.suite],
+          tag: (row) => row.tags,
+          host: (row) => [row.host],
+          device: (row) => [row.series.device],
+        },
+        draw: (passing) => seriesTable(passing, new Set(newest.map(({ id }) => id)), byId),
+      }),
+      damaged.length > 0 && card("Left out", damaged.map((problem) => h("p.quiet", problem))),
+    ],
+  };
+}

@@ -1,0 +1,84 @@
+// One benchmark in one run: its verdict, samples, commits, versions and captures.
+"use strict";
+
+const STOPPED = { count: "as many as asked", precise: "until precise enough", max: "up to the limit", budget: "until the time ran out" };
+
+function samplesPlot({ samples, repeated, outliers, median: centre, low, high, unit }) {
+  const all = [...samples, ...repeated];
+  const [least, most] = extent(all);
+  const x = (value) => (most > least ? 1 + (98 * (value - least)) / (most - least) : 50);
+  const dot = (value, i) => svg(`circle.${outliers.includes(i) ? "outlier" : ""}`, { cx: `${x(value)}%`, cy: 9 + ((i * 11) % 27), r: 3.5 });
+  return svg("svg.samples", { role: "img", "aria-label": `Samples from ${formatValue(least, unit)} to ${formatValue(most, unit)}` },
+    low != null && svg("rect", { x: `${x(low)}%`, width: `${x(high) - x(low)}%`, height: 44, rx: 3 }),
+    svg("line", { x1: `${x(centre)}%`, x2: `${x(centre)}%`, y1: 0, y2: 44 }),
+    all.slice(0, 1000).map(dot),
+    svg("text", { y: 60 }, formatValue(least, unit, centre)),
+    svg("text", { x: "100%", y: 60, "text-anchor": "end" }, formatValue(most, unit, centre)));
+}
+
+function sampleFacts(benchmark, measurement) {
+  const { samples, repeated, outliers, low, high, unit } = measurement;
+  const show = (value) => formatValue(value, unit, measurement.median);
+  return [
+    samplesPlot(measurement),
+    facts([
+      ["Median", h("b", show(measurement.median))],
+      ["95% interval", low != null && `${show(low)} to ${show(high)}`],
+      ["Samples", dotted([`${samples.length}, ${STOPPED[benchmark.stopped]}`, outliers.length && counted(outliers.length, "outlier")])],
+      ["Measured again", repeated.length && `${show(median(repeated))}, from ${repeated.length} more`],
+      ...benchmark.warnings.map((warning) => ["Warning", warning]),
+    ]),
+    h("details", h("summary", "All samples"), h("p.small", [...samples, ...repeated].map(show).join(", "))),
+    benchmark.command && h("details", h("summary", "Command"), h("pre", benchmark.command)),
+  ];
+}
+
+function sourceFacts({ run, benchmark, host }) {
+  const sources = benchmark.sources.map((step) => [step, run.sources[step]]).filter(([, source]) => source);
+  const captures = run.captures.map((capture, n) => ({ ...capture, n })).filter(({ subject, step }) => subject === benchmark.name && step.startsWith(benchmark.step));
+  return [
+    facts([
+      ["Run", runLink(run.id)],
+      ["Traces", captures.length && dotted(captures.map(({ tracer, n }) => h("a", { href: address("capture", { run: run.id, n }) }, tracer)))],
+      ...sources.map(([step, { commit, page }]) => [step, commit && outsideLink(page && `${page}/commit/${commit}`, h("code", shortened(commit)))]),
+      ...Object.entries(benchmark.versions).map(([name, version]) => [name, shortened(version)]),
+    ]),
+    sources.map(([step, { packages }]) => folded(`Packages of ${step}`, Object.entries(packages))),
+    folded("Host", Object.entries(host ?? {})),
+  ];
+}
+
+async function loadPoint(line, id) {
+  const [run, measurements] = await Promise.all([loadRunPart(id, "run"), loadRunPart(id, "measurements")]);
+  const benchmark = measurements.benchmarks.find((candidate) => line.names.includes(candidate.name) && isOfLine(candidate, line));
+  if (!benchmark) throw new Unavailable(`Run ${id} has no benchmark "${line.names[0]}".`);
+  return { run, benchmark, versions: benchmark.versions, sources: benchmark.sources, host: measurements.hosts[benchmark.host] };
+}
+
+function isOfLine({ series, host }, line) {
+  return !line.series || (formatSeries(series) === formatSeries(line.series) && host === line.host);
+}
+
+/** The parts of a view that tell of `line` in the run `head`. `previous` is the run of the point before. */
+async function pointCards(line, head, previous) {
+  const [point, story] = await Promise.all([loadPoint(line, head.id), loadRunPart(head.id, "story")]);
+  const { benchmark } = point;
+  const measurement = benchmark.measurements.find(({ metric }) => metric === line.metric) ?? headlineOf(benchmark)[0];
+  const n = story.findings.findIndex((finding) => finding.benchmark === benchmark.name && finding.metric === measurement?.metric && isOfLine(finding, line));
+  const finding = story.findings[n];
+  const cause = finding?.verdict === "worse" && (await loadRunPart(head.id, `cause-${n}`));
+  const since = previous && [
+    h("h3", "Since the point before ", h("a.small", { href: address("compare", { old: previous.id, new: head.id }) }, "Compare the two runs")),
+    stackTable(stackDifferences(await loadPoint(line, previous.id), point)),
+  ];
+  return {
+    description: benchmark.description,
+    verdict: finding && findingBanner(finding),
+    cards: [
+      cause && causeCards(cause, head.id),
+      card(`Measured on ${formatTime(head.timestamp)}`,
+        h("div.columns", h("div", measurement ? sampleFacts(benchmark, measurement) : h("pre", benchmark.error)), h("div", sourceFacts(point))),
+        since),
+    ],
+  };
+}

@@ -1,0 +1,101 @@
+// The list of runs, and one run: its failures, its steps, and what it left.
+"use strict";
+
+async function runsView() {
+  const { runs } = await loadRuns();
+  const draw = (rows) => table([
+    ["Run", "name", (run) => [runLink(run.id, formatTime(run.timestamp)), h("div.quiet.small", run.id)]],
+    ["Status", "tight", (run) => badge(run.status)],
+    ["Outcome", "wide", (run) => run.headline],
+    ["Label", "name.wide", (run) => run.label],
+    ["Took", "number", (run) => run.seconds > 0 && formatDuration(run.seconds)],
+  ], rows);
+  return {
+    title: "Runs",
+    body: [
+      heading("Runs", `${counted(runs.length, "run")}, newest first`),
+      filtered(runs.toReversed(), {
+        title: "All runs",
+        textOf: (run) => `${run.id} ${run.timestamp} ${run.headline} ${run.label}`,
+        facets: Object.fromEntries(["workflow", "label", "host", "status"].map((name) => [name, (run) => [run[name]]])),
+        draw,
+      }),
+    ],
+  };
+}
+
+function failureCard(failure) {
+  return h("section.card",
+    h("h2", badge("failed"), ` ${failure.step}`, failure.allowed && h("span.quiet.small", " allowed to fail")),
+    failure.error.split("\n").map((line, i) => h(i ? "p.quiet" : "p", line)),
+    failure.log ? h("pre.log", { tabindex: 0 }, failure.log) : h("p.quiet", "It has no log."),
+    failure.log && [h("p.quiet.small", "The whole log:"), copyable(failure.command)]);
+}
+
+function stepsCard(steps) {
+  return filtered(steps, {
+    title: "Steps",
+    parameter: "step",
+    textOf: (step) => `${step.id} ${withoutMatrix(step.id)}`,
+    facets: { status: (step) => [step.status] },
+    draw: (rows) => table([
+      ["Step", "name", (step) => [step.id, h("div.narrow.quiet.small", step.why.join("; "))]],
+      ["Status", "tight", (step) => badge(step.status)],
+      ["Why", "name.wide.quiet", (step) => step.why.map((reason) => h("div", reason))],
+      ["Took", "number", (step) => step.seconds > 0 && formatDuration(step.seconds)],
+    ], rows),
+  });
+}
+
+function capturesCard(run) {
+  const rows = run.captures.map((capture, n) => ({ ...capture, n }));
+  return rows.length > 0 && card("Captures", table([
+    ["Benchmark", "name", ({ subject, n }) => h("a", { href: address("capture", { run: run.id, n }) }, subject)],
+    ["Tracer", "", ({ tracer }) => tracer],
+    ["Traced over untraced time", "number.wide", ({ overhead }) => overhead != null && `×${overhead.toFixed(2)}`],
+  ], rows, 20));
+}
+
+/** The one place where markup comes from data: flow made it from Markdown, with raw HTML and images turned off. */
+function summaryCard({ id, summary }) {
+  const prose = h("div.prose");
+  prose.innerHTML = summary;
+  return card(id, prose);
+}
+
+async function runView(params) {
+  const { runs, byId } = await loadRuns();
+  const id = params.id ?? runs.at(-1)?.id;
+  const [run, story] = await Promise.all([loadRunPart(id, "run"), loadRunPart(id, "story")]);
+  const head = byId.get(id);
+  const tally = [...groupBy(run.steps, (step) => step.status)].map(([status, steps]) => `${steps.length} ${status}`);
+  const failures = h("div.stack");
+  const more = inBatches(failures, run.failures, failureCard, MOST_FINDINGS);
+  let steps = stepsCard(run.steps);
+  function findStep(name) {
+    remember({ step: name, status: null });
+    steps.replaceWith((steps = stepsCard(run.steps)));
+    steps.querySelector("input").focus();
+  }
+  const spelt = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+  return {
+    title: `Run ${id}`,
+    whenShown: () => failures.querySelectorAll(".log").forEach((log) => (log.scrollTop = log.scrollHeight)),
+    body: [
+      verdictBanner(head, head.measured && runs.filter((other) => other.measured).length > 1 && h("a.button", { href: address("compare", { new: id }) }, "Compare")),
+      run.failures.length > 0 && [failures, more && h("div", more)],
+      findingsCard({ ...story, failures: [] }, id),
+      variantsCard(story, id),
+      run.steps.filter((step) => step.summary).map(summaryCard),
+      run.steps.length > 0 && [
+        card(["Graph ", h("span.quiet.small", dotted(tally))], stepGraph(run.steps, findStep)),
+        card("Timeline", timeline(run.steps)),
+        steps,
+      ],
+      capturesCard(run),
+      card("About this run",
+        facts([["Id", run.id], ["Workflow", run.source], ["Machine", run.hostname], ["flow", run.flow_version], ["Steps asked for", run.targets.join(", ")]]),
+        folded("Params", Object.entries(run.params).map(([name, value]) => [name, spelt(value)]))),
+    ],
+  };
+}

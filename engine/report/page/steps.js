@@ -1,0 +1,120 @@
+// A run's steps, drawn: the graph and the timeline.
+"use strict";
+
+const MOST_NODES = 120;
+const MOST_BARS = 60;
+const NODE = { width: 176, height: 40, across: 220, down: 52, letters: 21 };
+const WORST_FIRST = ["failed", "cancelled", "blocked", "ran", "cached", "skipped"];
+
+function withoutMatrix(id) {
+  return id.replace(/\[.*?\](?=\/|$)/g, "");
+}
+
+/** One node per step; in a larger graph per matrix, and then per template. */
+function graphNodes(steps) {
+  const namings = [(id) => id, withoutMatrix, (id) => withoutMatrix(id).split("/")[0]];
+  const limits = [16, MOST_NODES, MOST_NODES];
+  const nameOf = namings.find((name, i) => unique(steps.map(({ id }) => name(id))).length <= limits[i]);
+  if (!nameOf) return null;
+  const nodes = new Map();
+  for (const [name, members] of groupBy(steps, ({ id }) => nameOf(id))) {
+    nodes.set(name, {
+      name,
+      members,
+      status: WORST_FIRST.find((status) => members.some((step) => step.status === status)),
+      critical: members.some((step) => step.critical),
+      needs: unique(members.flatMap((step) => step.needs.map(nameOf))).filter((need) => need !== name),
+    });
+  }
+  for (const node of nodes.values()) node.needs = node.needs.map((need) => nodes.get(need)).filter(Boolean);
+  return [...nodes.values()];
+}
+
+function layOut(nodes) {
+  function visit(node) {
+    if (node.earlier) return;
+    node.earlier = new Set();
+    node.column = 0; // Merged nodes can form a cycle, which then ends here.
+    node.needs.forEach(visit);
+    node.column = Math.max(-1, ...node.needs.map((need) => need.column)) + 1;
+    node.earlier = new Set(node.needs.flatMap((need) => [need, ...need.earlier]));
+  }
+  nodes.forEach(visit);
+  const columns = [...groupBy(nodes, (node) => node.column)].sort(([a], [b]) => a - b).map(([, column]) => column);
+  const rows = Math.max(...columns.map((column) => column.length));
+  columns.forEach((column, across) => {
+    const pull = (node) => node.needs.reduce((sum, need) => sum + (need.y ?? 0), 0) / (node.needs.length || 1);
+    column.sort((a, b) => pull(a) - pull(b)).forEach((node, row) => {
+      node.x = across * NODE.across;
+      node.y = (row + (rows - column.length) / 2) * NODE.down;
+    });
+  });
+  return { width: (columns.length - 1) * NODE.across + NODE.width, height: (rows - 1) * NODE.down + NODE.height };
+}
+
+function graphEdges(node) {
+  // An edge that a longer path implies only adds clutter.
+  const direct = node.needs.filter((need) => !node.needs.some((other) => other.earlier.has(need)));
+  return direct.map((need) => {
+    const [x1, y1, y2] = [need.x + NODE.width, need.y + NODE.height / 2, node.y + NODE.height / 2];
+    const bend = node.x - (NODE.across - NODE.width);
+    const middle = (bend + node.x) / 2;
+    return svg(`path.edge.${node.critical && need.critical ? "critical" : ""}`, {
+      d: `M${x1},${y1}H${bend}C${middle},${y1} ${middle},${y2} ${node.x},${y2}`,
+    });
+  });
+}
+
+function graphNode(node, choose) {
+  const { name, members, status } = node;
+  const count = members.length > 1 ? `${members.filter((step) => step.status === status).length} of ${members.length} ` : "";
+  const seconds = members.reduce((sum, step) => sum + step.seconds, 0);
+  const onclick = (event) => {
+    event.preventDefault();
+    choose(name);
+  };
+  return svg(`a.node.${STATES[status].tone}`, { href: addressWith({ step: name }), onclick },
+    svg("title", name),
+    svg("rect", { x: node.x, y: node.y, width: NODE.width, height: NODE.height, rx: 7 }),
+    svg("text", { x: node.x + 10, y: node.y + 17 }, name.length > NODE.letters ? `…${name.slice(1 - NODE.letters)}` : name),
+    svg("text.state", { x: node.x + 10, y: node.y + 32 },
+      `${STATES[status].sign} ${count}${status}${seconds >= 0.05 ? ` · ${formatDuration(seconds)}` : ""}`));
+}
+
+/** `choose` gets the name of a node that is picked. */
+function stepGraph(steps, choose) {
+  const nodes = graphNodes(steps);
+  if (!nodes) return h("p.quiet", `Too many steps to draw. "flow graph" writes them for Graphviz.`);
+  const { width, height } = layOut(nodes);
+  return h("div.scroll", svg("svg.graph", {
+    viewBox: `-2 -2 ${width + 4} ${height + 4}`,
+    style: { maxWidth: `${width}px`, minWidth: `${width * 0.72}px` },
+    "aria-label": "The graph of steps",
+  }, nodes.map(graphEdges), nodes.map((node) => graphNode(node, choose))));
+}
+
+function timeline(steps) {
+  const worked = steps.filter((step) => step.seconds > 0 && step.status !== "cached");
+  const [, end] = extent(worked.map((step) => step.started + step.seconds));
+  const shown = worked
+    .toSorted((a, b) => b.critical - a.critical || b.seconds - a.seconds)
+    .slice(0, MOST_BARS)
+    .sort((a, b) => a.started - b.started);
+  if (!shown.length) return h("p.quiet", "No step had to run.");
+  const bar = (step) => h(`div.bar.${step.critical ? "critical" : ""}.${step.status === "failed" ? "bad" : ""}`, {
+    title: `from ${formatDuration(step.started)}`,
+    style: { left: `${(step.started / end) * 100}%`, width: `${(step.seconds / end) * 100}%` },
+  });
+  return [
+    h("div.timeline",
+      shown.map((step) => [
+        h(`span.name.${step.critical ? "critical" : ""}`, { title: step.id },
+          h("span.mark", step.critical && "◆"), step.status === "failed" && "✕ ", step.id),
+        h("div.track", bar(step)),
+        h("span.number", formatDuration(step.seconds)),
+      ]),
+      h("span"), h("div.axis.quiet", [0, 0.5, 1].map((part) => h("span", formatDuration(end * part))))),
+    h("p.quiet.small", "◆ The critical path: the longest chain of steps that need each other.",
+      worked.length > shown.length && ` ${counted(worked.length - shown.length, "shorter step")} not drawn.`),
+  ];
+}

@@ -1,0 +1,122 @@
+"""The table that a run ends with: each benchmark's value and change, and the calls that took its time."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from engine.measure import statistics, units
+from engine.measure.records import Benchmark, Measurement
+from engine.report.story import Story, format_interval, qualified
+from engine.results.folder import DamagedFile, Results
+from engine.trace.summary import OTHER, Summary, load_summary
+from engine.trace.wording import labelled
+
+_HOT_CALLS = 3
+_SMALLEST_SHARE = 0.02
+_GATE_WORDS = {"same": "ok", "new": "new", "changed": "restarted"}
+
+
+class Reading(NamedTuple):
+    """One row, as text."""
+
+    benchmark: str
+    metric: str
+    median: str
+    spread: str
+    change: str
+    verdict: str
+
+
+class Variant(NamedTuple):
+    """One row of an A/B, as text."""
+
+    benchmark: str
+    metric: str
+    change: str
+    interval: str
+    verdict: str
+
+
+class HotCalls(NamedTuple):
+    benchmark: str
+    tracer: str
+    calls: list[tuple[str, float]]
+    """Names, with their shares of the self time."""
+
+
+def readings(results: Results, story: Story) -> list[Reading]:
+    """The metrics that each benchmark is known by, and any other that the gate judged."""
+    benchmarks = story.measurements.benchmarks
+    verdicts = {
+        (j.benchmark, j.metric, *sorted(j.series.items())): _GATE_WORDS.get(j.verdict, j.verdict)
+        for j in (story.gate.judgements if story.gate else ())
+    }
+    earlier = _Earlier(results, story)
+    # What all benchmarks share tells none apart.
+    mixed = len({frozenset(benchmark.series.items()) for benchmark in benchmarks if benchmark.series}) > 1
+    rows = []
+    for benchmark in benchmarks:
+        name = qualified(benchmark.name, benchmark.series if mixed else {})
+        if benchmark.error:
+            rows.append(Reading(name, "", "", "", "", "failed"))
+        headline = {measured.metric for measured in benchmark.headline}
+        for measured in benchmark.measurements:
+            verdict = verdicts.get((benchmark.name, measured.metric, *sorted(benchmark.series.items())), "")
+            if verdict or measured.metric in headline:
+                median = units.format_value(measured.median, measured.unit)
+                change = earlier.change(benchmark, measured)
+                rows.append(Reading(name, measured.metric, median, _spread(measured), change, verdict))
+    return rows
+
+
+def variants(story: Story) -> list[Variant]:
+    return [
+        Variant(c.benchmark, c.metric, units.format_change(c.ratio), format_interval(c), c.verdict)
+        for c in story.measurements.comparisons
+    ]
+
+
+def hot_calls(results: Results, story: Story) -> Iterator[HotCalls]:
+    for capture in story.run.captures:
+        with suppress(DamagedFile):
+            summary = load_summary(results, story.run.id, capture)
+            if summary and (calls := _largest(summary)):
+                yield HotCalls(capture.subject, capture.tracer, calls)
+
+
+def _largest(summary: Summary) -> list[tuple[str, float]]:
+    total = summary.host_ns + summary.device_ns
+    rows = [row for row in summary.rows if row.name != OTHER and total][:_HOT_CALLS]
+    shares = [(labelled(row.name, row.kind), row.self_ns / total) for row in rows]
+    return shares[:1] + [(name, share) for name, share in shares[1:] if share >= _SMALLEST_SHARE]
+
+
+def _spread(measured: Measurement) -> str:
+    """Half the median's interval; with too few samples for one, half their range."""
+    samples = measured.samples
+    if len(samples) < 2 or not measured.median:
+        return ""
+    spread = statistics.precision(samples)
+    if spread is None:
+        spread = (max(samples) - min(samples)) / 2 / abs(measured.median)
+    return f"±{spread:.1%}"
+
+
+class _Earlier:
+    """The last point of each series before a run."""
+
+    def __init__(self, results: Results, story: Story) -> None:
+        from engine.history import series
+
+        run = story.run
+        self._history = series.load(results, run.workflow, run.label, until=run.timestamp, without=run.id)
+
+    def change(self, benchmark: Benchmark, measured: Measurement) -> str:
+        from engine.history.baselines import find_series
+
+        found = list(find_series(self._history, benchmark, measured.metric))
+        if benchmark.variant is not None or not found:
+            return ""
+        last = max(found, key=lambda series: int(series.runs[-1]))
+        before = units.convert(float(last.medians[-1]), last.newest.unit, measured.unit)
+        return units.format_change(measured.median / before) if before else ""

@@ -1,0 +1,177 @@
+"""One run's data files. Each view loads only those that it shows."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import asdict
+
+from engine.history.causes import Cause, TraceCause
+from engine.report import evidence
+from engine.report.datafiles import describe_units, keep_only, write_data
+from engine.report.story import Finding, Story
+from engine.results.folder import DamagedFile, Results
+from engine.results.records import Capture, RunRecord, StepRecord
+from engine.trace import topdown, wording
+from engine.trace.flame import flame_graph
+from engine.trace.summary import Summary, load_summary
+
+_LOG_BYTES = 32_000
+_TOP_CHANGES = 30
+
+
+def write_run(results: Results, story: Story, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    written = set()
+    for name, value in _parts(results, story):
+        write_data(folder / f"{name}.js", value)
+        written.add(f"{name}.js")
+    keep_only(folder, written)
+
+
+def _parts(results: Results, story: Story) -> Iterator[tuple[str, object]]:
+    run, measurements = story.run, story.measurements
+    units = describe_units({m.unit for benchmark in measurements.benchmarks for m in benchmark.measurements})
+    yield "run", _run(results, story)
+    yield "measurements", {**asdict(measurements), "units": units}
+    yield (
+        "story",
+        {
+            "findings": [_finding(finding) for finding in (*story.regressions, *story.improvements)],
+            "failures": [_failure(step) for step in story.failures],
+            "notes": [*story.notes, *run.warnings],
+            "comparisons": measurements.comparisons,
+            "units": units,
+        },
+    )
+    for number, finding in enumerate(story.regressions):
+        if finding.cause:
+            yield f"cause-{number}", _cause(results, run, finding.cause)
+    for number, capture in enumerate(run.captures):
+        yield f"capture-{number}", _capture(results, run, capture)
+
+
+def _finding(finding: Finding) -> object:
+    return {**asdict(finding), "cause": None, "reason": finding.explanation or finding.basis}
+
+
+def _failure(step: StepRecord) -> dict[str, object]:
+    return {"step": step.id, "error": evidence.printable(step.error), "allowed": step.allowed_failure}
+
+
+def _run(results: Results, story: Story) -> object:
+    run = story.run
+    critical = _critical_path(run.steps)
+    return {
+        **asdict(run),
+        "steps": [
+            {
+                "id": step.id,
+                "status": step.status,
+                "needs": step.needs,
+                "why": step.why,
+                "started": step.started,
+                "seconds": step.seconds,
+                "critical": step.id in critical,
+                "summary": step.summary and _html(step.summary),
+            }
+            for step in run.steps
+        ],
+        "failures": [
+            _failure(step)
+            | {
+                "log": evidence.log_tail(results, run, step, _LOG_BYTES),
+                "command": evidence.log_command(run, step),
+            }
+            for step in story.failures
+        ],
+        "sources": {step.id: _source(step) for step in run.steps if step.pinned},
+    }
+
+
+def _source(step: StepRecord) -> object:
+    return {
+        "commit": step.pinned.get("commit"),
+        "page": evidence.repository_page(step.pinned.get("url", "")),
+        "packages": {},
+    }
+
+
+def _critical_path(steps: list[StepRecord]) -> set[str]:
+    """The chain of dependencies that took the longest."""
+    import networkx
+
+    graph: networkx.DiGraph[str] = networkx.DiGraph()
+    # A step's time is on the edges into it, so every step also needs a start that has no name.
+    graph.add_weighted_edges_from(
+        (need, step.id, step.seconds) for step in steps for need in ("", *step.needs)
+    )
+    return set(networkx.dag_longest_path(graph))
+
+
+def _html(markdown: str) -> str:
+    """Raw HTML stays text, and an image stays a link, which fetches nothing."""
+    from markdown_it import MarkdownIt
+
+    return str(MarkdownIt("commonmark", {"html": False}).enable("table").disable("image").render(markdown))
+
+
+def _cause(results: Results, run: RunRecord, cause: Cause) -> object:
+    return {
+        "baseline": cause.baseline_run,
+        "untraced": cause.untraced,
+        "traces": [_trace_cause(results, run, trace) for trace in cause.traces],
+        "changed": [
+            {"name": evidence.stack_name(c), "old": c.old, "new": c.new, "url": evidence.range_link(c)}
+            for c in cause.changed
+        ],
+        "commands": evidence.commands(cause),
+    }
+
+
+def _trace_cause(results: Results, run: RunRecord, trace: TraceCause) -> object:
+    old, new = load_summary(results, trace.old_run, trace.old), load_summary(results, run.id, trace.new)
+    diff = trace.diff
+    # Where nothing explains the regression, the largest changes are still worth a look.
+    shown = (diff.causes or [change for change in diff.changes if change.delta_ns > 0])[:_TOP_CHANGES]
+    return {
+        "tracer": trace.tracer,
+        "capture": run.captures.index(trace.new),
+        "verdict": diff.verdict,
+        "explains": diff.explains,
+        "unit": diff.unit,
+        "changes": [{**asdict(c), "name": wording.labelled(c.name, c.kind)} for c in shown],
+        "counters": diff.counters[:_TOP_CHANGES],
+        "flame": _flame(new, old) if new else [],
+    }
+
+
+def _flame(summary: Summary, baseline: Summary | None = None) -> object:
+    return [(box.name, box.parent, box.total, box.old_total) for box in flame_graph(summary, baseline)]
+
+
+def _capture(results: Results, run: RunRecord, capture: Capture) -> object:
+    picked = ["--benchmark", capture.subject, "--tracer", capture.tracer]
+    export = shlex.join(["flow", "trace", "export", run.id, *picked, "-o", "trace.json"])
+    about = {**asdict(capture), "export": export, "summary": None}
+    try:
+        summary = load_summary(results, run.id, capture)
+    except DamagedFile as error:
+        return about | {"problem": error.problem}
+    if not summary:
+        return about
+    counters = [
+        {
+            "name": c.name,
+            "scope": c.scope,
+            "value": wording.format_counter(c),
+            "note": wording.counter_note(c),
+        }
+        for c in summary.counters
+    ]
+    return about | {
+        "summary": {**asdict(summary), "frames": None, "counters": counters},
+        "flame": _flame(summary),
+        "topdown": [node for node in topdown.tree(summary) if node.level],
+        "taskNote": any(row.kind == "task" for row in summary.rows) and wording.TASK_NOTE,
+    }

@@ -1,0 +1,164 @@
+"""What a run came to: its failures, regressions and improvements. Terminal, Markdown and dashboard tell this."""
+
+import math
+from collections.abc import Iterator
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from engine.history import causes, wording
+from engine.history import gate as gates
+from engine.history.causes import Cause
+from engine.history.gate import Gate, Judgement
+from engine.measure import storage
+from engine.measure.records import Comparison, Measurements
+from engine.measure.units import format_change, format_value
+from engine.quantities import counted
+from engine.results.folder import Results
+from engine.results.records import RunRecord, StepRecord
+
+
+class Finding(Struct, kw_only=True):
+    """A series or an A/B variant that got worse or better."""
+
+    verdict: str
+    benchmark: str
+    metric: str
+    unit: str
+    value: float | None
+    baseline: float | None
+    ratio: float | None
+    basis: str
+    """What it was held against, in words."""
+    series: dict[str, str] = field(default_factory=dict)
+    host: str = ""
+    variant: bool = False
+    cause: Cause | None = None
+
+    @property
+    def values(self) -> str:
+        """`1.000 ms → 1.310 ms`"""
+        known = [value for value in (self.baseline, self.value) if value is not None]
+        return " → ".join(format_value(value, self.unit, like=self.value) for value in known)
+
+    @property
+    def explanation(self) -> str:
+        """What the traces say of a regression, as a sentence."""
+        if not self.cause:
+            return ""
+        return self.cause.traces[0].diff.verdict if self.cause.traces else self.cause.untraced
+
+
+class Story(Struct, kw_only=True):
+    run: RunRecord
+    measurements: Measurements
+    gate: Gate | None
+    failures: list[StepRecord]
+    regressions: list[Finding]
+    improvements: list[Finding]
+    """Both largest first."""
+    notes: list[str]
+    """What the gate could not judge, and why."""
+
+    @property
+    def headline(self) -> str:
+        """`nightly failed: 1 step failed, 2 regressions`"""
+        counts = {
+            f"{counted(len(self.failures), 'step')} failed": self.failures,
+            counted(len(self.regressions), "regression"): self.regressions,
+            counted(len(self.improvements), "improvement"): self.improvements,
+        }
+        details = ", ".join(text for text, items in counts.items() if items)
+        status = self.run.status
+        outcome = {"running": " is running", "passed": " passed", "failed": "", "regressed": ""}.get(
+            status, f" was {status}"
+        )
+        if not details:
+            return f"{self.run.workflow}{outcome or ' ' + status}"
+        return f"{self.run.workflow}{outcome}: {details}"
+
+
+def tell(results: Results, run: RunRecord) -> Story:
+    measurements = storage.load(results, run)
+    gate = gates.load(results, run.id)
+    worse = (gate and gate.having("worse")) or any(c.verdict == "worse" for c in measurements.comparisons)
+    better = [
+        *map(_against_history, gate.having("better") if gate else ()),
+        *(_against_variant(c) for c in measurements.comparisons if c.verdict == "better"),
+    ]
+    return Story(
+        run=run,
+        measurements=measurements,
+        gate=gate,
+        failures=[step for step in run.steps if step.status == "failed"],
+        regressions=list(_regressions(results, run)) if worse else [],
+        improvements=sorted(better, key=lambda finding: -change_size(finding.ratio)),
+        notes=_notes(gate, measurements) if gate else [],
+    )
+
+
+def change_size(ratio: float | None) -> float:
+    """How far a ratio is from no change: the same for a halving as for a doubling."""
+    return abs(math.log(ratio)) if ratio and ratio > 0 else math.inf
+
+
+def qualified(benchmark: str, series: dict[str, str]) -> str:
+    """A name that tells apart the series of one benchmark."""
+    settings = ", ".join(f"{key}={value}" for key, value in sorted(series.items()))
+    return f"{benchmark} ({settings})" if settings else benchmark
+
+
+def format_interval(comparison: Comparison) -> str:
+    if comparison.low is None or comparison.high is None:
+        return "too few samples"
+    return f"{format_change(comparison.low)} to {format_change(comparison.high)}"
+
+
+def _regressions(results: Results, run: RunRecord) -> Iterator[Finding]:
+    for cause in causes.explain(results, run):
+        if cause.judgement:
+            yield replace(_against_history(cause.judgement), cause=cause)
+        elif cause.comparison:
+            yield replace(_against_variant(cause.comparison), cause=cause)
+
+
+def _against_history(judgement: Judgement) -> Finding:
+    basis = [
+        f"against {counted(judgement.history, 'earlier run')}",
+        judgement.repeated is not None and "measured twice",
+        judgement.since and f"worse since run {judgement.since}",
+        judgement.note,
+    ]
+    return Finding(
+        verdict=judgement.verdict,
+        benchmark=judgement.benchmark,
+        metric=judgement.metric,
+        unit=judgement.unit,
+        value=judgement.value,
+        baseline=judgement.baseline,
+        ratio=judgement.ratio,
+        basis=", ".join(part for part in basis if part),
+        series=judgement.series,
+        host=judgement.host,
+    )
+
+
+def _against_variant(comparison: Comparison) -> Finding:
+    return Finding(
+        verdict=comparison.verdict,
+        benchmark=comparison.benchmark,
+        metric=comparison.metric,
+        unit=comparison.unit,
+        value=comparison.new,
+        baseline=comparison.old,
+        ratio=comparison.ratio,
+        basis=f"against {comparison.baseline}, 99% interval {format_interval(comparison)}",
+        variant=True,
+    )
+
+
+def _notes(gate: Gate, measurements: Measurements) -> list[str]:
+    # A benchmark whose step failed is among the failures already.
+    failed = {benchmark.name for benchmark in measurements.benchmarks if benchmark.error}
+    others = [j for j in gate.judgements if j.verdict != "failed" or j.benchmark not in failed]
+    return list(wording.caveats(replace(gate, judgements=others)))

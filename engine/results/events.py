@@ -1,0 +1,33 @@
+"""Reads a run's events, to fill in the record of a run that is going on or was killed."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from engine.results.records import Capture, RunRecord, StepRecord
+
+EVENTS = "events.jsonl"
+
+
+class _Event(msgspec.Struct):
+    event: str
+    step: str = ""
+    log: str | None = None
+    record: StepRecord | None = None
+    captures: list[Capture] = []
+
+
+def recover(run: RunRecord, folder: Path) -> None:
+    steps: dict[str, StepRecord] = {}
+    with suppress(OSError), open(folder / EVENTS, "rb") as lines:
+        for line in lines:
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                event = msgspec.json.decode(line, type=_Event)
+                if event.record:
+                    steps[event.step] = event.record
+                    run.captures += event.captures
+                elif event.event == "step_started":
+                    why = ["it is running" if run.status == "running" else "flow was killed"]
+                    steps[event.step] = StepRecord(event.step, "cancelled", why=why, log=event.log)
+    run.steps = list(steps.values())

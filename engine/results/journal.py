@@ -1,0 +1,61 @@
+"""Keeps a run's folder true while the run goes on."""
+
+import fcntl
+import threading
+from collections.abc import MutableMapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from engine.errors import FlowError, describe
+from engine.results.folder import Results
+from engine.results.events import EVENTS
+from engine.results.records import RunRecord
+
+EVENTS_FORMAT = 1
+
+
+class Journal:
+    def __init__(self, results: Results, run: RunRecord) -> None:
+        self._results = results
+        self._run = run
+        self._folder = results.run_folder(run.id)
+        self._first_use = threading.Lock()
+        try:
+            (self._folder / "logs").mkdir(parents=True)
+            self._marker = open(self._folder / ".running", "wb")  # noqa: SIM115
+            fcntl.flock(self._marker, fcntl.LOCK_EX)
+            self._events = open(self._folder / EVENTS, "ab", buffering=0)  # noqa: SIM115
+            results.save(run)
+        except OSError as error:
+            hint = "name a folder that you can write with --results, on a disk with room"
+            raise FlowError(f"cannot write the results: {describe(error)}", hint) from None
+
+    @cached_property
+    def _logger(self) -> Any:
+        # Slow to import, and a run with nothing to do has no events.
+        import structlog
+
+        def as_json(_logger: object, _level: str, event: MutableMapping[str, Any]) -> bytes:
+            return msgspec.json.encode(event)
+
+        processors = [structlog.processors.TimeStamper(fmt="iso"), as_json]
+        logger = structlog.BytesLogger(self._events)
+        return structlog.BoundLogger(logger, processors, {"format": EVENTS_FORMAT})  # type: ignore[arg-type]
+
+    def log(self, event: str, **fields: Any) -> None:
+        with self._first_use:
+            logger = self._logger
+        # On a full disk, the steps' own failures say more than a lost event would.
+        with suppress(OSError):
+            logger.info(event, **fields)
+
+    def close(self) -> None:
+        try:
+            self._results.save(self._run)
+        finally:
+            self._events.close()
+            (self._folder / ".running").unlink(missing_ok=True)
+            self._marker.close()

@@ -1,0 +1,20 @@
+"""Reads the end of a log, however large and whatever its bytes."""
+
+import os
+import re
+from pathlib import Path
+
+_TAIL_BYTES = 16_384
+_CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def tail(path: str | Path, lines: int) -> list[str]:
+    """The last lines as plain text. Of a line that a progress bar rewrote, only its last state."""
+    try:
+        with open(path, "rb") as log:
+            log.seek(max(0, os.fstat(log.fileno()).st_size - _TAIL_BYTES))
+            text = log.read(_TAIL_BYTES).decode(errors="replace").rstrip()
+    except OSError:
+        return []
+    last = text.split("\n")[-lines:] if text else []
+    return [_CONTROLS.sub("", line.rstrip("\r").rpartition("\r")[2]) for line in last]

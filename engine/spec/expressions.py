@@ -1,0 +1,121 @@
+"""Finds the `${{ … }}` expressions in a text. A plain dotted name is evaluated here, without Jinja."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Struct
+
+from engine.errors import FlowError, suggest
+from engine.spec.scalars import type_name
+
+MAX_RESULT_BYTES = 1_000_000
+
+_OPENING = re.compile(r"\$\$\{\{|\$\{\{(?:\s*(steps\.[\w-]+|[A-Za-z_]\w*)((?:\.[A-Za-z_]\w*)*)\s*\}\})?")
+_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}]""", re.DOTALL)
+_CONSTANTS = frozenset(("true", "false", "none", "null", "True", "False", "None"))
+
+
+class UnknownName(FlowError):
+    """A name that is not there: a slip, whichever branch it stands in."""
+
+    def __init__(self, problem: str, hint: str, name: str) -> None:
+        super().__init__(problem, hint)
+        self.name = name
+
+
+class Raw(str):
+    """Shell code, spliced into a command on purpose."""
+
+
+class Mention(Struct, frozen=True, gc=False):
+    """A name that an expression uses, in the branch that it takes."""
+
+    root: str
+    key: str | None = None
+    """What follows the root. None where the whole is used, or the key is not known yet."""
+    instances: str | tuple[tuple[str, Any], ...] | None = None
+    """For a step: "all", or the arguments of `at`."""
+
+
+class Expression(Struct, frozen=True, gc=False):
+    source: str
+    path: tuple[str, ...] | None = None
+    """The names, if it is a plain dotted name."""
+
+    def evaluate(self, names: Mapping[str, Any]) -> Any:
+        if self.path is None:
+            from engine.spec.sandbox import evaluate
+
+            return evaluate(self.source, names)
+        value: Any = names
+        for depth, key in enumerate(self.path):
+            try:
+                value = value[key]
+            except (KeyError, TypeError):
+                raise unknown_key(".".join(self.path[:depth]), value, key) from None
+        return value
+
+    def mentions(self, names: Mapping[str, Any], is_known: Callable[[Mention], bool]) -> list[Mention]:
+        """What it uses. Conditions and subscripts that use only known `names` are settled first."""
+        path = self.path
+        if path is None:
+            from engine.spec.mentions import find_mentions
+
+            return find_mentions(self.source, names, is_known)
+        every = "all" if path[0] == "steps" and path[2:3] == ("all",) else None
+        return [Mention(path[0], path[1] if len(path) > 1 else None, every)]
+
+
+def unknown_key(owner: str, value: object, key: str) -> UnknownName:
+    if not owner:
+        assert isinstance(value, Mapping)
+        for root in ("params", "matrix"):
+            if key in value.get(root, ()):
+                return UnknownName(f"unknown name '{key}'", f"did you mean '{root}.{key}'?", key)
+        return UnknownName(f"unknown name '{key}'", suggest(key, value, "names"), key)
+    if owner == "env":
+        return UnknownName(f"the variable {key} is not set", f"set it, or write env.{key} | default('')", key)
+    if not isinstance(value, Mapping):
+        return UnknownName(f"{owner} is {type_name(value)}, and has no '{key}'", "", key)
+    noun = {"params": "param", "matrix": "matrix axis"}.get(owner)
+    problem = f"unknown {noun} '{key}'" if noun else f"{owner} has no '{key}'"
+    if key in ("items", "keys", "get"):
+        return UnknownName(problem, "a dot always means a key: use | items, | list or | default(…)", key)
+    return UnknownName(problem, suggest(key, map(str, value), "params" if owner == "params" else "keys"), key)
+
+
+@lru_cache(maxsize=512)
+def split(text: str) -> tuple[tuple[str, ...], tuple[Expression, ...]]:
+    """The literal pieces of a text, and the expressions between them."""
+    literals, expressions = [""], []
+    position = 0
+    while match := _OPENING.search(text, position):
+        literals[-1] += text[position : match.start()]
+        position = match.end()
+        if match[0] == "$${{":
+            literals[-1] += "${{"
+            continue
+        if match[1] and match[1] not in _CONSTANTS:
+            source = match[1] + match[2]
+            expressions.append(Expression(source, tuple(source.split("."))))
+        else:
+            end = _closing(text, match.start() + 3)
+            expressions.append(Expression(text[match.start() + 3 : end].strip()))
+            position = end + 2
+        literals.append("")
+    literals[-1] += text[position:]
+    return tuple(literals), tuple(expressions)
+
+
+def _closing(text: str, start: int) -> int:
+    depth = 0
+    for token in _TOKEN.finditer(text, start):
+        if token[0] == "{":
+            depth += 1
+        elif token[0] == "}":
+            if depth <= 0 and text.startswith("}}", token.start()):
+                return token.start()
+            depth -= 1
+    raise FlowError("this ${{ is never closed", "end it with }}, or write $${{ for a literal ${{")

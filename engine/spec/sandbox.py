@@ -1,0 +1,242 @@
+"""Jinja, set up for expressions: a dot is a key, an undefined name is an error, and results are bounded."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, wraps
+from typing import Any
+
+import jinja2
+from jinja2 import nodes
+from jinja2.parser import Parser
+from jinja2.sandbox import SandboxedEnvironment
+from jinja2.visitor import NodeTransformer
+
+from engine.errors import FlowError, suggest
+from engine.spec.expressions import MAX_RESULT_BYTES, Raw, UnknownName, unknown_key
+from engine.spec.scalars import as_text
+
+_STRING_OR_STEP = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?<![\w.])steps\.([\w-]+)""", re.DOTALL)
+_WIDTH = re.compile(r"[%:][-+ #<>^=.,_]*(\d{7,})")
+
+
+def _limit(size: float) -> None:
+    if size > MAX_RESULT_BYTES:
+        raise FlowError(f"the expression makes more than the limit of {MAX_RESULT_BYTES // 10**6} MB")
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, str):
+        return len(value)
+    if isinstance(value, dict):
+        value = value.values()
+    elif not isinstance(value, list | tuple):
+        return 1
+    total = 0
+    for item in value:
+        total += _size(item) + 1
+        _limit(total)
+    return total
+
+
+class _Missing(jinja2.StrictUndefined):
+    """Fails on any use, even within a list, but for `default` and `defined`."""
+
+    __slots__ = ()
+
+    def __init__(self, hint: Any = None, obj: Any = None, name: Any = None, exc: Any = None) -> None:
+        def explain(message: str) -> Exception:
+            return FlowError(message) if hint else unknown_key(_OWNER if obj is not None else "", obj or {}, str(name))
+
+        super().__init__(hint, obj, name, explain)  # type: ignore[arg-type]
+
+    __repr__ = jinja2.StrictUndefined._fail_with_undefined_error
+
+
+_OWNER = "the value"
+
+
+class _Sandbox(SandboxedEnvironment):
+    intercepted_binops = frozenset(("*", "**", "%"))
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        return self.getitem(obj, attribute) if isinstance(obj, Mapping) else super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if not isinstance(obj, Mapping):
+            return super().getitem(obj, argument)
+        try:
+            # YAML keys are text, also where they look like numbers.
+            return obj[as_text(argument)]
+        except KeyError:
+            return self.undefined(obj=obj, name=as_text(argument))
+
+    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        if operator == "*":
+            for repeated, count in ((left, right), (right, left)):
+                if isinstance(repeated, str | list | tuple) and isinstance(count, int):
+                    _limit(_size(repeated) * count)
+        elif operator == "**" and isinstance(left, int) and isinstance(right, int):
+            _limit((abs(left).bit_length() - 1) * right)
+        elif isinstance(left, str):
+            _limit_growth(left, ())
+        return super().call_binop(context, operator, left, right)
+
+    def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        method = getattr(function, "__wrapped__", function)
+        if isinstance(text := getattr(method, "__self__", None), str):
+            _limit_growth(text, args, method.__name__)
+        return super().call(context, function, *args, **kwargs)
+
+
+def _limit_growth(text: object, args: tuple[Any, ...], operation: str = "format") -> None:
+    """Refuses before the memory is spent, for the operations that can multiply a text."""
+    if operation == "format":
+        _limit(max(map(int, _WIDTH.findall(str(text))), default=0))
+    elif operation == "replace" and len(args) > 1:
+        _limit(str(text).count(str(args[0])) * len(str(args[1])))
+    elif operation == "join" and args and isinstance(args[0], list | range):
+        _limit(len(str(text)) * len(args[0]))
+    elif operation in ("center", "ljust", "rjust", "zfill", "indent", "batch", "slice"):
+        _limit(max((arg for arg in args if isinstance(arg, int)), default=0))
+
+
+def _bounded(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
+    # Jinja passes some filters a context before their value.
+    first = 1 if hasattr(original, "jinja_pass_arg") else 0
+
+    @wraps(original)
+    def bounded(*args: Any, **kwargs: Any) -> Any:
+        _limit_growth(args[first], (*args[first + 1 :], *kwargs.values()), name)
+        return original(*args, **kwargs)
+
+    return bounded
+
+
+def _join(items: Iterable[Any], separator: str = "", attribute: str | None = None) -> str:
+    texts = [as_text(item[attribute] if attribute else item) for item in items]
+    _limit(sum(map(len, texts)) + len(separator) * (len(texts) - 1))
+    return separator.join(texts)
+
+
+def _flags(mapping: Mapping[str, Any] | None, pattern: str = "--{}={}") -> list[str]:
+    """One word per key that is set; two where the pattern has a space, as in `--{} {}`."""
+    pairs = [(key, as_text(value)) for key, value in (mapping or {}).items() if value is not None]
+    return [word.format(*pair) for pair in pairs for word in _numbered(pattern).split()]
+
+
+def _numbered(pattern: str) -> str:
+    return pattern.replace("{}", "{0}", 1).replace("{}", "{1}", 1)
+
+
+def _combine(*mappings: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {key: value for mapping in mappings for key, value in (mapping or {}).items()}
+
+
+class _Rewrite(NodeTransformer):
+    def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
+        # Jinja's own `~` would print booleans as Python does.
+        return nodes.Filter(self.generic_visit(nodes.List(node.nodes)), "join", [], [], None, None)
+
+    def visit_CondExpr(self, node: nodes.CondExpr) -> nodes.Node:
+        node.expr2 = node.expr2 or nodes.Const(None)
+        return self.generic_visit(node)
+
+    def visit_Name(self, node: nodes.Name) -> nodes.Node:
+        return nodes.Const(None) if node.name == "null" else node
+
+
+@cache
+def _environment() -> _Sandbox:
+    sandbox = _Sandbox(undefined=_Missing, optimized=False)
+    sandbox.globals = {name: sandbox.globals[name] for name in ("range", "dict")}
+    for name in ("format", "replace", "center", "indent", "batch", "slice"):
+        sandbox.filters[name] = _bounded(name, sandbox.filters[name])
+    del sandbox.filters["random"]
+    sandbox.filters |= {
+        "raw": lambda value: None if value is None else Raw(as_text(value)),
+        "string": as_text,
+        "join": _join,
+        "flags": _flags,
+        "combine": _combine,
+        "omit": lambda mapping, *keys: {key: value for key, value in mapping.items() if key not in keys},
+        "pick": lambda mapping, *keys: {key: value for key, value in mapping.items() if key in keys},
+        "basename": os.path.basename,
+        "dirname": os.path.dirname,
+    }
+    return sandbox
+
+
+GLOBALS = ("range", "dict")
+
+
+@cache
+def parse(source: str) -> nodes.Expr:
+    keyed = _STRING_OR_STEP.sub(lambda match: f'steps["{match[1]}"]' if match[1] else match[0], source)
+    try:
+        parser = Parser(_environment(), keyed, state="variable")
+        tree: nodes.Expr = _Rewrite().visit(parser.parse_expression())
+        if not parser.stream.eos:
+            parser.fail(f"unexpected '{parser.stream.current.value}'")
+    except (jinja2.TemplateSyntaxError, RecursionError) as error:
+        hint = "write and, or, not" if re.search(r"&&|\|\||!(?!=)", source) else ""
+        problem = str(getattr(error, "message", "it nests too deeply")).replace("template", "expression")
+        raise FlowError(f"bad expression: {problem}", hint) from None
+    for used in (tree, *tree.find_all((nodes.Filter, nodes.Test))):
+        known = _environment().filters if isinstance(used, nodes.Filter) else _environment().tests
+        if isinstance(used, nodes.Filter | nodes.Test) and used.name not in known:
+            problem = f"unknown {type(used).__name__.lower()} '{used.name}'"
+            raise UnknownName(problem, suggest(used.name, known), used.name)
+    return tree
+
+
+# By identity: `parse` keeps every tree alive, and nodes that are equal do not hash alike.
+_compiled: dict[int, jinja2.Template] = {}
+
+
+def evaluate(source: str, names: Mapping[str, Any]) -> Any:
+    return evaluate_node(parse(source), names)
+
+
+def evaluate_node(node: nodes.Expr, names: Mapping[str, Any]) -> Any:
+    try:
+        if id(node) not in _compiled:
+            body = nodes.Template([nodes.Assign(nodes.Name("result", "store"), node)])
+            _compiled[id(node)] = _environment().from_string(body.set_lineno(1).set_environment(_environment()))
+        template = _compiled[id(node)]
+        context = template.new_context(dict(names))
+        for _ in template.root_render_func(context):
+            pass
+        result = _settled(context.vars["result"])
+        _limit(_size(result))
+        return result
+    except UnknownName as error:
+        raise _named(error, node, names) from None
+    except FlowError:
+        raise
+    except Exception as error:
+        # Filters and operators raise whatever Python does.
+        raise FlowError(f"the expression fails: {error}") from None
+
+
+def _named(error: UnknownName, node: nodes.Expr, names: Mapping[str, Any]) -> UnknownName:
+    """Jinja knows the value that lacks a key, and not its name."""
+    for use in (node, *node.find_all((nodes.Getattr, nodes.Name))):
+        if isinstance(use, nodes.Name) and use.name == error.name and use.name not in names:
+            return unknown_key("", names, error.name)
+        if isinstance(use, nodes.Getattr) and use.attr == error.name and isinstance(use.node, nodes.Name):
+            return unknown_key(use.node.name, names.get(use.node.name), error.name)
+    return error
+
+
+def _settled(value: Any) -> Any:
+    """Lists and maps in place of Jinja's generators and tuples, and an error for anything undefined."""
+    if isinstance(value, jinja2.Undefined):
+        value._fail_with_undefined_error()
+    if isinstance(value, Mapping):
+        return {as_text(key): _settled(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range | Iterator):
+        return [_settled(item) for item in value]
+    if callable(value):
+        raise FlowError("the expression gives a function, not a value", "call it, with ()")
+    return value

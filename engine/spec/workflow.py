@@ -1,0 +1,161 @@
+"""Finds a workflow file and reads it. A file that was valid once is not parsed or validated again."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from blake3 import blake3
+from msgspec import Struct, field
+
+from engine import __version__
+from engine.bundled import LIBRARY, SCHEMAS, WORKFLOWS
+from engine.errors import FlowError, describe, suggest
+from engine.files import write_atomically
+from engine.spec.places import Place, WorkflowError, WorkflowErrors
+from engine.spec.scalars import Spelled, parse_scalar
+
+MAX_FILE_BYTES = 20_000_000
+MAX_STEPS = 100_000
+
+
+class Workflow(Struct):
+    file: str
+    content: bytes
+    data: dict[str, Any]
+    """As the schema describes it."""
+    broken_steps: set[str] = field(default_factory=set)
+    """Steps that lost keys to errors, and are kept so that other errors can be found."""
+
+    @property
+    def name(self) -> str:
+        return str(self.data.get("name") or Path(self.file).stem)
+
+
+def library() -> dict[str, Path]:
+    """The files of the `flow:` library, by name."""
+    found = {str(file.relative_to(LIBRARY).with_suffix("")): file for file in LIBRARY.rglob("*.yaml")}
+    return {"nightly": WORKFLOWS / "nightly.yaml"} | dict(sorted(found.items()))
+
+
+def locate(reference: str, folder: str) -> str:
+    """The file that `flow:NAME`, or a path relative to `folder`, stands for."""
+    if reference.startswith("flow:"):
+        name = reference.removeprefix("flow:")
+        file = str((WORKFLOWS if name == "nightly" else LIBRARY) / f"{name}.yaml")
+        if not os.path.isfile(file):
+            known = (f"flow:{name}" for name in library())
+            raise FlowError(f"the library has no '{reference}'", suggest(reference, known, "templates"))
+        return file
+    file = os.path.abspath(os.path.join(folder, reference))
+    if os.path.isfile(file):
+        return file
+    if reference in library():
+        raise FlowError(f"there is no workflow file '{reference}'", f"did you mean 'flow:{reference}'?")
+    written = reference if os.path.isdir(file) else os.path.dirname(reference)
+    beside = [os.path.join(written, path.name) for path in Path(folder, written).glob("*.y*ml")]
+    hint = suggest(reference, beside, "files there") if beside else "`flow init` writes one to start from"
+    raise FlowError(f"there is no workflow file '{reference}'", hint)
+
+
+def read_limited(place: Place) -> bytes:
+    try:
+        with open(place.file, "rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise FlowError(describe(error)) from None
+    if len(content) > MAX_FILE_BYTES:
+        raise FlowError(f"{place.file}:1:1: the file is over the limit of {MAX_FILE_BYTES // 10**6} MB")
+    return content
+
+
+class Loader:
+    """Reads each file once, and gathers the errors that leave it usable."""
+
+    def __init__(self, memory: Path | None, errors: list[WorkflowError], *, read_only: bool = False) -> None:
+        self._memory = memory
+        self._read_only = read_only
+        self._errors = errors
+        self.loaded: dict[str, Workflow] = {}
+
+    def load(self, file: str, used_at: Place | None = None) -> Workflow:
+        if file not in self.loaded:
+            place = Place(file, (), used_at)
+            content = read_limited(place)
+            self.loaded[file] = self._recall(file, content) or self._parse(place, content)
+        return self.loaded[file]
+
+    def _remembered_at(self, content: bytes) -> str:
+        hasher = blake3(f"{__version__}\0".encode() + (SCHEMAS / "workflow.schema.json").read_bytes())
+        return f"{self._memory}/{hasher.update(content).hexdigest(16)}"
+
+    def _recall(self, file: str, content: bytes) -> Workflow | None:
+        if self._memory:
+            with suppress(OSError, ValueError), open(self._remembered_at(content), "rb") as stored:
+                check, packed = stored.read(16), stored.read()
+                if blake3(packed).digest(16) == check:
+                    return Workflow(file, content, msgspec.msgpack.decode(packed, ext_hook=_unpack_number))
+        return None
+
+    def _remember(self, content: bytes, data: dict[str, Any]) -> None:
+        if self._memory and not self._read_only:
+            # Only speed is lost if this fails. msgpack has no integers beyond 64 bits.
+            with suppress(OSError, OverflowError):
+                packed = msgspec.msgpack.encode(data, enc_hook=_pack_number)
+                self._memory.mkdir(parents=True, exist_ok=True)
+                write_atomically(self._remembered_at(content), blake3(packed).digest(16) + packed)
+
+    def _parse(self, place: Place, content: bytes) -> Workflow:
+        from engine.spec.yaml_data import parse_yaml
+
+        errors: list[WorkflowError] = []
+        try:
+            data = parse_yaml(content, place, errors)
+        except WorkflowError as error:
+            raise WorkflowErrors([*self._errors, *errors, error]) from None
+        steps = data.get("steps") if isinstance(data, dict) else None
+        if isinstance(steps, dict) and len(steps) > MAX_STEPS:
+            raise too_many_steps(place)
+
+        from engine.spec.validation import validate
+
+        invalid = list(validate(data, place))
+        self._errors += errors + invalid
+        workflow = Workflow(place.file, content, data)
+        if not errors and not invalid:
+            self._remember(content, data)
+        elif not isinstance(steps, dict) or not all([_drop(workflow, error.place) for error in invalid]):  # noqa: C419
+            raise WorkflowErrors(self._errors)
+        return workflow
+
+
+def too_many_steps(place: Place) -> WorkflowErrors:
+    problem = f"this makes more than {MAX_STEPS:,} steps"
+    return WorkflowErrors([WorkflowError(place, problem, "split the workflow, or shrink a matrix")])
+
+
+def _drop(workflow: Workflow, place: Place) -> bool:
+    """Takes out what is invalid. False if the rest would make no sense without it."""
+    match place.keys:
+        case ("steps", str(name), *within):
+            steps = workflow.data["steps"]
+            workflow.broken_steps.add(name)
+            # A copy, since an alias may share the original with another step.
+            kept = steps[name].items() if within else ()
+            steps[name] = {key: value for key, value in kept if key != within[0]}
+            if within and within[0] in ("matrix", "with"):
+                steps[name] = {}
+        case (str(key), *_) if key != "params":
+            workflow.data.pop(key, None)
+        case _:
+            return False
+    return True
+
+
+def _pack_number(number: Spelled) -> msgspec.msgpack.Ext:
+    return msgspec.msgpack.Ext(0, number.spelling.encode())
+
+
+def _unpack_number(_code: int, spelling: memoryview) -> object:
+    return parse_scalar(bytes(spelling).decode())

@@ -1,0 +1,149 @@
+"""Digests of what steps read from the host: inputs, `path` params and tools."""
+
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from operator import attrgetter
+from pathlib import Path
+
+from blake3 import blake3
+from msgspec import Raw, Struct, field, msgpack
+
+from engine.store import patterns
+from engine.store.digests import DIGEST_BYTES, digest_bytes, digest_file
+
+FOLDER, EXECUTABLE, LINK = "folder", "x", "->"
+
+_stamp = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino", "st_mode")
+_encode = msgpack.Encoder().encode
+_FileMemo = dict[bytes, tuple[tuple[int, int, int, int, int], str]]
+_decode_files = msgpack.Decoder(_FileMemo).decode
+_decode_listing = msgpack.Decoder(tuple[bytes, dict[bytes, str]]).decode
+_MANY_FILES = 16
+
+
+class DigestMemo(Struct):
+    """Digests of files, to be believed while their size, times and inode stay the same."""
+
+    files: dict[bytes, Raw] = field(default_factory=dict)
+    """By folder, and decoded only if needed."""
+    listings: dict[bytes, bytes] = field(default_factory=dict)
+    """Whole listings, by a hash of their files' stamps: an unchanged tree needs no work per file."""
+
+
+class Scan(Struct, frozen=True, gc=False):
+    listings: list[bytes]
+    """One for each folder: its relative path, and the digest of each file."""
+    stamps: bytes
+    """Changes if a file is touched at all."""
+
+    def entries(self) -> Iterator[tuple[str, str]]:
+        return listed(self.listings)
+
+
+NOTHING = Scan([], b"")
+
+
+def listed(listings: Sequence[bytes]) -> Iterator[tuple[str, str]]:
+    """Each relative path, with its digest."""
+    for folder, files in map(_decode_listing, listings):
+        for name, digest in files.items():
+            yield os.fsdecode(folder + name), digest
+
+
+class Sources:
+    def __init__(self, memo: DigestMemo, ours: Sequence[Path], check_stopped: Callable[[], None]) -> None:
+        """`ours` are the folders that flow writes, which are never inputs."""
+        self._memo = memo
+        self._ours = ours
+        self._skipped: frozenset[tuple[int, int]] = frozenset()
+        self._check_stopped = check_stopped
+        self._folders: dict[bytes, _FileMemo] = {}
+        self._used_listings: dict[bytes, bytes] = {}
+        self._scans: dict[object, Scan] = {}
+        self._learnt = False
+
+    def forget(self) -> None:
+        """Something may have written to the host's files since they were scanned."""
+        self._scans.clear()
+
+    def inputs(self, base: str, written: tuple[str, ...], *, fresh: bool = False) -> Scan:
+        scan = None if fresh else self._scans.get((base, written))
+        if scan is None:
+            found = patterns.find(base, written, self._skipped_folders())
+            stamps, listings = blake3(), []
+            for folder in sorted(found):
+                signature, listing = self._listing(base, folder, found[folder])
+                stamps.update(signature)
+                listings.append(listing)
+            scan = self._scans[base, written] = Scan(listings, stamps.digest(DIGEST_BYTES))
+        return scan
+
+    def path(self, path: str, *, fresh: bool = False) -> tuple[str, bytes]:
+        """The digest of a file or a folder, and its stamps."""
+        base, name = (path, ".") if os.path.isdir(path) else os.path.split(path)
+        try:
+            scan = self.inputs(base, (f"./{name}",), fresh=fresh)
+        except patterns.NoMatch:
+            return "absent", b""
+        return digest_bytes(b"".join(scan.listings)), scan.stamps
+
+    def memo(self) -> DigestMemo | None:
+        """What to remember for the next run, if there is anything new."""
+        if not self._learnt:
+            return None
+        kept = {folder: files for folder, files in self._memo.files.items() if os.path.isdir(folder)}
+        kept |= {folder: Raw(_encode(files)) for folder, files in self._folders.items()}
+        return DigestMemo(kept, self._used_listings)
+
+    def _skipped_folders(self) -> frozenset[tuple[int, int]]:
+        if len(self._skipped) < len(self._ours):
+            for folder in self._ours:
+                with suppress(OSError):
+                    status = os.stat(folder)
+                    self._skipped |= {(status.st_dev, status.st_ino)}
+        return self._skipped
+
+    def _listing(self, base: str, folder: str, files: patterns.Files) -> tuple[bytes, bytes]:
+        location = os.fsencode(f"{base}/{folder}")
+        names = os.fsencode("/".join(files))
+        stamps = list(map(_stamp, files.values()))
+        signature = blake3(_encode((location, len(folder), names, stamps))).digest(DIGEST_BYTES)
+        listing = self._memo.listings.get(signature) if len(files) >= _MANY_FILES else None
+        settled = True
+        if listing is None:
+            known = self._folders.get(location)
+            if known is None:
+                stored = self._memo.files.get(location)
+                known = self._folders[location] = _decode_files(stored) if stored else {}
+            digests = {}
+            for name, stamp in sorted(zip(names.split(b"/"), stamps, strict=True)):
+                remembered = known.get(name)
+                if remembered is None or remembered[0] != stamp:
+                    trusted = _is_settled(stamp[2])
+                    remembered = stamp, self._digest(os.fsdecode(location + name), stamp[0], stamp[4])
+                    settled &= trusted
+                    if trusted:
+                        known[name], self._learnt = remembered, True
+                digests[name] = remembered[1]
+            listing = _encode((os.fsencode(folder), digests))
+            self._learnt |= settled and len(files) >= _MANY_FILES
+        if settled and len(files) >= _MANY_FILES:
+            self._used_listings[signature] = listing
+        return signature, listing
+
+    def _digest(self, path: str, size: int, mode: int) -> str:
+        self._check_stopped()
+        if stat.S_ISDIR(mode):
+            return FOLDER
+        if stat.S_ISLNK(mode):
+            return LINK + digest_bytes(os.fsencode(os.readlink(path)))
+        return digest_file(path, size) + EXECUTABLE * bool(mode & 0o100)
+
+
+def _is_settled(changed_ns: int) -> bool:
+    """A file that changed within the clock's last tick could change again and keep its times."""
+    tick = 2_100_000_000 if changed_ns % 1_000_000_000 == 0 else 50_000_000
+    return time.time_ns() - changed_ns > tick

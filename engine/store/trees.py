@@ -1,0 +1,104 @@
+"""Looks at an output folder: quickly, for whether it was touched, and in full, for its digest."""
+
+import os
+import re
+import stat
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from blake3 import blake3
+from msgspec import Struct, field, msgpack
+
+from engine.store.digests import DIGEST_BYTES, digest_file
+
+_encode = msgpack.Encoder().encode
+_ENTRY_NAME = re.compile(rb"[0-9a-f]{20}(?:-[0-9a-f]{4})?")
+_JUST_NOW_NS = 2_100_000_000
+
+Listing = list[tuple[bytes, os.stat_result]]
+
+
+def list_tree(root: str) -> Listing:
+    """Everything within, by relative path. Links are not followed."""
+    top = os.fsencode(root)
+    found: Listing = []
+    folders = [b""]
+    for folder in folders:
+        for name in sorted(os.listdir(top + folder)):
+            path = folder + b"/" + name
+            status = os.lstat(top + path)
+            found.append((path, status))
+            if status.st_mode & 0o170000 == stat.S_IFDIR:
+                folders.append(path)
+    return found
+
+
+def fingerprint(listing: Listing) -> bytes:
+    """Changes whenever a file does, and sometimes when none has."""
+    stamps = [
+        path if s.st_mode & 0o170000 == stat.S_IFDIR else (path, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino, s.st_mode)
+        for path, s in listing
+    ]
+    return blake3(_encode(stamps)).digest(DIGEST_BYTES)
+
+
+def settle(root: str, listing: Listing) -> Listing:
+    """Makes sure that any later write shows in the fingerprint.
+
+    A write within the clock's tick would leave a file's times as they are, so a file that has just been
+    written is dated a nanosecond back, to a time that no write can give it again.
+    """
+    top, now = os.fsencode(root), time.time_ns()
+    settled = []
+    for path, status in listing:
+        if stat.S_ISREG(status.st_mode) and abs(now - status.st_mtime_ns) < _JUST_NOW_NS:
+            with suppress(PermissionError):
+                os.utime(top + path, ns=(status.st_atime_ns, status.st_mtime_ns - 1))
+                status = os.lstat(top + path)
+        settled.append((path, status))
+    return settled
+
+
+class Search(Struct):
+    """Notes which cache entries, and which other texts, some content holds."""
+
+    entries_folder: bytes
+    texts: Collection[bytes]
+    entries: set[str] = field(default_factory=set)
+    found: dict[bytes, str] = field(default_factory=dict)
+    """Each text that was seen, with the first file that has it."""
+    file: str = ""
+
+    def __call__(self, content: bytes | bytearray) -> None:
+        at = content.find(self.entries_folder)
+        while at >= 0:
+            at += len(self.entries_folder)
+            if name := _ENTRY_NAME.match(content, at):
+                self.entries.add(name[0].decode())
+            at = content.find(self.entries_folder, at)
+        for text in self.texts:
+            if text not in self.found and text in content:
+                self.found[text] = self.file
+
+
+def digest_tree(root: str, listing: Listing, search: Search | None, check_stopped: Callable[[], None]) -> str:
+    """Covers names, content, the executable bit, link targets and empty folders."""
+    top = os.fsencode(root)
+    hasher = blake3()
+    for path, status in listing:
+        check_stopped()
+        mode = status.st_mode
+        content: str | bytes = ""
+        if search:
+            search.file = os.fsdecode(path[1:])
+        if stat.S_ISREG(mode):
+            content = digest_file(os.fsdecode(top + path), status.st_size, search)
+        elif stat.S_ISLNK(mode):
+            content = os.readlink(top + path)
+            if search:
+                # A relative link can reach into another entry too.
+                search(os.path.normpath(os.path.join(os.path.dirname(top + path), content)).removeprefix(top))
+                search(content)
+        hasher.update(_encode((path, stat.S_IFMT(mode), stat.S_ISREG(mode) and bool(mode & 0o100), content)))
+    return hasher.hexdigest(DIGEST_BYTES)

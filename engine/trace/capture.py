@@ -1,0 +1,111 @@
+"""The files of one traced run: where they go, which of them belong to it, and their summary."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from engine.errors import FlowError, suggest
+from engine.files import file_name
+from engine.results.folder import Results
+from engine.results.records import Capture, RunRecord
+from engine.trace.formats import FORMATS
+from engine.trace.summary import save_summary, summarize
+
+COMPRESS_FROM = 32_000_000
+_UNREAD = "raw"
+
+
+def check_formats(patterns: Mapping[str, str]) -> None:
+    if not patterns:
+        raise FlowError("the tracer names no `files`", "write `files: {.out: chrome}`, or `raw` to keep one unread")
+    for name in patterns.values():
+        if name not in FORMATS:
+            raise FlowError(f"there is no trace format '{name}'", suggest(name, FORMATS, "formats"))
+
+
+@contextmanager
+def reserve(results: Results, run: RunRecord, benchmark: str, tracer: str) -> Iterator[Path]:
+    """A prefix that no other capture's files have, on this host or on another that shares the folder."""
+    folder = results.traces / file_name(benchmark)
+    folder.mkdir(parents=True, exist_ok=True)
+    start, end = f"{run.timestamp:%Y%m%d_%H%M%S}_{file_name(run.label)[:60]}", file_name(tracer)
+    same_but_for_pid = re.compile(rf"\.?{re.escape(start)}\.(\d+)\.{re.escape(end)}\..*")
+    pid = os.getpid()
+    while True:
+        claim = folder / f".{start}.{pid}.{end}.claim"
+        try:
+            claim.touch(exist_ok=False)
+        except FileExistsError:
+            pid += 1
+            continue
+        # Containers reuse pids. Going above all that are there also spares a name that retention has freed.
+        others = [name for name in os.listdir(folder) if name != claim.name]
+        highest = max((int(found[1]) for found in map(same_but_for_pid.fullmatch, others) if found), default=0)
+        if highest < pid:
+            break
+        claim.unlink()
+        pid = highest + 1
+    try:
+        yield folder / f"{start}.{pid}.{end}"
+    finally:
+        claim.unlink(missing_ok=True)
+
+
+def gather(results: Results, prefix: Path, patterns: Mapping[str, str]) -> dict[str, str]:
+    """The format of each file that starts with `prefix`, by its path in the results. Empty ones go."""
+    files = {}
+    for path in _files(prefix):
+        if not path.is_symlink() and not path.stat().st_size:
+            path.unlink()
+        else:
+            files[str(path.relative_to(results.root))] = _format(path, prefix, patterns) or _UNREAD
+    return files
+
+
+def digest(results: Results, run_id: str, capture: Capture, prefix: Path, patterns: Mapping[str, str]) -> list[str]:
+    """Checks that a capture holds something, stores its summary, and compresses it. Returns warnings."""
+    paths = {results.root / name: kind for name, kind in capture.files.items()}
+    if not any(_format(path, prefix, patterns) for path in paths):
+        wanted = " or ".join(f"{prefix.name}{pattern}" for pattern in patterns)
+        raise FlowError(f"the trace is empty: nothing was written to {wanted}")
+    readable = {path: kind for path, kind in paths.items() if kind != _UNREAD}
+    warnings = []
+    if readable:
+        summary = summarize(readable)
+        if not (summary.rows or summary.counters):
+            raise FlowError("the trace is empty: it holds no events", "; ".join(summary.warnings))
+        stored = f"summaries/{prefix.parent.name}/{prefix.name}.json"
+        save_summary(results.run_folder(run_id) / stored, summary)
+        capture.summary, warnings = stored, summary.warnings
+    for path in readable:
+        if path.stat().st_size >= COMPRESS_FROM and path.suffix not in (".zst", ".gz"):
+            name = str(path.relative_to(results.root))
+            capture.files[f"{name}.zst"] = capture.files[name]
+            _compress(path)
+            del capture.files[name]
+    return warnings
+
+
+def _files(prefix: Path) -> Iterator[Path]:
+    for entry in sorted(prefix.parent.iterdir()):
+        if entry.name.startswith(f"{prefix.name}."):
+            within = sorted(entry.rglob("*")) if entry.is_dir() and not entry.is_symlink() else [entry]
+            yield from (path for path in within if path.is_symlink() or path.is_file())
+
+
+def _format(path: Path, prefix: Path, patterns: Mapping[str, str]) -> str | None:
+    rest = str(path).removeprefix(str(prefix))
+    return next((kind for pattern, kind in patterns.items() if fnmatchcase(rest, pattern)), None)
+
+
+def _compress(path: Path) -> None:
+    import zstandard
+
+    with path.open("rb") as plain, open(f"{path}.zst", "wb") as packed:
+        zstandard.ZstdCompressor(write_checksum=True).copy_stream(plain, packed)
+        packed.flush()
+        os.fsync(packed.fileno())
+    path.unlink()

@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.16)
+project(stand-in NONE)
+include(expect.cmake)
+expect_sycl()
+expect(CMAKE_PREFIX_PATH=$ENV{CMPLR_ROOT} DNNL_BUILD_TESTS=ON DNNL_BUILD_EXAMPLES=OFF DNNL_CPU_RUNTIME=NONE DNNL_GPU_RUNTIME=SYCL)
+file(WRITE ${CMAKE_BINARY_DIR}/src/libdnnl.so "")
+program(benchdnn benchdnn tests/benchdnn/benchdnn)
+add_custom_target(hours-of-other-tests ALL COMMAND false)

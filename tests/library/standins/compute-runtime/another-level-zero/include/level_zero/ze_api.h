@@ -1,0 +1,1 @@
+// The host's own headers, which the driver must not be built with.

@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.16)
+project(stand-in NONE)
+include(expect.cmake)
+expect_text(CMakeLists.txt "DESTINATION[ ]include/level_zero")
+install(FILES CMakeLists.txt DESTINATION ./include/level_zero RENAME ze_api.h)
+install(FILES CMakeLists.txt DESTINATION ${CMAKE_INSTALL_LIBDIR} RENAME libze_loader.so)

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.16)
+project(stand-in C)
+add_executable(clang++ clang.c)
+target_compile_definitions(clang++ PRIVATE ASSERTIONS=${ASSERTIONS})
+add_library(sycl SHARED sycl.c)
+install(TARGETS clang++ sycl RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(PROGRAMS /bin/true DESTINATION bin RENAME sycl-ls)

@@ -1,0 +1,12 @@
+# Stands in for tools/unitrace/CMakeLists.txt: it fails where the real one would, and installs the stand-in.
+cmake_minimum_required(VERSION 3.22)
+project(unitrace CXX)
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "IntelLLVM")
+  message(FATAL_ERROR "Not the SYCL compiler: ${CMAKE_CXX_COMPILER}")
+endif()
+if(NOT BUILD_WITH_MPI STREQUAL "0" OR BUILD_WITH_L0 STREQUAL "0" OR BUILD_WITH_XPTI STREQUAL "0")
+  message(FATAL_ERROR "MPI is on by default and must then be found; Level Zero and XPTI are needed")
+endif()
+find_library(XPTIFW xptifw PATHS ENV LD_LIBRARY_PATH NO_DEFAULT_PATH REQUIRED)
+find_package(Python3 3.9 REQUIRED)
+install(PROGRAMS ../../build_utils/unitrace DESTINATION bin)

@@ -1,0 +1,139 @@
+"""unitrace, gpu-metrics and zello-metrics. They need an Intel GPU, so stand-ins play the programs."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from support import commit
+
+WORKFLOW = """
+params:
+  command: "true"
+  unitrace: {type: map, default: {}}
+  options: {type: map, default: {}}
+steps:
+  unitrace: {uses: "flow:tracers/unitrace", with: "${{ dict(params.unitrace, gpu='pvc') }}"}
+  gpu-metrics: {uses: "flow:tracers/gpu-metrics", with: {gpu: pvc, unitrace: "${{ params.unitrace }}"}}
+  gemm:
+    measure:
+      run: ${{ params.command.split() if traced else 'true' }}
+      repeat: 1
+      trace: {unitrace: "${{ params.options }}", gpu-metrics: "${{ params.options }}"}
+"""
+
+
+@pytest.fixture
+def trace(project, standin_program):
+    project.workflow(WORKFLOW)
+    installed = project.write("bin/unitrace", standin_program("unitrace"), executable=True)
+    project.results = project.root / "results.v1"  # The dot is a trap.
+
+    def run(tracer, command="true", status=0, **options):
+        params = {"unitrace": {"installed": str(installed)}, "options": options, "command": command}
+        project.write("params.json", json.dumps(params))
+        return project.run("--params", "params.json", "--tracers", tracer, "--results", project.results, status=status)
+
+    return run
+
+
+def captured(project):
+    return {path.name.split(".", 3)[3]: path for path in project.results.glob("traces/gemm/*")}
+
+
+def test_unitrace_collects_the_files_of_every_process(project, trace):
+    run = trace("unitrace", call_logging=True, chrome=["kernel", "dnn"])
+
+    files = captured(project)
+    assert files.keys() == {"4001.out", "4002.out", "program.4001.json", "program.4002.json"}
+    switches = "--call-logging --host-timing --device-timing --chrome-kernel-logging --chrome-dnn-logging"
+    assert f"unitrace got {switches} --output" in run.step("gemm").log.read_text()
+    rows = project.flow("trace", "summary", *files.values(), "--json").json["rows"]
+    assert {row["name"]: row["calls"] for row in rows} == {"zeEventHostSynchronize": 2, "gemm<float, 8>": 2}
+
+
+@pytest.mark.parametrize("metrics", ["query", "sampling", "stall"])
+def test_gpu_metrics_land_in_the_capture(project, trace, metrics):
+    run = trace("gpu-metrics", metrics=metrics, group="MemoryProfile", device=1, subdevice=0)
+
+    assert captured(project).keys() == {"4001.out", "4002.out", "metrics.4001.out", "metrics.4002.out"}
+    assert "XVE_ACTIVE" in project.flow("trace", "summary", captured(project)["metrics.4001.out"]).stdout
+    assert "mask 1.0" in run.step("gemm").log.read_text()
+
+
+def test_a_group_that_gives_no_metrics_is_a_failure(trace):
+    assert "recorded no GPU metrics" in trace("gpu-metrics", group="NoSuchGroup", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "slip", [{"command": "false", "metrics": "sampling"}, {"command": "no-such-program"}, {"args": ["--host-timings"]}]
+)
+def test_exit_status_0_does_not_hide_a_dead_or_unstarted_program(trace, slip):
+    run = trace("unitrace", status=1, **slip)
+
+    assert run.statuses["gemm"] == "failed"
+    assert run.json["measurements"]
+
+
+@pytest.mark.toolchain
+@pytest.mark.xdist_group("sycl-toolchain")
+def test_unitrace_is_built_only_when_picked_and_then_cached(toolchain_project, standins, standin_program):
+    project, repository = toolchain_project, toolchain_project.root / "pti-gpu"
+    files = {"tools/unitrace/CMakeLists.txt": (standins / "unitrace.cmake").read_text()}
+    pinned = commit(repository, files | {"build_utils/unitrace": standin_program("unitrace")})
+    project.workflow(WORKFLOW)
+    source = ("-p", f"unitrace.url={repository}", "-p", f"unitrace.ref={pinned}")
+
+    assert project.run(*source).ran == {"gemm"}
+    project.run(*source, "--tracers", "unitrace")
+    assert len(captured(project)) == 4
+    assert project.run(*source, "--tracers", "unitrace").statuses["unitrace/build"] == "cached"
+
+
+@pytest.mark.skipif(Path("/dev/dri").exists(), reason="this host has a GPU")
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["flow:nightly", "--tracers", "unitrace"], "needs an Intel GPU"),
+        (["flow:nightly", "--tracers", "gpu-metrics"], "perf_stream_paranoid=0"),
+        (["flow:nightly", "-p", "device=gpu"], "shows no GPU"),
+        (["flow:recipes/zello-metrics"], "needs an Intel GPU"),
+    ],
+)
+def test_what_needs_a_gpu_is_refused_before_anything_is_built(project, args, message):
+    assert message in project.flow("run", *args, status=2).stderr
+    assert not project.results.exists()
+
+
+@pytest.fixture
+def zello(project, standin_program):
+    program = project.write("zello_metrics", standin_program("zello_metrics"), executable=True)
+
+    def run(*params, status=0):
+        given = (f"-p{param}" for param in (f"installed={program}", "gpu=pvc", *params))
+        return project.run(*given, workflow="flow:recipes/zello-metrics", status=status)
+
+    return run
+
+
+def test_zello_metrics_publishes_the_values_of_one_test(project, zello):
+    zello("test=streamTest", "device=0", "subdevice=1", "group=ComputeBasic")
+
+    output = project.results / "published/zello-metrics/streamTest.txt"
+    assert "Device [0, 1 ] : Metric Group :ComputeBasic" in output.read_text()
+    assert "7.25" in project.flow("trace", "summary", output).stdout
+
+
+def test_all_of_zello_metrics_can_pass_even_where_it_prints_no_verdict(project, zello):
+    zello("test=all", "verbosity=-1")
+
+    published = {path.stem for path in project.results.glob("published/zello-metrics/*")}
+    assert published == {"queryTest", "streamTest", "runtimeEnableTest"}
+
+
+@pytest.mark.parametrize(
+    ("param", "message"),
+    [("test=query_test", "There is no test 'query_test'"), ("device=3", "Unsupported"), ("group=Nope", "could not be found")],
+)
+def test_zello_metrics_failures_are_failures(zello, param, message):
+    assert message in zello(param, status=1).stderr

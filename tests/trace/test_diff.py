@@ -1,0 +1,114 @@
+import json
+
+import pytest
+
+from engine.trace.diff import diff
+from engine.trace.flame import flame_graph
+from engine.trace.summary import OTHER, Counter, Row, Summary
+
+
+def summary(**rows):
+    """Each row is (calls, self time), and perhaps its kind."""
+    listed = [
+        Row(name=name, calls=calls, total_ns=time, self_ns=time, kind=kind[0] if kind else "host")
+        for name, (calls, time, *kind) in rows.items()
+    ]
+    return Summary(rows=listed, host_ns=sum(row.self_ns for row in listed))
+
+
+def test_diff_ranks_by_share_and_tells_more_calls_from_slower_calls(project, span):
+    def trace(name, **calls):
+        lengths = [(name, length) for name, (count, length) in calls.items() for _ in range(count)]
+        events = [span(name, 100 * at, length) for at, (name, length) in enumerate(lengths)]
+        project.write(name, json.dumps(events))
+
+    trace("a.json", wait=(10, 10), launch=(20, 10), free=(10, 5), same=(5, 50))
+    trace("b.json", wait=(70, 10), launch=(20, 25), alloc=(20, 5), same=(5, 50))
+
+    found = project.flow("trace", "diff", "a.json", "b.json", "--json").json
+    text = project.flow("trace", "diff", "a.json", "b.json", "--svg", "d.svg").stdout
+
+    assert [(c["name"], c["cause"], c["delta_ns"], c["share"]) for c in found["changes"]] == [
+        ("wait", "more calls", 600_000, 0.6),
+        ("launch", "slower calls", 300_000, 0.3),
+        ("alloc", "new", 100_000, 0.1),
+        ("free", "gone", -50_000, -1),
+    ]
+    assert "wait grew most, +600 µs (more calls: 10 → 70)." in text
+    assert "slower calls: 10 µs → 25 µs each" in text
+    assert "self 700 µs (+600 µs): wait" in (project.root / "d.svg").read_text()
+
+
+def test_both_factors_add_up_to_the_change():
+    (change,) = diff(summary(f=(10, 1000)), summary(f=(30, 6000))).changes
+    assert (change.from_calls_ns, change.from_speed_ns) == (3000, 2000)
+    assert change.detail == "more calls: 10 → 30; slower calls: 100 ns → 200 ns each"
+
+
+def test_a_slower_kernel_outranks_the_call_that_waits_for_it():
+    old = summary(gemm=(4, 1000, "device"), zeCommandQueueSynchronize=(4, 1000))
+    new = summary(gemm=(4, 2000, "device"), zeCommandQueueSynchronize=(4, 2020))
+    first, second = diff(old, new, 2).changes
+    assert (first.name, second.cause) == ("gemm", "waits for the device")
+
+
+def test_jitter_in_start_up_does_not_hide_the_cause():
+    old = summary(compile=(1, 300_000), wait=(100, 10_000))
+    new = summary(compile=(1, 360_000), wait=(200, 20_000))
+    found = diff(old, new, 1.8)
+    assert [change.name for change in found.changes] == ["compile", "wait"]
+    assert [change.name for change in found.causes] == ["wait"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        (summary(f=(100, 1000)), summary(f=(100, 1040)), "nothing in it grew by more than noise"),
+        (summary(f=(20, 20, "sampled")), summary(f=(27, 27, "sampled")), "nothing in it grew"),
+        (summary(f=(100, 1000)), summary(g=(100, 1000)), "outweighed by what shrank"),
+        (summary(f=(100, 100_000)), summary(f=(100, 100_000), g=(1, 100)), "grew by only 0.1%"),
+        (summary(f=(100, 1000)), summary(), "it records no calls"),
+        (Summary(unit="samples", rows=[Row(name="f")]), summary(f=(1, 1)), "one trace is in samples"),
+    ],
+)
+@pytest.mark.parametrize("slowdown", [1.5, 1 / 1.5])
+def test_a_trace_that_does_not_explain_the_slowdown_says_so(old, new, reason, slowdown):
+    found = diff(old, new, slowdown)
+    assert (found.explains, found.causes) == (False, [])
+    assert found.verdict.startswith("The trace does not explain the slowdown: ")
+    assert reason in found.verdict
+
+
+def test_one_stalled_call_is_noise():
+    old, new = summary(f=(100, 1000)), summary(f=(100, 3000))
+    old.rows[0].max_ns, new.rows[0].max_ns = 20, 2010
+    assert not diff(old, new, 1.5).explains
+
+
+def test_a_row_too_small_for_the_baseline_to_keep_is_not_called_new():
+    old = summary(f=(9, 1000), g=(9, 100), **{OTHER: (50, 500)})
+    (change,) = diff(old, summary(f=(9, 1000), g=(9, 100), h=(9, 101), **{OTHER: (41, 400)})).changes
+    assert (change.cause, change.noise) == ("more time", True)
+
+
+def test_logs_without_times_compare_by_calls(read):
+    call = "[UR] urQueueFinish(\n---> UR_RESULT_SUCCESS\n"
+    assert "+3 calls (more calls: 1 → 4)" in diff(read(call), read(call * 4)).verdict
+
+
+def test_counters_that_moved_or_lost_their_value():
+    old = Summary(counters=[Counter(name=name, value=100) for name in ("a", "b", "c", "d")])
+    new = Summary(counters=[Counter(name=n, value=v) for n, v in zip("abcd", [101, 150, 25, None], strict=True)])
+    assert [(c.name, c.ratio) for c in diff(old, new).counters] == [("c", 0.25), ("b", 1.5), ("d", None)]
+
+
+def test_flame_graphs_pair_by_path_whatever_the_program_is_called(read):
+    boxes = flame_graph(read("new;a;x 5\nnew;b;x 7\n"), read("old;a;x 2\nold;c;x 9\n"))
+    assert [(box.name, box.parent, box.total, box.old_total) for box in boxes] == [
+        ("all", -1, 12, 11),
+        ("new", 0, 12, 11),
+        ("a", 1, 5, 2),
+        ("x", 2, 5, 2),
+        ("b", 1, 7, 0),
+        ("x", 4, 7, 0),
+    ]
