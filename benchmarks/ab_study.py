@@ -44,7 +44,9 @@ def fluctuate(seed: int) -> None:
 @contextmanager
 def load(seed: int, processes: int) -> Iterator[None]:
     """Processes that each work and rest in turns of about 0.2 s."""
-    workers = [multiprocessing.Process(target=fluctuate, args=(seed + n,), daemon=True) for n in range(processes)]
+    workers = [
+        multiprocessing.Process(target=fluctuate, args=(seed + n,), daemon=True) for n in range(processes)
+    ]
     for worker in workers:
         worker.start()
     try:
@@ -64,9 +66,16 @@ def trial(folder: Path, program: Path, old: int, new: int) -> tuple[str, str, st
     """flow's verdict, the fixed rule's two, and the number of rounds."""
     params = [f"-p{name}={value}" for name, value in {"program": program, "old": old, "new": new}.items()]
     command = [*spinner.FLOW, "run", str(folder / "ab.yaml"), "--json", *params]
-    run = json.loads(subprocess.run(command, env=spinner.environment(folder), capture_output=True, check=True).stdout)
+    run = json.loads(
+        subprocess.run(command, env=spinner.environment(folder), capture_output=True, check=True).stdout
+    )
     before, after = (found["samples"] for found in run["measurements"] if found["metric"] == "wall")
-    return run["comparisons"][0]["verdict"], fixed_rule(before, after), fixed_rule(before[:3], after[:3]), len(before)
+    return (
+        run["comparisons"][0]["verdict"],
+        fixed_rule(before, after),
+        fixed_rule(before[:3], after[:3]),
+        len(before),
+    )
 
 
 def main() -> None:
@@ -91,7 +100,9 @@ def main() -> None:
         for title, work, loaded, counted in cases:
             with load(options.seed, 2 * len(os.sched_getaffinity(0)) if loaded else 0):
                 trials = [trial(folder, program, steps, round(steps * work)) for _ in range(options.trials)]
-            counts = [f"{sum(found[rule] in counted for found in trials)} of {len(trials)}" for rule in range(3)]
+            counts = [
+                f"{sum(found[rule] in counted for found in trials)} of {len(trials)}" for rule in range(3)
+            ]
             rounds = median(found[3] for found in trials)
             print(f"| {title} | {' or '.join(counted)} | {' | '.join(counts)} | {rounds:g} |", flush=True)
 

@@ -27,7 +27,9 @@ def by_flow(folder: Path, command: list[str]) -> float:
     workflow = {"steps": {"spin": {"measure": {"run": command, "warmup": 3, "repeat": RUNS}}}}
     (folder / "short.yaml").write_text(json.dumps(workflow))
     flow = [*spinner.FLOW, "run", str(folder / "short.yaml"), "--json"]
-    run = json.loads(subprocess.run(flow, env=spinner.environment(folder), capture_output=True, check=True).stdout)
+    run = json.loads(
+        subprocess.run(flow, env=spinner.environment(folder), capture_output=True, check=True).stdout
+    )
     return next(found["median"] for found in run["measurements"] if found["metric"] == "wall")
 
 
@@ -46,7 +48,8 @@ def own_cpu(folder: Path, seconds: float) -> float:
     screen, terminal = pty.openpty()
     flow = psutil.Popen(
         [*spinner.FLOW, "run", str(folder / "long.yaml")],
-        env={name: value for name, value in spinner.environment(folder).items() if name != "CI"} | {"TERM": "xterm"},
+        env={name: value for name, value in spinner.environment(folder).items() if name != "CI"}
+        | {"TERM": "xterm"},
         stdout=terminal,
         stderr=terminal,
     )
@@ -91,7 +94,9 @@ def main() -> None:
     ours, theirs = (median(found[tool] for found in rounds) * 1000 for tool in (by_flow, by_hyperfine))
     ratio = median(found[by_flow] / found[by_hyperfine] for found in rounds)
     print(f"{host.kind()}\n\n| Case | Measured | Target |\n|---|---|---|")
-    print(f"| A 5 ms program against `hyperfine -N` | {ratio - 1:+.1%} ({ours:.2f} and {theirs:.2f} ms) | within 3% |")
+    print(
+        f"| A 5 ms program against `hyperfine -N` | {ratio - 1:+.1%} ({ours:.2f} and {theirs:.2f} ms) | within 3% |"
+    )
     print(f"| `flow`'s own CPU while a benchmark runs, live view on | {share:.2%} of one core | under 1% |")
 
 

@@ -75,7 +75,9 @@ def main() -> None:
             return statistics.median(sample() for _ in range(rounds))
 
         untraced = median(lambda: per_kernel(plain))
-        print(f"| Collector | ns an event | Peak MiB, {events // 10:,} → {events:,} events | µs a kernel | Ratio |")
+        print(
+            f"| Collector | ns an event | Peak MiB, {events // 10:,} → {events:,} events | µs a kernel | Ratio |"
+        )
         print("|---|--:|--:|--:|--:|")
         for name, env in collectors.items():
             cost = median(lambda env=env: per_event(env, events)[0])

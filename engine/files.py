@@ -10,7 +10,9 @@ _NOT_IN_NAMES = re.compile(r"[^\w.,=+@\[\]-]")
 _NAME_BYTES = 120
 
 
-def write_atomically(path: str | Path, content: bytes, *, durable: bool = False, executable: bool = False) -> None:
+def write_atomically(
+    path: str | Path, content: bytes, *, durable: bool = False, executable: bool = False
+) -> None:
     """Readers see the old file or the new one. `durable` is for data that nothing can make again."""
     folder, name = os.path.split(path)
     staged = os.path.join(folder, f".{name[:60]}.{os.urandom(4).hex()}.tmp")

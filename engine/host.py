@@ -116,7 +116,9 @@ def allows_perf_events() -> bool:
     perf_event_open = {"x86_64": 298, "aarch64": 241}.get(os.uname().machine)
     # A software clock of this process, disabled, and counting user space only.
     attributes = struct.pack("IIQ24xQ", 1, 128, 0, 0b1100001).ljust(128, b"\0")
-    descriptor = ctypes.CDLL(None).syscall(perf_event_open, attributes, 0, -1, -1, 0) if perf_event_open else -1
+    descriptor = (
+        ctypes.CDLL(None).syscall(perf_event_open, attributes, 0, -1, -1, 0) if perf_event_open else -1
+    )
     if descriptor >= 0:
         os.close(descriptor)
     return bool(descriptor >= 0)

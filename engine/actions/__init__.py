@@ -1,1 +1,27 @@
-"""What a step can do: one module per action."""
+"""One module per action. Each has an `ACTION`, and is imported when a workflow first uses it."""
+
+import importlib
+from functools import cache
+
+from engine.execute.action import Action
+from engine.plan.dialect import Block, Dialect
+
+DIALECT = Dialect(
+    actions={
+        "run": Block(scripts=()),
+        "git": Block(),
+        "download": Block(),
+        "packages": Block(),
+        "measure": Block(scripts=("run", "setup", "check", "each"), names=("traced", "item")),
+        "gate": Block(),
+        "report": Block(),
+    },
+    others={"tracer": Block(scripts=("wrap", "finish"), names=("capture", "options"))},
+)
+
+
+@cache
+def action_named(name: str) -> Action:
+    """A step with no action, and so no name, only passes something on."""
+    action: Action = importlib.import_module(f"engine.actions.{name}").ACTION if name else Action()
+    return action

@@ -70,7 +70,11 @@ class Subject:
         record, runs = self.record, self._runs
         record.measurements, record.stopped = self.trial.measurements(record.name), stopped
         others = runs.others / runs.wall if runs.wall >= _SHORTEST_WATCH else 0.0
-        record.warnings = [*runs.warnings, *self._imprecision(repeat), *doctor.noise(machine.settings(), others)]
+        record.warnings = [
+            *runs.warnings,
+            *self._imprecision(repeat),
+            *doctor.noise(machine.settings(), others),
+        ]
         self.save()
 
     def measure_again(self) -> None:
@@ -88,7 +92,11 @@ class Subject:
 
     def save(self) -> None:
         context = self.space.context
-        facts = {"cpu": host.cpu_model(), "cpus": str(os.cpu_count()), "memory": format_size(host.usable_memory())}
+        facts = {
+            "cpu": host.cpu_model(),
+            "cpus": str(os.cpu_count()),
+            "memory": format_size(host.usable_memory()),
+        }
         facts |= {"gpu": ", ".join(host.gpus())} if host.gpus() else {}
         storage.save_part(context.results, context.run.id, self.record, facts | machine.settings())
 
@@ -118,11 +126,15 @@ class Subject:
             return []
         reached = [statistics.precision(measurement.samples) for measurement in record.headline]
         worst = max((precision for precision in reached if precision is not None), default=None)
-        limit = "the most allowed" if record.stopped == "max" else f"all that fit {spell_duration(repeat.budget)}"
+        limit = (
+            "the most allowed" if record.stopped == "max" else f"all that fit {spell_duration(repeat.budget)}"
+        )
         runs = f"{counted(self.trial.count, 'run')}, {limit}"
         if None in reached or worst is None:
             return [f"the median has no interval after {runs}"]
-        return [f"the median is within ±{worst:.1%}, not the ±{repeat.precision * 100:g}% asked for, after {runs}"]
+        return [
+            f"the median is within ±{worst:.1%}, not the ±{repeat.precision * 100:g}% asked for, after {runs}"
+        ]
 
 
 def _versions(space: Workspace) -> dict[str, str]:

@@ -57,7 +57,9 @@ def command(
         for run, measurements in _measured(results, run_ids, better):
             name = harness.file_name(run.label, run.timestamp)
             if name in written:
-                print_warning(f"run {run.id} is left out: {name} is another run's, of the same label and time")
+                print_warning(
+                    f"run {run.id} is left out: {name} is another run's, of the same label and time"
+                )
                 continue
             written.add(name)
             _write([_encode(format_name, run, measurements)], output / name)

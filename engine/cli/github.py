@@ -67,10 +67,14 @@ def workflow_error(error: FlowError) -> None:
 
     workspace = Path(os.environ.get("GITHUB_WORKSPACE", ".")).resolve()
     for each in error.errors if isinstance(error, WorkflowErrors) else [error]:
-        if isinstance(each, WorkflowError) and (file := Path(each.place.file).resolve()).is_relative_to(workspace):
+        if isinstance(each, WorkflowError) and (file := Path(each.place.file).resolve()).is_relative_to(
+            workspace
+        ):
             line, column = map(str, each.position)
             message = str(FlowError(each.problem, each.hint))
-            _issue("error", message, title="flow", file=str(file.relative_to(workspace)), line=line, col=column)
+            _issue(
+                "error", message, title="flow", file=str(file.relative_to(workspace)), line=line, col=column
+            )
         else:
             _issue("error", str(each), title="flow")
 
@@ -86,9 +90,13 @@ def run_ended(results: Results, run: RunRecord) -> None:
         lines = [wording.describe(cause.judgement)] if cause.judgement else []
         lines += [wording.describe_comparison(cause.comparison)] if cause.comparison else []
         lines += [trace.diff.verdict for trace in cause.traces[:1]]
-        lines += [f"{each.kind} {each.name}: {each.old} → {each.new}" for each in cause.changed[:_CHANGES_SHOWN]]
+        lines += [
+            f"{each.kind} {each.name}: {each.old} → {each.new}" for each in cause.changed[:_CHANGES_SHOWN]
+        ]
         fails_the_run = judged and (cause.judgement or cause.comparison in judged.comparisons)
-        _issue("error" if fails_the_run else "warning", "\n".join(lines), title=f"{cause.benchmark} got worse")
+        _issue(
+            "error" if fails_the_run else "warning", "\n".join(lines), title=f"{cause.benchmark} got worse"
+        )
     for judgement in judged.having("missing") if judged else ():
         _issue("warning", wording.describe(judgement), title=f"{judgement.benchmark} is missing")
 

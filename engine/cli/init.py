@@ -42,7 +42,9 @@ def command(context: click.Context) -> None:
     metavar="ADDRESS",
     help="Where CI gets flow: OWNER/NAME on GitHub, a git URL on GitLab.  [default: CI's FLOW_REPOSITORY]",
 )
-@click.option("--ref", metavar="REVISION", help="The revision of flow that CI uses.  [default: CI's FLOW_REF]")
+@click.option(
+    "--ref", metavar="REVISION", help="The revision of flow that CI uses.  [default: CI's FLOW_REF]"
+)
 def ci(platform: str, workflow: str, repository: str | None, ref: str | None) -> None:
     """Write a nightly, a manual run and a pull request's A/B.
 
@@ -60,7 +62,9 @@ def ci(platform: str, workflow: str, repository: str | None, ref: str | None) ->
     if not repository:
         print(f"Next: set the CI variable FLOW_REPOSITORY to {_ADDRESS[platform]} of flow's repository")
     if platform == "gitlab":
-        print("Next: add a pipeline schedule, and the CI variable FLOW_TOKEN, an access token with the scope api")
+        print(
+            "Next: add a pipeline schedule, and the CI variable FLOW_TOKEN, an access token with the scope api"
+        )
     if not workflow.startswith("flow:") and not os.path.exists(workflow):
         print(f"Next: write {shlex.quote(workflow)}, which is not there; `flow init` writes a starter")
 

@@ -70,7 +70,16 @@ def _dispatch() -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except (FlowError, OSError) as error:
-        from engine.cli.output import print_error
-
-        print_error(error if isinstance(error, FlowError) else FlowError(describe(error)))
+        _report(error if isinstance(error, FlowError) else FlowError(describe(error)))
         return 2
+
+
+def _report(error: FlowError) -> None:
+    from engine.cli import github
+    from engine.cli.output import print_error, print_error_document
+
+    github.guard_streams()
+    print_error(error)
+    github.workflow_error(error)
+    if sys.argv[1:2] in (["run"], ["check"], ["plan"]) and "--json" in sys.argv:
+        print_error_document(error)

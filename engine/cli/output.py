@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from engine.errors import FlowError
+from engine.spec.places import WorkflowError, WorkflowErrors
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -23,7 +24,20 @@ def print_json(document: object) -> None:
 
 
 def print_error(error: FlowError) -> None:
-    print(f"flow: {error}", file=sys.stderr)
+    """An error at a place starts with that place, where editors look for it."""
+    print(f"{'' if isinstance(error, WorkflowError | WorkflowErrors) else 'flow: '}{error}", file=sys.stderr)
+
+
+def print_error_document(error: FlowError) -> None:
+    errors = []
+    for each in error.errors if isinstance(error, WorkflowErrors) else [error]:
+        file, line, column = (
+            (each.place.file, *each.position) if isinstance(each, WorkflowError) else [None] * 3
+        )
+        errors.append(
+            {"file": file, "line": line, "column": column, "problem": each.problem, "hint": each.hint}
+        )
+    print_json({"ok": False, "errors": errors})
 
 
 def print_warning(text: str) -> None:

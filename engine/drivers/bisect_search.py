@@ -64,7 +64,13 @@ class Outcome(Struct, kw_only=True):
 
 class Search:
     def __init__(
-        self, subject: Subject, good: str, bad: str, threshold: float, most: int, tell: Callable[[Trial], None]
+        self,
+        subject: Subject,
+        good: str,
+        bad: str,
+        threshold: float,
+        most: int,
+        tell: Callable[[Trial], None],
     ) -> None:
         self._subject = subject
         self._good, self._bad = good, bad

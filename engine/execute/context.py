@@ -5,7 +5,7 @@ import shlex
 import sys
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Struct, field
 
@@ -15,7 +15,7 @@ from engine.execute.secrets import Secrets
 from engine.files import write_atomically
 from engine.results.folder import Results
 from engine.results.records import RunRecord, StepRecord
-from engine.store.cache import Cache
+from engine.store.cache import Cache, Record
 from engine.store.digests import digest_bytes
 from engine.store.locks import Machine
 from engine.store.memory import Memory, recall
@@ -33,7 +33,6 @@ class Options(Struct, kw_only=True):
     refresh: bool = False
     fail_fast: bool = False
     publish: bool = True
-    remote: str = ""
     forced: frozenset[str] = frozenset()
     secrets: tuple[str, ...] = ()
     """The names of all steps' secrets."""
@@ -57,12 +56,26 @@ class Observer:
     def warned(self, text: str) -> None: ...
 
 
+class Remote(Protocol):
+    """A cache that other machines share. Whatever goes wrong with it, it raises nothing but `Cancelled`."""
+
+    def fetch(self, key: str, host_paths: list[str]) -> str:
+        """Tries to bring the key's entry into the local cache. Returns why not, if that is worth telling.
+
+        It is called on a worker's thread, with the key's lock held.
+        """
+
+    def offer(self, record: Record) -> None:
+        """Hears of each cacheable entry that the run has made or found. It must not block."""
+
+
 class Context:
     def __init__(self, options: Options, run: RunRecord, observer: Observer) -> None:
         self.options = options
         self.run = run
         """The record so far. Its `status` is the verdict so far, while a step that waits for others runs."""
         self.observer = observer
+        self.remote: Remote | None = None
         self.supervisor = Supervisor()
         self.results = Results(options.results)
         self.cache = Cache(options.home, self.supervisor.check_stopped)
@@ -77,7 +90,9 @@ class Context:
 
     @cached_property
     def sources(self) -> Sources:
-        return Sources(self.memory.digests, (self.options.home, self.results.root), self.supervisor.check_stopped)
+        return Sources(
+            self.memory.digests, (self.options.home, self.results.root), self.supervisor.check_stopped
+        )
 
     @cached_property
     def machine(self) -> Machine:

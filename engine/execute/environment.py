@@ -50,5 +50,7 @@ def activated(report: bytes, own: Mapping[str, str]) -> dict[str, str]:
     pairs = (os.fsdecode(entry).partition("=") for entry in report.split(b"\0") if entry)
     variables = {name: value for name, _, value in pairs if name not in _OF_THE_SHELL}
     return variables | {
-        name: value for name, value in own.items() if not value or f":{value}:" not in f":{variables.get(name)}:"
+        name: value
+        for name, value in own.items()
+        if not value or f":{value}:" not in f":{variables.get(name)}:"
     }

@@ -10,21 +10,24 @@ from engine.results.logs import tail
 
 _MISSING_COMMAND = re.compile(r"([\w.+-]+): (?:command )?not found|cannot start ([\w.+-]+): No such file")
 _UNBOUND = re.compile(r"(\w+): unbound variable")
-_MISSING_FILE = re.compile(r"no such file|not found|cannot (?:open|find|stat|access|read)|can't open|not exist|no rule", re.I)
+_MISSING_FILE = re.compile(
+    r"no such file|not found|cannot (?:open|find|stat|access|read)|can't open|not exist|no rule", re.I
+)
 _PATH = re.compile(r"""'([^']+)'|"([^"]+)"|‘([^’]+)’|(?<=: )([^:'"]+)(?=: )|([^\s:'",()]+)""")
 
 
 def hint_for(space: Workspace, problem: str) -> str:
     for line in reversed([*tail(space.log.path, 30), problem]):
-        if (missing := _MISSING_COMMAND.search(line)) and (found := host.which(name := missing[1] or missing[2])):
-            if os.path.dirname(found) not in SYSTEM_PATH.split(":"):
+        if missing := _MISSING_COMMAND.search(line):
+            name = missing[1] or missing[2]
+            if (found := host.which(name)) and os.path.dirname(found) not in SYSTEM_PATH.split(":"):
                 return f"{name} is on your PATH, which steps do not see: add `tools: [{name}]`"
         if unbound := _UNBOUND.search(line):
             name = unbound[1]
             if name in space.step.secrets:
                 return f"the secret {name} is not set in flow's own environment"
             if name in os.environ:
-                return f"steps do not see your variables: pass {name} under `env` (as ${{{{ env.{name} }}}}) or `secrets`"
+                return f"steps do not see your variables: pass {name} under `env` or `secrets`"
         if space.step.dir is None and _MISSING_FILE.search(line) and (file := _undeclared_file(space, line)):
             return f"{file} is beside the workflow, but a step sees only its inputs: add `inputs: [{file}]`"
     return ""
@@ -33,9 +36,16 @@ def hint_for(space: Workspace, problem: str) -> str:
 def _undeclared_file(space: Workspace, line: str) -> str | None:
     scratch = space.folders.cwd
     # bash starts its messages with the step's name.
-    candidates = ["".join(groups) for groups in _PATH.findall(line.replace(f"{scratch}/", "").removeprefix(space.step.id))]
+    candidates = [
+        "".join(groups)
+        for groups in _PATH.findall(line.replace(f"{scratch}/", "").removeprefix(space.step.id))
+    ]
     for path in map(os.path.normpath, candidates):
-        beside = not os.path.isabs(path) and path.strip("./") and os.path.exists(f"{space.step.place.folder}/{path}")
+        beside = (
+            not os.path.isabs(path)
+            and path.strip("./")
+            and os.path.exists(f"{space.step.place.folder}/{path}")
+        )
         if beside and not os.path.exists(f"{scratch}/{path}"):
             return path
     return None

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from engine import host
-from engine.errors import FlowError, suggest
+from engine.errors import FlowError, describe, suggest
 from engine.execute.action import Action
 from engine.execute.context import Context
 from engine.execute.products import Activation, Product, Products, Real, Symbolic, activations
@@ -53,17 +53,26 @@ class Identity(Struct, gc=False):
 def scan_host(step: Step, paths: tuple[str, ...], context: Context, *, fresh: bool = False) -> HostFiles:
     if not (step.inputs or step.tools or paths):
         return _NO_FILES
-    inputs = NOTHING
-    if step.inputs:
-        place = step.inputs.place
-        try:
-            inputs = context.sources.inputs(place.folder, step.inputs.patterns, fresh=fresh)
-        except NoMatch as error:
-            problem = f"the input '{error.pattern}' matches nothing"
-            raise WorkflowError(place, problem, _input_hint(place.folder, error.pattern), of_text=error.pattern) from None
-    tools = {name: _find_tool(step, name) for name in step.tools}
+    inputs = scan_inputs(step, context, fresh=fresh)
+    tools = {name: find_tool(step, name) for name in step.tools}
     digests = {path: context.sources.path(path, fresh=fresh) for path in (*tools.values(), *paths)}
     return HostFiles(inputs, tools, digests)
+
+
+def scan_inputs(step: Step, context: Context, *, fresh: bool = False) -> Scan:
+    if not step.inputs:
+        return NOTHING
+    place = step.inputs.place
+    try:
+        return context.sources.inputs(place.folder, step.inputs.patterns, fresh=fresh)
+    except NoMatch as error:
+        problem, hint = (
+            f"the input '{error.pattern}' matches nothing",
+            _input_hint(place.folder, error.pattern),
+        )
+        raise WorkflowError(place, problem, hint, of_text=error.pattern) from None
+    except OSError as error:
+        raise WorkflowError(place, f"cannot read an input: {describe(error)}") from None
 
 
 def _input_hint(folder: str, pattern: str) -> str:
@@ -73,7 +82,7 @@ def _input_hint(folder: str, pattern: str) -> str:
     return hint if hint.startswith("did you") else f"inputs are relative to {folder}"
 
 
-def _find_tool(step: Step, name: str) -> str:
+def find_tool(step: Step, name: str) -> str:
     found = host.which(os.path.join(step.place.folder, name) if "/" in name else name)
     if not found:
         hint = "install it, or bring it with a `packages` step and `activate`"
@@ -82,13 +91,23 @@ def _find_tool(step: Step, name: str) -> str:
 
 
 def identify(
-    step: Step, action: Action, products: Products, context: Context, pinned: dict[str, Any], *, fresh: bool = False
+    step: Step,
+    action: Action,
+    products: Products,
+    context: Context,
+    pinned: dict[str, Any],
+    *,
+    fresh: bool = False,
 ) -> Identity:
     source = Symbolic(products)
     settings = {"outputs": words(render(step.outputs, source))} if step.outputs else {}
     if action.fetches:
-        described = Manifest(manifest.FORMAT, "", step.action, action.identity(pinned), settings, {}, [], [], {}, {}, [])
-        return _identity(described, {}, scan_host(step, step.exported_paths, context), step.exported_paths, context)
+        described = Manifest(
+            manifest.FORMAT, "", step.action, action.identity(pinned), settings, {}, [], [], {}, {}, []
+        )
+        return _identity(
+            described, {}, scan_host(step, step.exported_paths, context), step.exported_paths, context
+        )
 
     if not action.cached:
         fields = None
@@ -127,11 +146,19 @@ def identify(
     return _identity(described, needs, files, paths, context)
 
 
-def _identity(described: Manifest, needs: dict[str, str], files: HostFiles, paths: tuple[str, ...], context: Context) -> Identity:
+def _identity(
+    described: Manifest, needs: dict[str, str], files: HostFiles, paths: tuple[str, ...], context: Context
+) -> Identity:
     encoded = manifest.encode(described)
     key = digest_bytes(encoded)
-    if mask := context.secrets and context.secrets.mask:
-        masked = structs.replace(described, fields=mask(described.fields), settings=mask(described.settings), env=mask(described.env))
+    if context.secrets:
+        mask = context.secrets.mask
+        masked = structs.replace(
+            described,
+            fields=mask(described.fields),
+            settings=mask(described.settings),
+            env=mask(described.env),
+        )
         encoded = manifest.encode(masked)
     return Identity(key, encoded, needs, files, paths)
 
@@ -147,7 +174,9 @@ def _relocated(value: Any, checkout: str) -> Any:
         return {_relocated(key, checkout): _relocated(item, checkout) for key, item in value.items()}
     if isinstance(value, list):
         return [_relocated(item, checkout) for item in value]
-    return re.sub(re.escape(checkout) + r"(?![\w.-])", "@checkout@", value) if isinstance(value, str) else value
+    return (
+        re.sub(re.escape(checkout) + r"(?![\w.-])", "@checkout@", value) if isinstance(value, str) else value
+    )
 
 
 def names_for(step: Step, out: str, context: Context) -> dict[str, Any]:
@@ -162,7 +191,13 @@ def mentioned_tools(files: HostFiles, text: str) -> list[str]:
 
 
 def make_product(
-    step: Step, status: StepStatus, action: Action, record: Record, identity: Identity, products: Products, context: Context
+    step: Step,
+    status: StepStatus,
+    action: Action,
+    record: Record,
+    identity: Identity,
+    products: Products,
+    context: Context,
 ) -> Product:
     out = context.cache.out(record.entry)
     product = Product(status, step.matrix, out, record.digest, record.values, (), record)
@@ -174,7 +209,9 @@ def make_product(
         symbolic = as_text(render(step.exports, source))
         tools = mentioned_tools(identity.files, symbolic)
         known = identity.files.digests
-        mentioned = [known[path][0] for path in (*tools, *step.exported_paths, *source.paths) if path in known]
+        mentioned = [
+            known[path][0] for path in (*tools, *step.exported_paths, *source.paths) if path in known
+        ]
         if step.paths:
             symbolic = _relocated(symbolic, context.checkout)
         product.digest = digest_bytes(manifest.encode([record.digest, symbolic, mentioned]))
@@ -183,7 +220,9 @@ def make_product(
         product.activations += (Activation(f"{built_in}\n{own}", product.digest, folders),)
     if not step.action and product.activations:
         # Passing on an environment is all that such a step does.
-        product.digest = digest_bytes(manifest.encode([activation.digest for activation in product.activations]))
+        product.digest = digest_bytes(
+            manifest.encode([activation.digest for activation in product.activations])
+        )
     return product
 
 

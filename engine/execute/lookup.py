@@ -29,8 +29,12 @@ def decide(step: Step, action: Action, products: Products, context: Context) -> 
             return not_run(step, "skipped", [reason])
         pinned = None
         if action.fetches:
-            pinned = context.options.pins.get(step.id) or action.known_pin(step, render(step.body, Real(products, {})), context)
-        why = _runs_regardless(step, action, [i for i in unfinished if products[i].status != "skipped"], context)
+            pinned = context.options.pins.get(step.id) or action.known_pin(
+                step, render(step.body, Real(products, {})), context
+            )
+        why = _runs_regardless(
+            step, action, [i for i in unfinished if products[i].status != "skipped"], context
+        )
         key = ""
         if not why and (pinned is not None or not action.fetches):
             identity = identify(step, action, products, context, pinned or {})
@@ -66,9 +70,19 @@ def _runs_regardless(step: Step, action: Action, failed: list[str], context: Con
     return [f"`always`, after {failed[0]} did not succeed"] if failed else []
 
 
-def found_in_cache(step: Step, action: Action, record: Record, identity: Identity, products: Products, context: Context) -> Outcome:
+def found_in_cache(
+    step: Step, action: Action, record: Record, identity: Identity, products: Products, context: Context
+) -> Outcome:
     product = make_product(step, "cached", action, record, identity, products, context)
-    entry = StepRecord(step.id, "cached", step.action, step.needs, out=product.out, values=record.values, summary=record.summary)
+    entry = StepRecord(
+        step.id,
+        "cached",
+        step.action,
+        step.needs,
+        out=product.out,
+        values=record.values,
+        summary=record.summary,
+    )
     if record.has_log:
         entry.log = context.cache.log(record.entry)
     last = context.memory.steps.get(step.id)

@@ -29,7 +29,9 @@ class Postmortem(msgspec.Struct):
         left_out = (*space.step.secrets, MACHINE_HELD)
         masked = space.context.secrets.mask({k: v for k, v in environment.items() if k not in left_out})
         variables = {os.fsencode(name): os.fsencode(value) for name, value in masked.items()}
-        return cls(space.context.run.id, os.fsencode(space.cwd), bytes(space.out), variables, [*space.step.secrets])
+        return cls(
+            space.context.run.id, os.fsencode(space.cwd), bytes(space.out), variables, [*space.step.secrets]
+        )
 
 
 def save_postmortem(space: "Workspace") -> None:

@@ -41,7 +41,11 @@ class Supervisor:
     def tree(self, timeout: float | None = None) -> Iterator["Tree"]:
         """The processes of one attempt at a step."""
         tree = Tree(self, f"{self.mark}{next(self._numbers)}.")
-        timer = threading.Timer(min(timeout, threading.TIMEOUT_MAX), tree.time_out, [timeout]) if timeout else None
+        timer = (
+            threading.Timer(min(timeout, threading.TIMEOUT_MAX), tree.time_out, [timeout])
+            if timeout
+            else None
+        )
         self._trees.add(tree)
         try:
             if timer:
@@ -97,7 +101,9 @@ class Tree:
         self._supervisor.check_stopped()
 
     @contextmanager
-    def spawn(self, argv: Sequence[str], env: dict[str, str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    def spawn(
+        self, argv: Sequence[str], env: dict[str, str], **options: Any
+    ) -> Iterator["subprocess.Popen[bytes]"]:
         """Starts a process in a session of its own. Leaving the block kills what is left of its group."""
         import subprocess
 
@@ -108,7 +114,9 @@ class Tree:
         with self._ending:
             self.check_stopped()
             try:
-                process = subprocess.Popen(argv, env=env | {guardian.MARKER: marks}, start_new_session=True, **options)
+                process = subprocess.Popen(
+                    argv, env=env | {guardian.MARKER: marks}, start_new_session=True, **options
+                )
             except (OSError, ValueError) as error:
                 raise StepFailure(f"cannot start {argv[0]}: {getattr(error, 'strerror', error)}") from None
             self._sessions.add(process.pid)

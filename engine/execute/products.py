@@ -53,7 +53,12 @@ class Real:
     def step(self, step_id: str) -> dict[str, Any]:
         product = self._products[step_id]
         status = "succeeded" if product.succeeded else product.status
-        return {"out": self._out(product), "values": product.values, "status": status, "matrix": product.matrix}
+        return {
+            "out": self._out(product),
+            "values": product.values,
+            "status": status,
+            "matrix": product.matrix,
+        }
 
     def _out(self, product: Product) -> str:
         return product.out

@@ -23,7 +23,9 @@ _UNKNOWN_SECONDS = 1.0
 
 
 class Runner:
-    def __init__(self, steps: list[Step], actions: Actions, context: Context, executor: Executor | None = None) -> None:
+    def __init__(
+        self, steps: list[Step], actions: Actions, context: Context, executor: Executor | None = None
+    ) -> None:
         """`steps` come after those that they wait for."""
         self.records: dict[str, StepRecord] = {}
         self.products: dict[str, Product] = {}
@@ -35,7 +37,9 @@ class Runner:
         self._context = context
         self._executor = executor
         self._progress = Progress({step.id: step.waits_for for step in steps})
-        self._here: Queue[Job] = Queue(context.options.cpus, host.usable_memory() if any(s.memory for s in steps) else 0)
+        self._here: Queue[Job] = Queue(
+            context.options.cpus, host.usable_memory() if any(s.memory for s in steps) else 0
+        )
         self._elsewhere: Queue[Job] = Queue(executor.capacity if executor else 0, 0)
         self._events: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._work: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
@@ -102,7 +106,9 @@ class Runner:
         if step.group:
             self._grouped[step.group] += tasks
             self._undecided[step.group] -= 1
-            tasks = [] if self._undecided[step.group] else self._in_written_order(self._grouped.pop(step.group))
+            tasks = (
+                [] if self._undecided[step.group] else self._in_written_order(self._grouped.pop(step.group))
+            )
         if tasks:
             self._enqueue(Job(action, tasks))
 
@@ -192,6 +198,8 @@ class Runner:
         self.records[step.id], self.products[step.id] = record, outcome.product
         if outcome.remembered:
             context.memory.steps[step.id], self.learnt = outcome.remembered, True
+        if context.remote and outcome.product.record and step.cache and self._actions(step.action).cached:
+            context.remote.offer(outcome.product.record)
         context.run.steps.append(record)
         context.run.captures += outcome.captures
         self._regressed |= outcome.regressed
@@ -216,7 +224,9 @@ class Runner:
         from engine.results.publishing import publish
 
         try:
-            publish(self._context.results.published / step.publish, partial(copy_writable, outcome.product.out))
+            publish(
+                self._context.results.published / step.publish, partial(copy_writable, outcome.product.out)
+            )
         except OSError as error:
             outcome.record.status, outcome.record.error = "failed", f"cannot publish: {describe(error)}"
             outcome.product = Product("failed", step.matrix)

@@ -45,7 +45,11 @@ class Scratch:
         entries = list(inputs.entries())
         # For `../` to stay within, the folder lies as deep as the highest input is above it.
         height = max((path.split("/").count("..") for path, _ in entries), default=0)
-        self.cwd = "/".join([self._top, *(["_"] * height + base.strip("/").split("/"))[-height:]]) if height else self._top
+        self.cwd = (
+            "/".join([self._top, *(["_"] * height + base.strip("/").split("/"))[-height:]])
+            if height
+            else self._top
+        )
         made = {""}
         os.makedirs(self.cwd) if height else os.mkdir(self.cwd)
         for path, digest in entries:
@@ -56,7 +60,9 @@ class Scratch:
             if digest.startswith(LINK):
                 os.symlink(os.readlink(f"{base}/{path}"), f"{self.cwd}/{path}")
             elif digest != FOLDER:
-                _copy_file(f"{base}/{path}", f"{self.cwd}/{path}", 0o755 if digest.endswith(EXECUTABLE) else 0o644)
+                _copy_file(
+                    f"{base}/{path}", f"{self.cwd}/{path}", 0o755 if digest.endswith(EXECUTABLE) else 0o644
+                )
 
     def copy(self, destination: str, source: str) -> None:
         target = os.path.normpath(os.path.join(self.cwd, destination))

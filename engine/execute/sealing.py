@@ -37,7 +37,10 @@ def seal(space: Workspace, identity: Identity, *, fetched: bool) -> Record:
     search(os.fsencode(written_values))
     for piece in secrets:
         if piece in search.found:
-            raise LeakedSecret(f"the secret {context.secrets.pieces[piece]} is in {search.found[piece]}", "outputs are kept and shared, so they must hold no secrets")
+            raise LeakedSecret(
+                f"the secret {context.secrets.pieces[piece]} is in {search.found[piece]}",
+                "outputs are kept and shared, so they must hold no secrets",
+            )
 
     held = set(map(os.fsdecode, search.found))
     refers_to = {}
@@ -47,9 +50,13 @@ def seal(space: Workspace, identity: Identity, *, fetched: bool) -> Record:
             refers_to[entry] = other.digest
     # An upgraded compiler must reach the dependants of a step that only points at it.
     pointed_at = held | set(mentioned_tools(identity.files, written_values))
-    host_digests = sorted(digest for path, (digest, _) in identity.files.digests.items() if path in pointed_at)
+    host_digests = sorted(
+        digest for path, (digest, _) in identity.files.digests.items() if path in pointed_at
+    )
     portable_values = {name: value.replace(out, "@out@") for name, value in values.items()}
-    described = [identity.key] if fetched else [content, portable_values, sorted(refers_to.values()), host_digests]
+    described = (
+        [identity.key] if fetched else [content, portable_values, sorted(refers_to.values()), host_digests]
+    )
     return Record(
         key=identity.key,
         entry=space.out.name,
@@ -112,5 +119,7 @@ def _values(text: str) -> dict[str, str]:
         if match := _VALUE.fullmatch(line):
             values[match[1]] = match[2]
         elif line.strip():
-            raise StepFailure(f"line {number} of $FLOW_VALUES is not name=value: {line[:80]!r}", "a value is one line")
+            raise StepFailure(
+                f"line {number} of $FLOW_VALUES is not name=value: {line[:80]!r}", "a value is one line"
+            )
     return values

@@ -44,15 +44,23 @@ def _perform(job: Job, members: list["_Member"], context: Context, held: ExitSta
     for member in members:
         member.open()
     if first.is_cached:
-        held.enter_context(locks.exclusive(cache.lock(first.identity.key), first.waiting("another run, which is building it")))
+        held.enter_context(
+            locks.exclusive(
+                cache.lock(first.identity.key), first.waiting("another run, which is building it")
+            )
+        )
         if first.look_up():
             return
     names = {name: f"the lock '{name}'" for member in members for name in member.step.locks}
     names |= {context.own_folder("work", m.step.id): "its work folder" for m in members if m.step.uses_work}
     for name in sorted(names):
-        held.enter_context(locks.exclusive(cache.lock(f"named-{digest_bytes(name.encode())}"), first.waiting(names[name])))
+        held.enter_context(
+            locks.exclusive(cache.lock(f"named-{digest_bytes(name.encode())}"), first.waiting(names[name]))
+        )
     alone = job.action.exclusive
-    pause = first.waiting("the machine, which another flow is using" if alone else "another flow's measurement")
+    pause = first.waiting(
+        "the machine, which another flow is using" if alone else "another flow's measurement"
+    )
     hold = held.enter_context(context.machine.hold(pause, alone=alone))
 
     for member in members:
@@ -123,7 +131,9 @@ class _Member:
         if self._action.fetches and self._task.pinned is None:
             self._scratch.create()
             self._pinned = self._pin()
-        self.identity = identify(self.step, self._action, self._task.products, context, self._pinned, fresh=True)
+        self.identity = identify(
+            self.step, self._action, self._task.products, context, self._pinned, fresh=True
+        )
         self._identified = True
 
     def _pin(self) -> dict[str, Any]:
@@ -132,7 +142,7 @@ class _Member:
                 try:
                     with self._context.supervisor.tree(self.step.timeout) as tree:
                         return self._action.pin(self._bare_workspace(tree, hold))
-                except StepFailure:
+                except FlowError:
                     if not tries_left:
                         raise
         raise AssertionError
@@ -157,9 +167,12 @@ class _Member:
         if self._why:
             return False
         found = context.cache.lookup(identity.key, lambda: identity.host_paths(context))
+        refusal, self._repairing = "", found == ALTERED
+        if isinstance(found, str) and context.remote:
+            refusal = context.remote.fetch(identity.key, identity.host_paths(context))
+            found = context.cache.lookup(identity.key, lambda: identity.host_paths(context))
         if isinstance(found, str):
-            self._why = reasons(self.step, identity, found, context)
-            self._repairing = found == ALTERED
+            self._why = [*reasons(self.step, identity, found, context), *filter(None, [refusal])]
             return False
         self.outcome = found_in_cache(self.step, self._action, found, identity, self._task.products, context)
         return True
@@ -216,7 +229,15 @@ class _Member:
                 cache.point(record)
             cache.used[record.entry] = record
         product = make_product(self.step, "ran", self._action, record, identity, self._task.products, context)
-        entry = StepRecord(self.step.id, "ran", self.step.action, self.step.needs, out=product.out, values=record.values, summary=record.summary)
+        entry = StepRecord(
+            self.step.id,
+            "ran",
+            self.step.action,
+            self.step.needs,
+            out=product.out,
+            values=record.values,
+            summary=record.summary,
+        )
         self.outcome = Outcome(entry, product)
 
     def _host_unchanged(self) -> bool:
@@ -287,7 +308,12 @@ class _Member:
 
 
 def _same_output(old: Record, new: Record) -> bool:
-    return (old.digest, old.content, old.values, old.summary) == (new.digest, new.content, new.values, new.summary)
+    return (old.digest, old.content, old.values, old.summary) == (
+        new.digest,
+        new.content,
+        new.values,
+        new.summary,
+    )
 
 
 def _copy_end(source: Path, target: str, size: int = 1 << 20) -> None:

@@ -33,7 +33,14 @@ _LONGEST_ARGUMENT = 30_000
 
 class Workspace:
     def __init__(
-        self, step: Step, products: Products, context: Context, log: Log, tree: Tree, hold: Hold | None, folders: Scratch
+        self,
+        step: Step,
+        products: Products,
+        context: Context,
+        log: Log,
+        tree: Tree,
+        hold: Hold | None,
+        folders: Scratch,
     ) -> None:
         self.step = step
         self.products = products
@@ -94,8 +101,12 @@ class Workspace:
             if source is None:
                 continue
             path = f"{os.path.normpath(as_text(source))}/"
-            if not path.startswith((f"{self.context.cache.entries}/", *(f"{known}/" for known in self.files.digests))):
-                hint = "copy from steps.NAME.out or a `path` param; list the workflow's own files under `inputs`"
+            if not path.startswith(
+                (f"{self.context.cache.entries}/", *(f"{known}/" for known in self.files.digests))
+            ):
+                hint = (
+                    "copy from steps.NAME.out or a `path` param; list the workflow's own files under `inputs`"
+                )
                 raise StepFailure(f"cannot copy '{source}', whose content is in no key", hint)
             self.folders.copy(destination, path[:-1])
 
@@ -118,7 +129,11 @@ class Workspace:
         step, folders, secrets = self.step, self.folders, self.context.secrets.values
         snippets = activations(step.activate, self.products) if step.activate else ()
         tools = map(os.path.dirname, self.files.tools.values()) if self.files else ()
-        path = [*(f for snippet in snippets for f in snippet.tool_folders), *tools, self.context.launcher_folder]
+        path = [
+            *(f for snippet in snippets for f in snippet.tool_folders),
+            *tools,
+            self.context.launcher_folder,
+        ]
         own = variables(step, self._source({})) if step.env else {}
         own |= {name: secrets[name] for name in step.secrets if name in secrets}
         plain = {
@@ -137,7 +152,9 @@ class Workspace:
         script = environment.activation_script(snippets, str(report))
         status = self.call(self._bash(script, strict=False), env=plain, check=False)
         if not report.exists():
-            raise StepFailure(f"the `exports` of an activated step ended the shell ({describe_status(status)})")
+            raise StepFailure(
+                f"the `exports` of an activated step ended the shell ({describe_status(status)})"
+            )
         found = environment.activated(report.read_bytes(), own)
         report.unlink()
         return found
@@ -163,7 +180,9 @@ class Workspace:
         defaults = {"stdout": self.log.descriptor, "stderr": self.log.descriptor, "pass_fds": inherited}
         return defaults | options | {"cwd": options.get("cwd") or self.cwd}
 
-    def call(self, command: Command, *, env: dict[str, str] | None = None, check: bool = True, **options: Any) -> int:
+    def call(
+        self, command: Command, *, env: dict[str, str] | None = None, check: bool = True, **options: Any
+    ) -> int:
         """Runs a command to its end. `env` replaces the step's environment, and `options` are Popen's.
 
         By default it runs in `cwd`, and its output goes to the log.
@@ -174,9 +193,13 @@ class Workspace:
         return status
 
     @contextmanager
-    def spawn(self, command: Command, *, env: dict[str, str] | None = None, **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
-        """As `call`, for a process to talk to. It is killed on leaving the block, on a time-out and on Ctrl-C."""
-        with self._tree.spawn(self.argv(command), env or self.environment, **self._options(options)) as process:
+    def spawn(
+        self, command: Command, *, env: dict[str, str] | None = None, **options: Any
+    ) -> Iterator["subprocess.Popen[bytes]"]:
+        """As `call`, for a process to talk to. Leaving the block, a time-out and Ctrl-C kill it."""
+        with self._tree.spawn(
+            self.argv(command), env or self.environment, **self._options(options)
+        ) as process:
             yield process
 
     def pause(self, seconds: float) -> None:

@@ -106,7 +106,9 @@ class Runs:
             self.others += usage.busy - usage.cpu
             self.check(usage.status)
             costs = (("wall", usage.wall, "s"), ("cpu", usage.cpu, "s"), ("max_rss", usage.max_rss, "B"))
-            return Sample(self.parse(), [Value(name, float(cost), unit, "lower") for name, cost, unit in costs])
+            return Sample(
+                self.parse(), [Value(name, float(cost), unit, "lower") for name, cost, unit in costs]
+            )
 
     @contextmanager
     def fresh(self) -> Iterator[None]:
@@ -171,17 +173,25 @@ class Runs:
     def _working_folder(self) -> str:
         folder = os.path.normpath(os.path.join(self.space.cwd, self.recipe.cwd))
         if self.space.step.dir is None and not folder.startswith(f"{self.space.folders.root}/"):
-            raise SampleFailure(f"`cwd` is {self.recipe.cwd}, outside the scratch folder", "use `dir` to run elsewhere")
+            raise SampleFailure(
+                f"`cwd` is {self.recipe.cwd}, outside the scratch folder", "use `dir` to run elsewhere"
+            )
         os.makedirs(folder, exist_ok=True)
         return folder
 
-    def _script(self, key: str, command: Command | None, output: Path, variables: Mapping[str, str] | None = None) -> None:
+    def _script(
+        self, key: str, command: Command | None, output: Path, variables: Mapping[str, str] | None = None
+    ) -> None:
         if command:
-            status = self._launch(self.space.argv(command), variables or {}, (output, output), timed=False).status
+            status = self._launch(
+                self.space.argv(command), variables or {}, (output, output), timed=False
+            ).status
             if status:
                 raise SampleFailure(f"`{key}` failed: {describe_status(status)}")
 
-    def _launch(self, argv: Sequence[str], variables: Mapping[str, str], outputs: tuple[Path, Path], *, timed: bool) -> Usage:
+    def _launch(
+        self, argv: Sequence[str], variables: Mapping[str, str], outputs: tuple[Path, Path], *, timed: bool
+    ) -> Usage:
         environment = {**self.space.environment, **variables}
         pinning = self.recipe.pinning if timed else Pinning()
         answer = self._launcher.ask(

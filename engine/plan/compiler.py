@@ -25,9 +25,21 @@ _WITHOUT_DOLLAR = re.compile(r"(?<!\$)\{\{\s*(?:(?:params|matrix|steps)\.[\w.-]+
 class StepCompiler:
     """Compiles one step. `link` follows when the evaluator has found the steps that it mentions."""
 
-    __slots__ = ("_dialect", "_errors", "_evaluator", "_found", "_site", "_templates", "_written", "by_default", "step")
+    __slots__ = (
+        "_dialect",
+        "_errors",
+        "_evaluator",
+        "_found",
+        "_site",
+        "_templates",
+        "_written",
+        "by_default",
+        "step",
+    )
 
-    def __init__(self, declared: Declared, dialect: Dialect, evaluator: Evaluator, errors: list[WorkflowError]) -> None:
+    def __init__(
+        self, declared: Declared, dialect: Dialect, evaluator: Evaluator, errors: list[WorkflowError]
+    ) -> None:
         self.step = declared.step
         self._written = declared.written
         self._site = declared.site
@@ -57,18 +69,23 @@ class StepCompiler:
                 self._apply(Layer(own, place, layer.site))
                 self._apply(Layer({"": block}, place, layer.site))
         self._apply(Layer(written, step.place))
-        if step.dir is not None and not any("cache" in keys for keys in (written, *(x.keys for x in scope.layers))):
+        if step.dir is not None and not any(
+            "cache" in keys for keys in (written, *(x.keys for x in scope.layers))
+        ):
             step.cache = False
 
     def _check_actions(self, actions: list[str]) -> None:
         step = self.step
         if actions:
             problem = f"a step has one action, and this has `{actions[0]}` and `{actions[1]}`"
-            self._errors.append(WorkflowError(step.place / actions[1], problem, "make two steps", of_key=True))
-        elif not self._written.keys() & {"exports", *self._dialect.others} and not step.skipped:
-            if step.path[-1].name not in self._site.scope.workflow.broken_steps:
-                hint = f"give it one of {', '.join(self._dialect.actions)}, uses or exports"
-                self._errors.append(WorkflowError(step.place, "this step has nothing to do", hint, of_key=True))
+            self._errors.append(
+                WorkflowError(step.place / actions[1], problem, "make two steps", of_key=True)
+            )
+        elif step.skipped or step.path[-1].name in self._site.scope.workflow.broken_steps:
+            return
+        elif not self._written.keys() & {"exports", *self._dialect.others}:
+            hint = f"give it one of {', '.join(self._dialect.actions)}, uses or exports"
+            self._errors.append(WorkflowError(step.place, "this step has nothing to do", hint, of_key=True))
 
     def _apply(self, layer: Layer) -> None:
         own = layer.keys is self._written
@@ -135,7 +152,10 @@ class StepCompiler:
         if not isinstance(written, dict):
             return self._field(written, site, place, names, script=False)
         scripts = block.scripts or ()
-        return {key: self._field(item, site, place / key, names, script=key in scripts) for key, item in written.items()}
+        return {
+            key: self._field(item, site, place / key, names, script=key in scripts)
+            for key, item in written.items()
+        }
 
     def _field(self, written: Any, site: Site, place: Place, names: tuple[str, ...], *, script: bool) -> Any:
         if script and type(written) is bool:
@@ -184,7 +204,8 @@ class StepCompiler:
 
 
 def _add_mentions(step: Step, lates: list[Late]) -> None:
-    certain, listed = [], []
+    certain: list[str] = []
+    listed: list[str] = []
     for late in lates:
         for picked in late.steps.values():
             if picked.own:
@@ -192,7 +213,9 @@ def _add_mentions(step: Step, lates: list[Late]) -> None:
             certain += picked.at.values()
             listed += picked.all or ()
     if listed or step.optional:
-        step.optional = frozenset((set(listed) - set(step.needs) | step.optional) - {*certain, *step.activate})
+        step.optional = frozenset(
+            (set(listed) - set(step.needs) | step.optional) - {*certain, *step.activate}
+        )
     step.needs += certain + listed
 
 

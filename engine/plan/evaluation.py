@@ -61,9 +61,11 @@ class _Names(dict[str, Any]):
 
 
 class Evaluator:
-    def __init__(self, run: dict[str, str], environment: Mapping[str, str], errors: list[WorkflowError]) -> None:
-        self.run = run
-        self.environment = dict(environment)
+    def __init__(
+        self, run: dict[str, str], environment: Mapping[str, str], errors: list[WorkflowError]
+    ) -> None:
+        self.run: dict[str, str] = run
+        self.environment: dict[str, str] = dict(environment)
         self.variables: dict[str | None, tuple[Place, Expression]] = {}
         """Where each of the caller's variables is first used. None stands for all of them."""
         self._errors = errors
@@ -82,20 +84,28 @@ class Evaluator:
         """`written` with its expressions evaluated, or made `Late` if they use one of `late_names`."""
         kind = type(written)
         if kind is str:
-            return self._text(written, site, place, found, late_names, script) if "${{" in written else written
+            return (
+                self._text(written, site, place, found, late_names, script) if "${{" in written else written
+            )
         if kind is list:
             return [
-                item if type(item) is str and "${{" not in item else self.value(item, site, place / i, found, late_names)
+                item
+                if type(item) is str and "${{" not in item
+                else self.value(item, site, place / i, found, late_names)
                 for i, item in enumerate(written)
             ]
         if kind is dict:
             return {
-                self.value(key, site, place, found, ()): self.value(item, site, place / key, found, late_names)
+                self.value(key, site, place, found, ()): self.value(
+                    item, site, place / key, found, late_names
+                )
                 for key, item in written.items()
             }
         return written
 
-    def condition(self, written: Any, site: Site, place: Place, found: Found, late_names: tuple[str, ...]) -> Any:
+    def condition(
+        self, written: Any, site: Site, place: Place, found: Found, late_names: tuple[str, ...]
+    ) -> Any:
         """As `value`, where the `${{ }}` may be left out."""
         if isinstance(written, str):
             text = written.strip()
@@ -107,7 +117,9 @@ class Evaluator:
             except FlowError as error:
                 raise located(error, place) from None
             if literals != ("", ""):
-                raise WorkflowError(place, "a condition must be one expression", "put all of it within ${{ … }}")
+                raise WorkflowError(
+                    place, "a condition must be one expression", "put all of it within ${{ … }}"
+                )
         return self.value(written, site, place, found, late_names)
 
     def link(self) -> None:
@@ -123,10 +135,14 @@ class Evaluator:
         self._unlinked.clear()
 
     def _report(self, error: FlowError, place: Place, expression: Expression | None, found: Found) -> None:
-        if not found.misspelt_only or error.problem.startswith(("unknown step", "unknown param", "unknown name")):
+        if not found.misspelt_only or error.problem.startswith(
+            ("unknown step", "unknown param", "unknown name")
+        ):
             self._errors.append(located(error, place, expression))
 
-    def _text(self, text: str, site: Site, place: Place, found: Found, late: tuple[str, ...], script: bool) -> Any:
+    def _text(
+        self, text: str, site: Site, place: Place, found: Found, late: tuple[str, ...], script: bool
+    ) -> Any:
         try:
             literals, expressions = split(text)
             quoting = contexts(literals) if script else None
@@ -156,7 +172,9 @@ class Evaluator:
             raise AlreadyReported
         return result if result.holes else result.literals[0]
 
-    def _expression(self, expression: Expression, site: Site, place: Place, found: Found, late: tuple[str, ...]) -> Any:
+    def _expression(
+        self, expression: Expression, site: Site, place: Place, found: Found, late: tuple[str, ...]
+    ) -> Any:
         path = expression.path
         if path and path[0] in late:
             return self._late_name(expression, path, site, place, found)
@@ -188,13 +206,17 @@ class Evaluator:
                 found.lates += value.lates
         return self._waiting(waiting, [m for m in mentions if m.root == "steps"], site, found)
 
-    def _late_name(self, expression: Expression, path: tuple[str, ...], site: Site, place: Place, found: Found) -> Late:
+    def _late_name(
+        self, expression: Expression, path: tuple[str, ...], site: Site, place: Place, found: Found
+    ) -> Late:
         """The commonest expressions, `out` and `steps.X.out`, without the general analysis."""
         if path[0] != "steps":
             found.uses_work |= path[0] == "work"
             return Late(expression, place, {})
         if len(path) < 3:
-            raise FlowError(f"'{expression.source}' is no value", "write steps.NAME.out or steps.NAME.values.KEY")
+            raise FlowError(
+                f"'{expression.source}' is no value", "write steps.NAME.out or steps.NAME.values.KEY"
+            )
         if path[2] not in _STEP_MEMBERS:
             raise UnknownName(f"a step has no '{path[2]}'", suggest(path[2], _STEP_MEMBERS, "keys"), path[2])
         mention = Mention("steps", path[1], "all" if path[2] == "all" else None)
@@ -207,11 +229,21 @@ class Evaluator:
         return late
 
     def _note(
-        self, mention: Mention, expression: Expression, site: Site, place: Place, found: Found, late: tuple[str, ...]
+        self,
+        mention: Mention,
+        expression: Expression,
+        site: Site,
+        place: Place,
+        found: Found,
+        late: tuple[str, ...],
     ) -> None:
         root, key, scope = mention.root, mention.key, site.scope
         if root == "params":
-            if key and key not in scope.params and not any(w in expression.source for w in ("default", "defined")):
+            if (
+                key
+                and key not in scope.params
+                and not any(w in expression.source for w in ("default", "defined"))
+            ):
                 raise unknown_key("params", scope.params, key)
             for name in scope.param_paths if key is None else [key]:
                 found.paths += scope.param_paths.get(name, ())

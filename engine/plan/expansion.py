@@ -85,17 +85,28 @@ class Expander:
             for name, written in workflow.data["steps"].items():
                 axes, uses = written.get("matrix"), written.get("uses")
                 literal = isinstance(axes, dict) and not axes.keys() & {"exclude", "where"}
-                count = math.prod(len(v) for k, v in axes.items() if type(v) is list and k != "include") if literal else 1
+                count = (
+                    math.prod(len(v) for k, v in axes.items() if type(v) is list and k != "include")
+                    if literal
+                    else 1
+                )
                 if uses and "${{" not in uses and "if" not in written:
                     place = Place(workflow.file, ("steps", name, "uses"))
                     with self._reporting(place):
-                        count *= self._least_steps(self._loader.load(locate(uses, place.folder), place), depth + 1)
+                        count *= self._least_steps(
+                            self._loader.load(locate(uses, place.folder), place), depth + 1
+                        )
                 total += count
             self._least[workflow.file] = total
         return self._least.get(workflow.file, 0)
 
     def _bind(
-        self, scope: Scope, given: list[tuple[Given, Found]], caller: Site | None, asked_at: Place, need_all: bool = True
+        self,
+        scope: Scope,
+        given: list[tuple[Given, Found]],
+        caller: Site | None,
+        asked_at: Place,
+        need_all: bool = True,
     ) -> None:
         """Gives each param its value, in order, so that a default can use the params before it."""
         params = declared_params(scope)
@@ -103,7 +114,9 @@ class Expander:
             if item.name not in params:
                 place = item.place or asked_at
                 problem = f"unknown param '{item.name}'" + ("" if item.place else " on the command line")
-                self._errors.append(WorkflowError(place, problem, suggest(item.name, params, "params"), of_key=True))
+                self._errors.append(
+                    WorkflowError(place, problem, suggest(item.name, params, "params"), of_key=True)
+                )
         for name, param in params.items():
             scope.params[name] = None
             scope.bad_params.add(name)
@@ -112,7 +125,11 @@ class Expander:
                 if need_all and not any(name in e.hint for e in self._errors if "unknown param" in e.problem):
                     how = "add it under `with`" if caller else f"pass -p {name}=VALUE"
                     hint = f"{how} ({param.help})" if param.help else how
-                    self._errors.append(WorkflowError(asked_at if caller else param.place, f"the param '{name}' needs a value", hint))
+                    self._errors.append(
+                        WorkflowError(
+                            asked_at if caller else param.place, f"the param '{name}' needs a value", hint
+                        )
+                    )
                 continue
             with self._reporting(own[-1][0].place or param.place if own else param.place):
                 self._set(scope, param, own, caller)
@@ -120,10 +137,12 @@ class Expander:
 
     def _set(self, scope: Scope, param: Param, given: list[tuple[Given, Found]], caller: Site | None) -> None:
         name, found, place = param.name, Found(), param.place
-        value, folder = None, scope.place.folder
+        folder = scope.place.folder
+        value: Any = None
         if not given or given[0][0].keys:
             value = self._evaluator.value(param.default, Site(scope), place / "default", found, ("steps",))
-        for item, found in given:  # noqa: B020
+        for item, mentioned in given:
+            found = mentioned
             place, folder = (item.place, item.place.folder) if item.place else (place, os.getcwd())
             if item.keys and param.type != "map":
                 raise FlowError(f"the param '{name}' is no map, so it has no key '{item.keys[0]}'")
@@ -131,7 +150,9 @@ class Expander:
         paths = found.paths
         if is_late(value):
             if param.type == "step":
-                raise FlowError(f"the param '{name}' takes a step's name", "write the name alone, without steps.")
+                raise FlowError(
+                    f"the param '{name}' takes a step's name", "write the name alone, without steps."
+                )
             value = Pending(value, found.lates, partial(param.convert, folder), param.type == "path")
         else:
             value = param.convert(folder, value)
@@ -163,7 +184,9 @@ class Expander:
         scope.result = next(reversed(data["steps"]), "")
         if "result" in data:
             with self._reporting(place / "result"):
-                scope.result = " ".join(words(self._evaluator.value(data["result"], site, place / "result", Found(), ())))
+                scope.result = " ".join(
+                    words(self._evaluator.value(data["result"], site, place / "result", Found(), ()))
+                )
                 first = scope.result.partition("/")[0]
                 if first not in scope.declared and first not in scope.handed:
                     scope.broken.add(first)
@@ -176,14 +199,22 @@ class Expander:
             return
         message = self._evaluator.value(requirement["message"], site, place / "message", Found(), ()).strip()
         if isinstance(holds, Late):
-            site.scope.inherited.append(Layer({"if": Guard(Condition(holds, message, required=True), found)}, place))
+            site.scope.inherited.append(
+                Layer({"if": Guard(Condition(holds, message, required=True), found)}, place)
+            )
         else:
-            self.unmet.append(Unmet(WorkflowError(place / "that", message), site.scope.prefix, found.uses_host))
+            self.unmet.append(
+                Unmet(WorkflowError(place / "that", message), site.scope.prefix, found.uses_host)
+            )
 
     def declare(self, scope: Scope, name: str, written: dict[str, Any], place: Place) -> None:
         instances = scope.declared[name] = []
         try:
-            for site in self._sites(written, scope, place) if "matrix" in written else (Site(scope, paths=scope.axis_paths),):
+            for site in (
+                self._sites(written, scope, place)
+                if "matrix" in written
+                else (Site(scope, paths=scope.axis_paths),)
+            ):
                 instances.append(self._instance(name, written, site, place))
         except WorkflowErrors:
             raise
@@ -212,7 +243,9 @@ class Expander:
     def _instance(self, name: str, written: dict[str, Any], site: Site, place: Place) -> Instance:
         scope, cell = site.scope, site.cell
         segment = Segment(name, cell.parts)
-        step = Step(id=scope.prefix + segment.text(), path=(*scope.path, segment), place=place, matrix=cell.values)
+        step = Step(
+            id=scope.prefix + segment.text(), path=(*scope.path, segment), place=place, matrix=cell.values
+        )
         guard = None
         if "if" in written:
             found = Found()
@@ -235,7 +268,9 @@ class Expander:
         for key in written:
             if key not in _USES_KEYS and not key.startswith("x-"):
                 hint = "to give it to the steps within, put it under `defaults`"
-                self._errors.append(WorkflowError(place / key, f"'{key}' does not go with `uses`", hint, of_key=True))
+                self._errors.append(
+                    WorkflowError(place / key, f"'{key}' does not go with `uses`", hint, of_key=True)
+                )
         if len(step.path) > MAX_USES_DEPTH:
             problem = f"templates nest more than {MAX_USES_DEPTH} deep"
             raise WorkflowErrors([WorkflowError(place / "uses", problem, "does one use itself?")])
@@ -264,7 +299,10 @@ class Expander:
             prefix=f"{step.id}/",
             axes=site.axes,
             axis_paths=site.paths,
-            layers=[*outer.layers, *([Layer(written["defaults"], place / "defaults", site)] if "defaults" in written else ())],
+            layers=[
+                *outer.layers,
+                *([Layer(written["defaults"], place / "defaults", site)] if "defaults" in written else ()),
+            ],
             inherited=[*outer.inherited, Layer({"needs": written.get("needs"), "if": guard}, place, site)],
             tags=(*outer.tags, *words(setting("tags", Found()))),
             lazy_depth=len(step.path) if setting("lazy", Found()) else outer.lazy_depth,
@@ -292,7 +330,12 @@ class Expander:
     def _skip_template(self, outer: Step, site: Site, names: list[str]) -> Instance:
         """Its params may make no sense, so its steps are only named."""
         within = [
-            Step(id=f"{outer.id}/{name}", path=(*outer.path, Segment(name)), place=outer.place, skipped=outer.skipped)
+            Step(
+                id=f"{outer.id}/{name}",
+                path=(*outer.path, Segment(name)),
+                place=outer.place,
+                skipped=outer.skipped,
+            )
             for name in names
         ] or [outer]
         self.declared += [Declared(step, {}, site) for step in within]
@@ -306,7 +349,11 @@ def declared_params(scope: Scope) -> dict[str, Param]:
 
 def _hand(scope: Scope, name: str, step_name: str | None, site: Site) -> str | None:
     """Binds a `step` param. Within the template, the step goes by the param's name."""
-    if step_name and step_name not in site.scope.unset_steps and not (site.scope is scope and step_name == name):
+    if (
+        step_name
+        and step_name not in site.scope.unset_steps
+        and not (site.scope is scope and step_name == name)
+    ):
         known = [*site.scope.workflow.data["steps"], *site.scope.handed]
         first = step_name.partition("/")[0].partition("[")[0]
         if first not in known:

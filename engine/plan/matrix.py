@@ -58,7 +58,9 @@ def expand(spec: Any, place: Place, keeps: Callable[[Cell], bool] | None = None)
     elif isinstance(spec, dict):
         cells = _combinations(spec, place)
     else:
-        raise WorkflowError(place, f"a matrix must be a map of axes or a list of cases, not {type_name(spec)}")
+        raise WorkflowError(
+            place, f"a matrix must be a map of axes or a list of cases, not {type_name(spec)}"
+        )
     cells = list(filter(keeps, cells)) if keeps else cells
     seen = set()
     for cell in cells:

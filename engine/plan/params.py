@@ -13,7 +13,9 @@ from engine.spec.workflow import read_limited
 
 _TYPES = ((bool, "bool"), (int, "int"), (float, "float"), (list, "list"), (dict, "map"))
 _EXPECTED = {"int": "a whole number", "float": "a number", "bool": "true or false", "map": "a map"}
-_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
 
 
 class Param(Struct, frozen=True):
@@ -118,7 +120,9 @@ def from_file(file: str) -> list[Given]:
     errors: list[WorkflowError] = []
     data = parse_yaml(read_limited(place), place, errors)
     if not isinstance(data, dict | None):
-        errors.append(WorkflowError(place, "a params file must be a map", "write a `name: value` on each line"))
+        errors.append(
+            WorkflowError(place, "a params file must be a map", "write a `name: value` on each line")
+        )
     if errors:
         raise WorkflowErrors(errors)
     return [Given(name, value, place / name) for name, value in (data or {}).items()]

@@ -69,7 +69,9 @@ class Planner:
         self.scope.layers = layers
 
     def _compile(self) -> None:
-        compilers = [StepCompiler(d, self._dialect, self._evaluator, self.errors) for d in self._expander.declared]
+        compilers = [
+            StepCompiler(d, self._dialect, self._evaluator, self.errors) for d in self._expander.declared
+        ]
         self._expander.declared = []
         for compiler in compilers:
             compiler.step.rank = len(self.steps)
@@ -130,11 +132,15 @@ class Planner:
             if name in secrets or (name is None and secrets):
                 secret = name or min(secrets)
                 hint = f'list it under the step\'s `secrets`, and write "${secret}" in the script'
-                self.errors.append(located(FlowError(f"the secret {secret} is in an expression", hint), place, expression))
+                self.errors.append(
+                    located(FlowError(f"the secret {secret} is in an expression", hint), place, expression)
+                )
 
     def _check_published(self, steps: Iterable[Step]) -> None:
         publishers: dict[str, str] = {}
         for step in steps:
             if step.publish and not step.skipped and publishers.setdefault(step.publish, step.id) != step.id:
                 problem = f"{publishers[step.publish]} and {step.id} both publish '{step.publish}'"
-                self.errors.append(WorkflowError(step.place / "publish", problem, "give each a name of its own"))
+                self.errors.append(
+                    WorkflowError(step.place / "publish", problem, "give each a name of its own")
+                )

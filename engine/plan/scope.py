@@ -50,7 +50,7 @@ class Leaves:
     def agreeing(self, axes: dict[str, Any]) -> list[Leaf]:
         if not self._by_axes:
             return self.all
-        found = []
+        found: list[Leaf] = []
         for own, leaves in self._by_axes.items():
             shared = tuple(sorted(own & axes.keys()))
             if (own, shared) not in self._indexes:
@@ -159,7 +159,9 @@ class Scope(Struct, kw_only=True, eq=False):
         if first in self.unset_steps:
             hint = f"guard it with `if: ${{{{ params.{first} }}}}`, or a condition in the expression"
             raise FlowError(f"the step param '{first}' is not set", hint)
-        raise UnknownName(f"unknown step '{name}'", suggest(name, [*self.declared, *self.handed], "steps"), name)
+        raise UnknownName(
+            f"unknown step '{name}'", suggest(name, [*self.declared, *self.handed], "steps"), name
+        )
 
     def steps(self) -> list[Step]:
         """Every step within, at any depth."""

@@ -16,7 +16,9 @@ from engine.results.records import RunRecord, StepRecord
 Outcome = Literal["passed", "failure", "error", "skipped"]
 
 _LOG_BYTES = 8_000
-_COLOUR_OR_NOT_XML = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_COLOUR_OR_NOT_XML = re.compile(
+    r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
+)
 _OF_VERDICTS: dict[gate.Verdict, Outcome] = {
     "worse": "failure",
     "failed": "failure",
@@ -82,7 +84,9 @@ def _benchmark_cases(measurements: Measurements, judged: gate.Gate | None) -> It
         if benchmark.error:
             yield _Case(wording.subject(whole), "failure", benchmark.error)
         for each in benchmark.headline:
-            yield _Case(f"{wording.subject(whole)}: {each.metric}", "passed", format_value(each.median, each.unit))
+            yield _Case(
+                f"{wording.subject(whole)}: {each.metric}", "passed", format_value(each.median, each.unit)
+            )
     for judgement in judged.judgements if judged else ():
         yield _Case(wording.subject(judgement), _OF_VERDICTS[judgement.verdict], wording.describe(judgement))
     outcomes: list[tuple[Outcome, list[Comparison]]] = [

@@ -12,7 +12,7 @@ import msgspec
 from engine.errors import FlowError, suggest
 from engine.files import write_atomically
 from engine.results.events import recover
-from engine.results.records import FORMAT, RunHead, RunRecord
+from engine.results.records import FORMAT, RunHead, RunRecord, StepRecord
 
 T = TypeVar("T")
 
@@ -62,6 +62,9 @@ class Results:
 
     def run_folder(self, run_id: str) -> Path:
         return self.runs / run_id
+
+    def log_of(self, run_id: str, step: StepRecord) -> str | None:
+        return step.log and os.path.join(self.runs, run_id, step.log)
 
     def load(self, run_id: str) -> RunRecord:
         path = self.runs / run_id / "run.json"

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from engine.errors import FlowError, describe
-from engine.results.folder import Results
 from engine.results.events import EVENTS
+from engine.results.folder import Results
 from engine.results.records import RunRecord
 
 EVENTS_FORMAT = 1

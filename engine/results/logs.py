@@ -5,7 +5,9 @@ import re
 from pathlib import Path
 
 _TAIL_BYTES = 16_384
-_CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROLS = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+)
 
 
 def tail(path: str | Path, lines: int) -> list[str]:
@@ -17,4 +19,9 @@ def tail(path: str | Path, lines: int) -> list[str]:
     except OSError:
         return []
     last = text.split("\n")[-lines:] if text else []
-    return [_CONTROLS.sub("", line.rstrip("\r").rpartition("\r")[2]) for line in last]
+    return [printable(line.rstrip("\r").rpartition("\r")[2]) for line in last]
+
+
+def printable(text: str) -> str:
+    """Without what could steer a terminal."""
+    return _CONTROLS.sub("", text)

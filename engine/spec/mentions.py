@@ -11,7 +11,9 @@ from engine.spec.sandbox import GLOBALS, evaluate_node, parse
 from engine.spec.scalars import as_text
 
 
-def find_mentions(source: str, names: Mapping[str, Any], is_known: Callable[[Mention], bool]) -> list[Mention]:
+def find_mentions(
+    source: str, names: Mapping[str, Any], is_known: Callable[[Mention], bool]
+) -> list[Mention]:
     def settle(node: nodes.Expr) -> tuple[list[Mention], bool, Any]:
         """Its mentions, whether its value is known now, and that value."""
         if isinstance(node, nodes.Const):

@@ -146,7 +146,7 @@ def _child(node: "yaml.Node", key: str | int) -> "tuple[yaml.Node, yaml.Node] | 
         return node.value[key], node.value[key]
     if _kind(node) != "mapping":
         return None
-    merged = []
+    merged: list[yaml.Node] = []
     for key_node, value in node.value:
         if key_node.value == key:
             return key_node, value

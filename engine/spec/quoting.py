@@ -58,7 +58,9 @@ def quote(value: object, context: Context) -> str:
     if isinstance(value, Raw):
         return value
     if isinstance(value, dict):
-        raise FlowError("a map cannot go into a command", "make words of it with | flags('--{}={}'), or use | tojson")
+        raise FlowError(
+            "a map cannot go into a command", "make words of it with | flags('--{}={}'), or use | tojson"
+        )
     kind = context.kind
     if kind == "bare" and isinstance(value, list):
         return " ".join(quote(item, context) for item in value if item is not None and item != [])

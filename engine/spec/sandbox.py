@@ -46,7 +46,11 @@ class _Missing(jinja2.StrictUndefined):
 
     def __init__(self, hint: Any = None, obj: Any = None, name: Any = None, exc: Any = None) -> None:
         def explain(message: str) -> Exception:
-            return FlowError(message) if hint else unknown_key(_OWNER if obj is not None else "", obj or {}, str(name))
+            return (
+                FlowError(message)
+                if hint
+                else unknown_key(_OWNER if obj is not None else "", obj or {}, str(name))
+            )
 
         super().__init__(hint, obj, name, explain)  # type: ignore[arg-type]
 
@@ -202,7 +206,8 @@ def evaluate_node(node: nodes.Expr, names: Mapping[str, Any]) -> Any:
     try:
         if id(node) not in _compiled:
             body = nodes.Template([nodes.Assign(nodes.Name("result", "store"), node)])
-            _compiled[id(node)] = _environment().from_string(body.set_lineno(1).set_environment(_environment()))
+            body.set_lineno(1).set_environment(_environment())
+            _compiled[id(node)] = _environment().from_string(body)
         template = _compiled[id(node)]
         context = template.new_context(dict(names))
         for _ in template.root_render_func(context):

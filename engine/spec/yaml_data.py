@@ -97,7 +97,7 @@ class _Reader:
             self._nodes += 1
             name, value = key.value, self._node(self._next(), depth)
             if name in lines:
-                problem = f"'{name}' is given twice, on lines {lines[name]} and {key.start_mark.line + 1}"
+                problem = f"'{name}' is given twice, on lines {lines[name]} and {_line(key)}"
                 self._errors.append(self._error(key, problem, "remove or rename one"))
             elif name == "<<" and not key.style:
                 for source in value if isinstance(value, list) else [value]:
@@ -106,12 +106,16 @@ class _Reader:
                     mapping |= {merged: item for merged, item in source.items() if merged not in mapping}
             else:
                 mapping[name] = value
-            lines[name] = key.start_mark.line + 1
+            lines[name] = _line(key)
         return mapping
 
     def _error(self, event: Any, problem: str, hint: str = "") -> WorkflowError:
-        position = event.start_mark.line + 1, event.start_mark.column + 1
+        position = _line(event), event.start_mark.column + 1
         return WorkflowError(self._place, problem, hint, position=position)
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
 
 
 def _is_flow_map(event: Any) -> bool:

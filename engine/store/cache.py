@@ -122,11 +122,16 @@ class Cache:
     def record(self, entry: str) -> Record | None:
         return self._read(f"{self.records}/{entry}")
 
+    def pointed_at(self, key: str) -> Record | None:
+        """The key's record, whatever has become of its files."""
+        record = self._read(f"{self.keys}/{key}")
+        return record if record and record.key == key else None
+
     def lookup(self, key: str, host_paths: Callable[[], list[str]] = list) -> Record | str:
         """The key's record if it can be trusted here, or else why not."""
         self.hold(key[:KEY_IN_NAME])
-        record = self._read(f"{self.keys}/{key}")
-        if record is None or record.key != key:
+        record = self.pointed_at(key)
+        if record is None:
             return NOT_CACHED
         for path in record.host_paths:
             if path not in host_paths():

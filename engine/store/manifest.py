@@ -36,7 +36,9 @@ encode = msgpack.Encoder(order="deterministic", enc_hook=_number_as_text).encode
 decode = msgpack.Decoder(Manifest).decode
 
 
-def explain(old: Manifest, old_needs: Mapping[str, str], new: Manifest, new_needs: Mapping[str, str]) -> list[str]:
+def explain(
+    old: Manifest, old_needs: Mapping[str, str], new: Manifest, new_needs: Mapping[str, str]
+) -> list[str]:
     """What differs. The `needs` give each dependency's digest by its step."""
     reasons = list(_differences(old, old_needs, new, new_needs))
     if len(reasons) > _LISTED:
@@ -44,7 +46,9 @@ def explain(old: Manifest, old_needs: Mapping[str, str], new: Manifest, new_need
     return reasons
 
 
-def _differences(old: Manifest, old_needs: Mapping[str, str], new: Manifest, new_needs: Mapping[str, str]) -> Iterator[str]:
+def _differences(
+    old: Manifest, old_needs: Mapping[str, str], new: Manifest, new_needs: Mapping[str, str]
+) -> Iterator[str]:
     if old.format != new.format:
         yield "the cache's format changed"
         return

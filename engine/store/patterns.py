@@ -79,7 +79,9 @@ def _matches(
         entered = [_regex("/".join(levels[: depth + 1])) for depth in range(len(levels))]
         matches = _regex(pattern).fullmatch
         for folder, files in _walk(base, start, excluded, skipped, entered):
-            if kept := {name: status for name, status in files.items() if matches((folder + name).rstrip("/"))}:
+            if kept := {
+                name: status for name, status in files.items() if matches((folder + name).rstrip("/"))
+            }:
                 yield folder, kept
 
 

@@ -37,7 +37,9 @@ def list_tree(root: str) -> Listing:
 def fingerprint(listing: Listing) -> bytes:
     """Changes whenever a file does, and sometimes when none has."""
     stamps = [
-        path if s.st_mode & 0o170000 == stat.S_IFDIR else (path, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino, s.st_mode)
+        path
+        if s.st_mode & 0o170000 == stat.S_IFDIR
+        else (path, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino, s.st_mode)
         for path, s in listing
     ]
     return blake3(_encode(stamps)).digest(DIGEST_BYTES)

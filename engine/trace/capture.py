@@ -20,7 +20,9 @@ _UNREAD = "raw"
 
 def check_formats(patterns: Mapping[str, str]) -> None:
     if not patterns:
-        raise FlowError("the tracer names no `files`", "write `files: {.out: chrome}`, or `raw` to keep one unread")
+        raise FlowError(
+            "the tracer names no `files`", "write `files: {.out: chrome}`, or `raw` to keep one unread"
+        )
     for name in patterns.values():
         if name not in FORMATS:
             raise FlowError(f"there is no trace format '{name}'", suggest(name, FORMATS, "formats"))
@@ -43,7 +45,9 @@ def reserve(results: Results, run: RunRecord, benchmark: str, tracer: str) -> It
             continue
         # Containers reuse pids. Going above all that are there also spares a name that retention has freed.
         others = [name for name in os.listdir(folder) if name != claim.name]
-        highest = max((int(found[1]) for found in map(same_but_for_pid.fullmatch, others) if found), default=0)
+        highest = max(
+            (int(found[1]) for found in map(same_but_for_pid.fullmatch, others) if found), default=0
+        )
         if highest < pid:
             break
         claim.unlink()
@@ -65,7 +69,9 @@ def gather(results: Results, prefix: Path, patterns: Mapping[str, str]) -> dict[
     return files
 
 
-def digest(results: Results, run_id: str, capture: Capture, prefix: Path, patterns: Mapping[str, str]) -> list[str]:
+def digest(
+    results: Results, run_id: str, capture: Capture, prefix: Path, patterns: Mapping[str, str]
+) -> list[str]:
     """Checks that a capture holds something, stores its summary, and compresses it. Returns warnings."""
     paths = {results.root / name: kind for name, kind in capture.files.items()}
     if not any(_format(path, prefix, patterns) for path in paths):

@@ -23,7 +23,14 @@ from engine.trace import capture as captures
 _NOTE_STATUS = 'file=$1; shift; "$@"; status=$?; echo $status >>"$file"; exit $status'
 
 
-def trace(runs: Runs, benchmark: Benchmark, tracer: str, render: Callable[[dict[str, str]], Mapping[str, Any]], *, same_work: bool) -> None:
+def trace(
+    runs: Runs,
+    benchmark: Benchmark,
+    tracer: str,
+    render: Callable[[dict[str, str]], Mapping[str, Any]],
+    *,
+    same_work: bool,
+) -> None:
     """`render` gives the tracer's block for a `capture`. `same_work` is false if `traced` changed the command.
 
     The capture is listed whatever becomes of it, so that retention can remove its files.
@@ -37,13 +44,26 @@ def trace(runs: Runs, benchmark: Benchmark, tracer: str, render: Callable[[dict[
     patterns: dict[str, str] = {}
     with captures.reserve(results, run, benchmark.name, tracer) as prefix:
         try:
-            places = {"prefix": prefix, "folder": prefix.parent, "scratch": scratch, "stdout": runs.stdout, "stderr": runs.stderr}
-            block = render({key: str(place) for key, place in places.items()} | {"name": prefix.name, "benchmark": benchmark.name})
-            patterns = {as_text(glob): as_text(kind) for glob, kind in (block.get("files") or {}).items() if kind}
+            places = {
+                "prefix": prefix,
+                "folder": prefix.parent,
+                "scratch": scratch,
+                "stdout": runs.stdout,
+                "stderr": runs.stderr,
+            }
+            block = render(
+                {key: str(place) for key, place in places.items()}
+                | {"name": prefix.name, "benchmark": benchmark.name}
+            )
+            patterns = {
+                as_text(glob): as_text(kind) for glob, kind in (block.get("files") or {}).items() if kind
+            }
             captures.check_formats(patterns)
             with runs.fresh():
                 wall = _run(runs, block)
-                capture.overhead = _wall_overhead(wall, benchmark) if same_work else _parsed_overhead(runs, benchmark)
+                capture.overhead = (
+                    _wall_overhead(wall, benchmark) if same_work else _parsed_overhead(runs, benchmark)
+                )
                 runs.afterwards("finish", block.get("finish"))
         finally:
             capture.files = captures.gather(results, prefix, patterns)
@@ -55,7 +75,9 @@ def trace(runs: Runs, benchmark: Benchmark, tracer: str, render: Callable[[dict[
 
 def _run(runs: Runs, block: Mapping[str, Any]) -> float:
     """Returns the wall time."""
-    variables = {name: as_text(value) for name, value in (block.get("env") or {}).items() if value is not None}
+    variables = {
+        name: as_text(value) for name, value in (block.get("env") or {}).items() if value is not None
+    }
     wrapper = _wrapper(block.get("wrap"))
     if not wrapper:
         usage = runs.time(runs.arguments(), variables)
@@ -85,7 +107,9 @@ def _wrapper(written: Any) -> list[str]:
 
 
 def _wall_overhead(wall: float, benchmark: Benchmark) -> float | None:
-    untraced = [found.median for found in benchmark.measurements if found.metric == "wall" and not found.parsed]
+    untraced = [
+        found.median for found in benchmark.measurements if found.metric == "wall" and not found.parsed
+    ]
     return round(wall / untraced[0], 4) if untraced else None
 
 

@@ -215,7 +215,10 @@ class GitHub(Platform):
     def _bind(self, declared, given, context):
         assert given.keys() <= declared.keys()
         values = {name: each.get("default") for name, each in declared.items()} | given
-        return context | {"inputs": {name: expand(value, context) for name, value in values.items()}, "steps": {}}
+        return context | {
+            "inputs": {name: expand(value, context) for name, value in values.items()},
+            "steps": {},
+        }
 
     def _steps(self, job, steps, context, env):
         for step in steps:
@@ -253,7 +256,9 @@ class GitHub(Platform):
         else:
             action = load(self.workspace / name / "action.yml")
             inner = self._bind(action["inputs"], given, context)
-            self._steps(job, action["runs"]["steps"], inner, {"GITHUB_ACTION_PATH": str(self.workspace / name)})
+            self._steps(
+                job, action["runs"]["steps"], inner, {"GITHUB_ACTION_PATH": str(self.workspace / name)}
+            )
             job.outputs = {key: expand(each["value"], inner) for key, each in action["outputs"].items()}
 
 
@@ -319,7 +324,9 @@ class GitLab(Platform):
             self.save_cache(cache)
         artifacts = spec["artifacts"]
         if artifacts["when"] == "always" or not job.status:
-            self.upload(job, [self.workspace / path for path in [*artifacts["paths"], artifacts["reports"]["junit"]]])
+            self.upload(
+                job, [self.workspace / path for path in [*artifacts["paths"], artifacts["reports"]["junit"]]]
+            )
         return job
 
     def _variable(self, value, known):

@@ -51,7 +51,10 @@ def test_csv_has_every_metric_and_failure_and_no_formula(ran):
 
     first = found["earlier", "submit", "time"]
     assert (first["median"], first["unit"], first["series"]) == ("4.0", "us", "device=gpu")
-    assert (first["samples"], first["timestamp"]) == ("1.0 2.0 3.0 4.0 5.0 6.0 7.0", "2025-03-01T05:00:00+00:00")
+    assert (first["samples"], first["timestamp"]) == (
+        "1.0 2.0 3.0 4.0 5.0 6.0 7.0",
+        "2025-03-01T05:00:00+00:00",
+    )
     assert found["night", f"'{ODD}", "rate"]["better"] == "higher"
     assert found["night", "submit", "max_rss"]["unit"] == "B"
     assert "build" in found["night", "blocked", ""]["error"]
@@ -70,7 +73,13 @@ def test_github_action_benchmark_gets_one_direction_at_a_time(ran):
     command = ("export", "github-action-benchmark")
     assert "--better lower" in ran.flow(*command, status=2).stderr
     assert ran.flow(*command, "--better", "lower").json == [
-        {"name": "submit time (device=gpu)", "unit": "us", "value": 11, "range": "± 3", "extra": "median of 7"}
+        {
+            "name": "submit time (device=gpu)",
+            "unit": "us",
+            "value": 11,
+            "range": "± 3",
+            "extra": "median of 7",
+        }
     ]
     assert [each["name"] for each in ran.flow(*command, "--better", "higher").json] == [f"{ODD} rate"]
 
@@ -88,8 +97,13 @@ def test_the_harness_gets_its_own_labels_and_its_files_come_back(ran, tmp_path):
     assert submit["stddev"] == pytest.approx(2.1602, abs=1e-4)
 
     elsewhere = ("--results", tmp_path / "again")
-    assert ran.flow("import", tmp_path, "--workflow", "flow.yaml", "--json", *elsewhere).json["unmatched"] == []
-    values = {name: each[next(iter(each))]["value"] for name, each in ran.flow("export", "bencher", *elsewhere).json.items()}
+    assert (
+        ran.flow("import", tmp_path, "--workflow", "flow.yaml", "--json", *elsewhere).json["unmatched"] == []
+    )
+    values = {
+        name: each[next(iter(each))]["value"]
+        for name, each in ran.flow("export", "bencher", *elsewhere).json.items()
+    }
     assert values == {"submit time (device=gpu)": 11000, f"{ODD} rate": 5}
 
 

@@ -46,7 +46,9 @@ def test_no_text_of_a_step_is_a_command(project):
               parse: {regex: '(?P<name>\\S+) (?P<value>\\d+) (?P<unit>ms)'}
               repeat: 1
         """,
-        files={"log.txt": b"::add-mask::a\n \t::add-mask::b\rc\r::add-mask::d\ne ##[add-mask]f\xff\nstd::map"},
+        files={
+            "log.txt": b"::add-mask::a\n \t::add-mask::b\rc\r::add-mask::d\ne ##[add-mask]f\xff\nstd::map"
+        },
     )
     done = project.flow("run", "flow.yaml", env=ACTIONS, status=1)
 

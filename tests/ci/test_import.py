@@ -48,7 +48,13 @@ def result(label, value=20, unit="μs", **others):
 
 def old_run(*results, day=1, **others):
     date = f"2025-03-{day:02}T05:00:00+00:00"
-    return {"results": results, "name": "Baseline", "hostname": "rack-1", "git_hash": "abc", "date": date} | others
+    return {
+        "results": results,
+        "name": "Baseline",
+        "hostname": "rack-1",
+        "git_hash": "abc",
+        "date": date,
+    } | others
 
 
 @pytest.fixture
@@ -110,7 +116,9 @@ def test_labels_land_on_the_metrics_and_units_of_a_real_run(project, old):
     ]
     imported = {(*key, unit, better) for key, (_, unit, better) in values(project).items()}
     measured = project.run().json["measurements"]
-    assert imported <= {(each["benchmark"], each["metric"], each["unit"], each["better"]) for each in measured}
+    assert imported <= {
+        (each["benchmark"], each["metric"], each["unit"], each["better"]) for each in measured
+    }
 
 
 def test_a_run_comes_in_once_however_its_file_is_saved(project, old):
@@ -174,7 +182,9 @@ def test_what_the_harness_let_pass_is_a_failure_and_no_number(project, old):
 
     old(old_run(day=2), "empty.json")
     bring(project)
-    assert [project.flow("show", name, "--json").json["status"] for name in ("latest", "latest~1")] == ["failed"] * 2
+    assert [project.flow("show", name, "--json").json["status"] for name in ("latest", "latest~1")] == [
+        "failed"
+    ] * 2
 
 
 def test_a_dry_run_writes_nothing_and_mixed_sources_are_pointed_out(project, old):

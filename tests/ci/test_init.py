@@ -133,5 +133,7 @@ def test_actionlint_and_shellcheck_find_nothing(toolchain_project):
 
     _, jobs = yaml.safe_load_all((ROOT / "engine/templates/gitlab/flow.yml").read_text())
     inline = project.write("gitlab.sh", "\n".join(["#!/bin/sh", *next(iter(jobs.values()))["before_script"]]))
-    scripts = [path for path in (ROOT / "scripts/ci").iterdir() if path.is_file() and os.access(path, os.X_OK)]
+    scripts = [
+        path for path in (ROOT / "scripts/ci").iterdir() if path.is_file() and os.access(path, os.X_OK)
+    ]
     check(linters / "shellcheck", inline, *scripts)

@@ -50,7 +50,9 @@ def branch(tmp_path):
 
 def test_the_branch_gets_history_and_not_what_is_large_or_derived(branch):
     kept = {"runs/1/run.json", "runs/1/summaries/µ [a=b] c.json", "packages/solved.json"}
-    others = "runs/1/logs/a.log runs/1/events.jsonl runs/1/.running traces/a/b.out report/index.html .index/runs"
+    others = (
+        "runs/1/logs/a.log runs/1/events.jsonl runs/1/.running traces/a/b.out report/index.html .index/runs"
+    )
     branch.pull("a", *kept, *others.split())
     branch.push("a")
     assert branch.files() == kept
@@ -122,7 +124,10 @@ def test_a_branch_of_code_and_a_folder_in_use_are_refused(branch):
 
 class GitOverHttp(BaseHTTPRequestHandler):
     def do_GET(self):
-        if self.headers["Authorization"] != "Basic " + base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode():
+        if (
+            self.headers["Authorization"]
+            != "Basic " + base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
+        ):
             self.send_response(401)
             self.send_header("WWW-Authenticate", "Basic")
             self.end_headers()
@@ -138,7 +143,9 @@ class GitOverHttp(BaseHTTPRequestHandler):
             "CONTENT_TYPE": self.headers["Content-Type"] or "",
         }
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
-        answer = subprocess.run(["git", "http-backend"], input=body, env=os.environ | env, capture_output=True)
+        answer = subprocess.run(
+            ["git", "http-backend"], input=body, env=os.environ | env, capture_output=True
+        )
         self.wfile.write(b"HTTP/1.0 200 OK\r\n" + answer.stdout)
 
     do_POST = do_GET
@@ -159,4 +166,6 @@ def test_the_token_logs_in_and_is_left_in_no_file(branch):
 
     assert branch.files() == {"runs/1/run.json"}
     assert TOKEN not in pulled.output + pushed.output
-    assert not [file for file in branch.base.rglob("*") if file.is_file() and TOKEN.encode() in file.read_bytes()]
+    assert not [
+        file for file in branch.base.rglob("*") if file.is_file() and TOKEN.encode() in file.read_bytes()
+    ]

@@ -77,7 +77,9 @@ def test_an_improvement_and_a_count_from_zero_are_found_too():
 
 
 def test_ends_that_do_not_differ_start_no_search():
-    outcomes = [Line(step_at(99), noise=noise, seed=seed).search() for noise in (0.003, 0.2) for seed in range(5)]
+    outcomes = [
+        Line(step_at(99), noise=noise, seed=seed).search() for noise in (0.003, 0.2) for seed in range(5)
+    ]
 
     assert [outcome.status for outcome in outcomes] == ["same"] * 5 + ["unsure"] * 5
 

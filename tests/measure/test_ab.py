@@ -7,7 +7,10 @@ PARSE = r"parse: {regex: '(?P<value>[\d.]+) (?P<unit>\S+)', name: t}"
 
 
 def verdicts(finished):
-    return {found["benchmark"]: (found["verdict"], round(found["ratio"], 3)) for found in finished.json["comparisons"]}
+    return {
+        found["benchmark"]: (found["verdict"], round(found["ratio"], 3))
+        for found in finished.json["comparisons"]
+    }
 
 
 def test_variants_take_turns_and_are_judged_against_the_first(project, notes, stored):
@@ -102,7 +105,10 @@ def test_two_runs_compare_and_say_what_else_differed(project, tmp_path):
     assert differed == {("commit", old, new), ("param", "false", "true")}
     assert "+50.0%" in text and new[:12] in text
     assert "| a\\|b | t | 2.000 ms | 3.000 ms | +50.0% |" in markdown
-    assert "did you mean 'max_rss'" in project.flow("compare", "before", "before", "--metric", "maxrss", status=2).stderr
+    assert (
+        "did you mean 'max_rss'"
+        in project.flow("compare", "before", "before", "--metric", "maxrss", status=2).stderr
+    )
 
 
 def test_run_that_measured_nothing_cannot_be_compared(project):

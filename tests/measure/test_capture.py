@@ -60,7 +60,9 @@ def test_inclusive_adds_one_traced_run_after_the_measured_ones(project, notes, s
     names = {re.sub(r"\.\d+\.", ".PID.", name): kind for name, kind in capture.files.items()}
     stem = "traces/bench/20260304_050607_night.PID.stacks"
     assert names == {f"{stem}.out": "folded", f"{stem}.txt": "raw"}
-    assert {str(path.relative_to(project.results)) for path in project.results.glob("traces/*/*")} == set(capture.files)
+    assert {str(path.relative_to(project.results)) for path in project.results.glob("traces/*/*")} == set(
+        capture.files
+    )
     assert capture.overhead == 3
     summary = load_summary(Results(project.results), run.json["id"], capture)
     assert {row.name for row in summary.rows} == {"main", "hot"}
@@ -85,7 +87,9 @@ def test_exclusive_only_traces_and_off_only_measures(project, notes):
         ("refusing", "true", "unusable"),
     ],
 )
-def test_failed_capture_fails_the_step_and_the_measurements_survive(project, notes, stored, tracer, then, message):
+def test_failed_capture_fails_the_step_and_the_measurements_survive(
+    project, notes, stored, tracer, then, message
+):
     project.workflow(WORKFLOW)
 
     run = project.run("bench", "--tracers", tracer, "-p", f"then={then}", status=1)
@@ -132,7 +136,9 @@ def test_large_capture_is_compressed(project):
     (capture,) = captures(project, project.run("--tracers", "t"))
 
     (file,) = project.results.glob("traces/bench/*")
-    assert capture.files == {str(file.relative_to(project.results)): "chrome"} and file.name.endswith(".out.zst")
+    assert capture.files == {str(file.relative_to(project.results)): "chrome"} and file.name.endswith(
+        ".out.zst"
+    )
     assert capture.overhead > 0
     with zstandard.open(file) as unpacked:
         assert unpacked.read() == trace.read_bytes()

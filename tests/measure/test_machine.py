@@ -35,7 +35,12 @@ def test_noisy_settings_are_recorded_and_come_with_remedies(sys_with):
     found = machine.settings(root)
     remedies = {check.name: check.remedy for check in doctor.checks(root) if check.ok is False}
 
-    expected = {"governor": "performance, powersave", "turbo": "on", "smt": "on", "gpu_driver": "nvidia 550.1"}
+    expected = {
+        "governor": "performance, powersave",
+        "turbo": "on",
+        "smt": "on",
+        "gpu_driver": "nvidia 550.1",
+    }
     assert found == expected | {"kernel": os.uname().release}
     assert "no_turbo" in remedies["turbo"] and {"CPU governor", "SMT"} < remedies.keys()
     assert "powersave" in doctor.noise(found, others=0)[0]
@@ -62,7 +67,9 @@ def test_pinning(sys_with):
     assert machine.pinning_from([2000, "2001-2002"], root).cpus == (2000, 2001, 2002)
 
 
-@pytest.mark.parametrize(("written", "message"), [("3-1", "not a list"), ("all", "not a list"), ({"node": 7}, "no NUMA node 7")])
+@pytest.mark.parametrize(
+    ("written", "message"), [("3-1", "not a list"), ("all", "not a list"), ({"node": 7}, "no NUMA node 7")]
+)
 def test_bad_pin(tmp_path, written, message):
     with pytest.raises(FlowError, match=message):
         machine.pinning_from(written, tmp_path)

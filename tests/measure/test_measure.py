@@ -23,7 +23,8 @@ def gone(pid):
 
 def test_every_repeat_is_a_fresh_process_in_a_fresh_folder(project, notes, stored):
     project.workflow(
-        NOTES + r"""
+        NOTES
+        + r"""
 steps:
   tools:
     exports: echo activated >> "$NOTES"; export SPEED=12
@@ -51,7 +52,13 @@ steps:
     assert list(bench["metrics"]) == ["latency", "pid", "wall", "cpu", "max_rss"]
     assert len(set(bench["metrics"]["pid"]["samples"])) == 3
     assert bench["stopped"] == "count"
-    expected = {"benchmark": "bench", "metric": "latency", "unit": "ms", "better": "lower", "samples": [12] * 3}
+    expected = {
+        "benchmark": "bench",
+        "metric": "latency",
+        "unit": "ms",
+        "better": "lower",
+        "samples": [12] * 3,
+    }
     assert expected.items() <= run.json["measurements"][0].items()
     assert "took 12 ms" in run.step("bench").log.read_text()
     assert project.run().statuses["bench"] == "ran"
@@ -82,7 +89,11 @@ def test_costs_are_the_benchmarks_own(project, stored):
 
 @pytest.mark.parametrize(
     ("command", "shell"),
-    [("./parent 'a b' \"c\" d\\ e", False), ("./parent 'a b' c \\\n  'd e'\n", False), ("./parent a\\ b c 'd e'; :", True)],
+    [
+        ("./parent 'a b' \"c\" d\\ e", False),
+        ("./parent 'a b' c \\\n  'd e'\n", False),
+        ("./parent a\\ b c 'd e'; :", True),
+    ],
 )
 def test_single_command_has_no_shell_around_it(project, notes, command, shell):
     script = '#!/bin/sh\n{ cat /proc/$PPID/comm; printf "%s\\n" "$@"; } > "$NOTES"'
@@ -114,7 +125,8 @@ def test_result_says_what_ended_the_sampling(project, stored):
 
 def test_each_kind_of_failure_is_recorded_and_stops_nothing_else(project, notes, stored):
     project.workflow(
-        NOTES + r"""
+        NOTES
+        + r"""
 defaults: {measure: {warmup: 0, repeat: 2}}
 steps:
   crash: {measure: {run: echo last words; kill -SEGV $$}}
@@ -204,7 +216,9 @@ def test_record_holds_the_keys_the_versions_and_the_host(project, stored):
 
     bench = stored(run)["triad"]
     expected = {"step": "bench", "aliases": ["stream"], "group": "memory", "gated": False, "tags": ["quick"]}
-    assert (expected | {"series": {"device": "gpu", "size": "4"}, "versions": {"cc": "14.1"}}).items() <= bench.items()
+    assert (
+        expected | {"series": {"device": "gpu", "size": "4"}, "versions": {"cc": "14.1"}}
+    ).items() <= bench.items()
     assert (bench["metrics"]["rate"]["better"], bench["metrics"]["wall"]["median"]) == ("higher", 4)
     document = json.loads((project.results / "runs" / run.json["id"] / "measurements.json").read_text())
     assert document["hosts"][bench["host"]]["kernel"] == os.uname().release
@@ -273,7 +287,9 @@ def test_ending_flow_ends_the_benchmark_and_keeps_earlier_results(project, notes
     finish(process, status=None)
 
     wait_until(lambda: gone(sleeper), seconds=20)
-    assert {found["benchmark"] for found in project.flow("show", "--json", status=None).json["measurements"]} == {"first"}
+    assert {
+        found["benchmark"] for found in project.flow("show", "--json", status=None).json["measurements"]
+    } == {"first"}
 
 
 def test_secret_in_a_benchmarks_output_is_stored_nowhere(project):

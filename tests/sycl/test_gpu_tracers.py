@@ -32,7 +32,9 @@ def trace(project, standin_program):
     def run(tracer, command="true", status=0, **options):
         params = {"unitrace": {"installed": str(installed)}, "options": options, "command": command}
         project.write("params.json", json.dumps(params))
-        return project.run("--params", "params.json", "--tracers", tracer, "--results", project.results, status=status)
+        return project.run(
+            "--params", "params.json", "--tracers", tracer, "--results", project.results, status=status
+        )
 
     return run
 
@@ -66,7 +68,12 @@ def test_a_group_that_gives_no_metrics_is_a_failure(trace):
 
 
 @pytest.mark.parametrize(
-    "slip", [{"command": "false", "metrics": "sampling"}, {"command": "no-such-program"}, {"args": ["--host-timings"]}]
+    "slip",
+    [
+        {"command": "false", "metrics": "sampling"},
+        {"command": "no-such-program"},
+        {"args": ["--host-timings"]},
+    ],
 )
 def test_exit_status_0_does_not_hide_a_dead_or_unstarted_program(trace, slip):
     run = trace("unitrace", status=1, **slip)
@@ -133,7 +140,11 @@ def test_all_of_zello_metrics_can_pass_even_where_it_prints_no_verdict(project, 
 
 @pytest.mark.parametrize(
     ("param", "message"),
-    [("test=query_test", "There is no test 'query_test'"), ("device=3", "Unsupported"), ("group=Nope", "could not be found")],
+    [
+        ("test=query_test", "There is no test 'query_test'"),
+        ("device=3", "Unsupported"),
+        ("group=Nope", "could not be found"),
+    ],
 )
 def test_zello_metrics_failures_are_failures(zello, param, message):
     assert message in zello(param, status=1).stderr

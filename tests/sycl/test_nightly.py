@@ -60,7 +60,9 @@ def builds(run):
 def clone(toolchain_project):
     """A repository with the nightly and a quick suite of its own, to edit."""
     shutil.copytree(ROOT / "workflows", toolchain_project.root / "workflows")
-    text = (ROOT / "workflows/nightly.yaml").read_text().replace("flow:suites/quick", "./lib/suites/quick.yaml")
+    text = (
+        (ROOT / "workflows/nightly.yaml").read_text().replace("flow:suites/quick", "./lib/suites/quick.yaml")
+    )
     commit(toolchain_project.root, {"workflows/nightly.yaml": text, ".gitignore": "results\n"})
     return toolchain_project
 
@@ -76,7 +78,12 @@ def edit(project, name, *replacements):
 
 def plant(project):
     launch = "queue.single_task<Increment>([=] { ++counters[i]; });"
-    edit(project, "submit.cpp", ("class Increment;", "class Increment;" + PLANTED), (launch, launch + "planted(queue);"))
+    edit(
+        project,
+        "submit.cpp",
+        ("class Increment;", "class Increment;" + PLANTED),
+        (launch, launch + "planted(queue);"),
+    )
 
 
 def test_measures_traces_and_reports_every_benchmark(toolchain_project):
@@ -90,7 +97,9 @@ def test_measures_traces_and_reports_every_benchmark(toolchain_project):
         assert benchmark["versions"]["runtime"].startswith("libsycl.so.8")
         assert re.match(r"\d+\.\d+", benchmark["versions"]["driver"])
 
-    captures = {capture["subject"]: capture for capture in stored(toolchain_project, run, "run.json")["captures"]}
+    captures = {
+        capture["subject"]: capture for capture in stored(toolchain_project, run, "run.json")["captures"]
+    }
     assert captures.keys() == BENCHMARKS.keys()
     [timeline] = [path for path in captures["quick/triad"]["files"] if path.endswith(".json")]
     assert re.fullmatch(r"traces/[^/]*triad/\d{8}_\d{6}_default\.\d+\.xpti\.\d+\.json", timeline)
@@ -110,8 +119,15 @@ def test_seven_runs_keep_five_captures_and_every_measurement(toolchain_project):
     assert {run.status for run in runs} <= {0, 3}  # On a busy machine, the gate may well object.
     assert not any(builds(run) or "xpti/subscriber" in run.ran for run in runs[1:])
     assert all(measured(toolchain_project.flow("show", run.json["id"], "--json")) == {USM} for run in runs)
-    newest = {path for run in runs[2:] for path in stored(toolchain_project, run, "run.json")["captures"][0]["files"]}
-    kept = {str(path.relative_to(toolchain_project.results)) for path in toolchain_project.results.glob("traces/*/*")}
+    newest = {
+        path
+        for run in runs[2:]
+        for path in stored(toolchain_project, run, "run.json")["captures"][0]["files"]
+    }
+    kept = {
+        str(path.relative_to(toolchain_project.results))
+        for path in toolchain_project.results.glob("traces/*/*")
+    }
     assert kept == newest
     assert sum(path.endswith(".json") for path in kept) == 5
 
@@ -136,7 +152,11 @@ def test_an_edit_rebuilds_one_benchmark_and_its_crash_stops_no_other(clone):
 
 @pytest.mark.parametrize(
     ("cause", "tracer", "culprit"),
-    [("waits", "xpti", "urQueueFinish"), ("allocation", "xpti", "urUSM"), ("host", "flamegraph", "validate_arguments")],
+    [
+        ("waits", "xpti", "urQueueFinish"),
+        ("allocation", "xpti", "urUSM"),
+        ("host", "flamegraph", "validate_arguments"),
+    ],
 )
 def test_a_planted_slowdown_is_caught_and_its_cause_ranks_first(clone, cause, tracer, culprit):
     plant(clone)
@@ -160,7 +180,9 @@ def test_a_wheel_runs_the_nightly_outside_the_checkout(toolchain_project, tmp_pa
 
     def flow(*args):
         command = [venv / "bin/flow", "run", "flow:nightly", "-p", "size=small", *args]
-        done = subprocess.run(command, cwd=toolchain_project.root, env=toolchain_project.env, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=toolchain_project.root, env=toolchain_project.env, capture_output=True, text=True
+        )
         return Finished(done.returncode, done.stdout, done.stderr)
 
     run = flow(USM, "--json")

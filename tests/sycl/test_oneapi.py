@@ -95,7 +95,10 @@ def test_a_dpcpp_build_is_the_compiler_and_another_device_rebuilds_nothing(proje
     project.write("params.yaml", "device: {device: cpu, env: {NOTE: two $words}}")
     second = project.run(*given, "--params", "params.yaml")
     assert second.statuses["build"] == "cached"
-    assert variables(second, "use").items() >= {"ONEAPI_DEVICE_SELECTOR": "opencl:cpu", "NOTE": "two $words"}.items()
+    assert (
+        variables(second, "use").items()
+        >= {"ONEAPI_DEVICE_SELECTOR": "opencl:cpu", "NOTE": "two $words"}.items()
+    )
 
 
 @pytest.mark.parametrize("param", ["oneapi", "sycl"])
@@ -111,7 +114,9 @@ def test_a_folder_without_a_compiler_says_what_was_expected(project, param):
 def test_a_missing_device_fails_and_lists_those_there_are(project, prefix):
     install(project, prefix, "llvm", "clang++", "nightly")
 
-    failed = project.run("-p", f"toolchain.sycl={project.root}/llvm", "-p", "device.selector=opencl:7", status=1)
+    failed = project.run(
+        "-p", f"toolchain.sycl={project.root}/llvm", "-p", "device.selector=opencl:7", status=1
+    )
 
     assert "No SYCL device matches opencl:7" in failed.stderr
     assert "[opencl:cpu]" in failed.stderr

@@ -38,9 +38,13 @@ def test_profile_draws_a_command_run_in_the_current_folder(project):
 
 
 def test_a_host_whose_perf_does_not_run_gets_one_from_conda_forge(project):
-    broken = project.write("bin/perf", "#!/bin/sh\necho 'WARNING: perf not found for kernel' >&2; exit 2", executable=True)
+    broken = project.write(
+        "bin/perf", "#!/bin/sh\necho 'WARNING: perf not found for kernel' >&2; exit 2", executable=True
+    )
 
-    run = profile(project, "--tracers", "flamegraph,perf-stat", env={"PATH": f"{broken.parent}:{os.environ['PATH']}"})
+    run = profile(
+        project, "--tracers", "flamegraph,perf-stat", env={"PATH": f"{broken.parent}:{os.environ['PATH']}"}
+    )
 
     assert (run.step("flamegraph/perf/packages").out / "bin/perf").exists()
     assert captured(project, ".flamegraph.folded").read_text().startswith("python")
@@ -63,6 +67,8 @@ def test_perf_stat_counts_the_events_asked_for_and_gives_the_overhead(project):
 
 @pytest.mark.parametrize("tracer", ["perf-stat", "flamegraph"])
 def test_a_crash_under_perf_is_a_failure(project, tracer):
-    failed = profile(project, "--tracers", tracer, command=f"{sys.executable} -c 'import os; os.abort()'", status=1)
+    failed = profile(
+        project, "--tracers", tracer, command=f"{sys.executable} -c 'import os; os.abort()'", status=1
+    )
 
     assert "SIGABRT" in failed.stderr

@@ -36,7 +36,9 @@ steps:
 
 @pytest.fixture
 def project(toolchain_project, standins):
-    toolchain_project.workflow(WORKFLOW, {source.name: source.read_text() for source in standins.glob("*.cpp")})
+    toolchain_project.workflow(
+        WORKFLOW, {source.name: source.read_text() for source in standins.glob("*.cpp")}
+    )
     return toolchain_project
 
 
@@ -58,7 +60,9 @@ def spans(timeline):
 
 
 def calls(project, path):
-    return {row["name"]: row["calls"] for row in project.flow("trace", "summary", path, "--json").json["rows"]}
+    return {
+        row["name"]: row["calls"] for row in project.flow("trace", "summary", path, "--json").json["rows"]
+    }
 
 
 def test_threads_lose_no_event_and_all_views_agree(project):
@@ -66,7 +70,9 @@ def test_threads_lose_no_event_and_all_views_agree(project):
 
     [timeline], [table] = files(project, ".json"), files(project, ".csv")
     assert list(Counter(event["tid"] for event in spans(timeline)).values()) == [4000] * 8
-    from_timeline, from_table = (project.flow("trace", "summary", path, "--json").json["rows"] for path in (timeline, table))
+    from_timeline, from_table = (
+        project.flow("trace", "summary", path, "--json").json["rows"] for path in (timeline, table)
+    )
     for key in ("name", "calls", "total_ns", "self_ns"):
         assert sorted(row[key] for row in from_timeline) == sorted(row[key] for row in from_table)
     assert "64000 events" in views(project)
@@ -81,7 +87,9 @@ def test_memory_does_not_grow_with_events_or_names(project):
 
     assert peak(500_000) < peak(10_000) + 1024
     assert not files(project, ".json")
-    assert re.search(r"\b495905 .*\(other calls\)", "".join(path.read_text() for path in files(project, ".out")))
+    assert re.search(
+        r"\b495905 .*\(other calls\)", "".join(path.read_text() for path in files(project, ".out"))
+    )
 
 
 def test_odd_names_and_unpaired_events_leave_a_valid_trace(project):
@@ -143,7 +151,10 @@ def test_an_empty_trace_is_a_failure(project):
     assert "sent no XPTI events on the streams sycl.pi" in run.stderr
 
 
-@pytest.mark.parametrize(("view", "suffix", "found"), [("all", ".json", {"call on sycl,ur.call": 1}), ("table", ".csv", {"piQueueFinish": 2})])
+@pytest.mark.parametrize(
+    ("view", "suffix", "found"),
+    [("all", ".json", {"call on sycl,ur.call": 1}), ("table", ".csv", {"piQueueFinish": 2})],
+)
 def test_the_upstream_collector_is_driven_and_its_files_are_collected(project, view, suffix, found):
     upstream = project.run("build", "-p", "args=").step("build").out / "upstream"
 

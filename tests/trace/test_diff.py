@@ -98,7 +98,9 @@ def test_logs_without_times_compare_by_calls(read):
 
 def test_counters_that_moved_or_lost_their_value():
     old = Summary(counters=[Counter(name=name, value=100) for name in ("a", "b", "c", "d")])
-    new = Summary(counters=[Counter(name=n, value=v) for n, v in zip("abcd", [101, 150, 25, None], strict=True)])
+    new = Summary(
+        counters=[Counter(name=n, value=v) for n, v in zip("abcd", [101, 150, 25, None], strict=True)]
+    )
     assert [(c.name, c.ratio) for c in diff(old, new).counters] == [("c", 0.25), ("b", 1.5), ("d", None)]
 
 

@@ -21,7 +21,11 @@ def exported(project, span):
 
 
 def test_folded_stacks_hold_self_times(exported):
-    assert exported("folded").splitlines() == ["main 7000", f"main;{ODD.replace(';', ':')} 3000", "k [device] 4000"]
+    assert exported("folded").splitlines() == [
+        "main 7000",
+        f"main;{ODD.replace(';', ':')} 3000",
+        "k [device] 4000",
+    ]
 
 
 def test_speedscope_keeps_host_and_device_apart(exported):
@@ -55,7 +59,12 @@ def test_perfetto_gets_a_whole_trace_with_plain_numbers(project):
     finished = project.flow("trace", "export", "cut.json")
 
     task, arrow = finished.json["traceEvents"]
-    assert (task["name"], task["dur"], task["pid"], task["args"]) == ("k [task, host side]", 2.5, 7, {"n": [1]})
+    assert (task["name"], task["dur"], task["pid"], task["args"]) == (
+        "k [task, host side]",
+        2.5,
+        7,
+        {"n": [1]},
+    )
     assert task["tid"] < 2**31
     assert arrow["ts"] - task["ts"] == pytest.approx(1.002, abs=1e-4)
     assert "cut short" in finished.stderr
@@ -93,7 +102,9 @@ def record(project, day, steps=(), stacks=None):
 
 def test_a_run_exports_its_steps_in_lanes(project):
     times = {"t/a[p=x/y]": (0, 2), "t/b": (1, 2), "c": (2, 1)}
-    steps = [StepRecord(name, "ran", started=start, seconds=length) for name, (start, length) in times.items()]
+    steps = [
+        StepRecord(name, "ran", started=start, seconds=length) for name, (start, length) in times.items()
+    ]
     record(project, 1, [*steps, StepRecord("never", "blocked")])
 
     events = project.flow("trace", "export", "latest").json["traceEvents"]

@@ -46,7 +46,11 @@ def table(formula):
 
 
 def latency(event):
-    return {"GNR/metrics/gnr_retire_latency.json": json.dumps({"Data": {event: {"MIN": 1, "MAX": 9, "MEAN": 2.5}}})}
+    return {
+        "GNR/metrics/gnr_retire_latency.json": json.dumps(
+            {"Data": {event: {"MIN": 1, "MAX": 9, "MEAN": 2.5}}}
+        )
+    }
 
 
 @pytest.fixture

@@ -153,7 +153,9 @@ def test_topdown_gives_what_perf_printed(samples, counts, table, expected):
 def test_every_table_loads(samples):
     folder = samples / "perfmon"
     native = load_tables([folder / "gnr-native-metrics.json", folder / "gnr-retire-latency.json"])
-    generated = load_tables([folder / "gnr-perf-format-metrics.json", folder / "gnr-perf-events-with-latency.json"])
+    generated = load_tables(
+        [folder / "gnr-perf-format-metrics.json", folder / "gnr-perf-events-with-latency.json"]
+    )
 
     assert (len(native.metrics), len(generated.metrics)) == (8, 5)
     assert native.latencies["mem_inst_retired.lock_loads"] == (36.81, 15, 2460)

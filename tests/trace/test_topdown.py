@@ -82,7 +82,9 @@ def test_the_tree_with_thresholds_and_what_is_missing(project):
     table = [
         metric("tma_memory", "m / slots", MetricGroup=below, MetricThreshold="tma_back > 0.2", **percent),
         metric("tma_core", "max(tma_back - c / slots, 0)", MetricGroup=below, **percent),
-        metric("tma_front", "f / slots", MetricGroup="TopdownL1", MetricThreshold="tma_front > 0.2", **percent),
+        metric(
+            "tma_front", "f / slots", MetricGroup="TopdownL1", MetricThreshold="tma_front > 0.2", **percent
+        ),
         metric("tma_back", "be\\-bound / slots", MetricGroup="TopdownL1", **percent),
     ]
     project.write("t.json", json.dumps(table))
@@ -90,7 +92,9 @@ def test_the_tree_with_thresholds_and_what_is_missing(project):
     project.write("stat", "".join(f"{count};;{event};9;100.00;;\n" for event, count in counts.items()))
 
     text = project.flow("trace", "topdown", "stat", "--metrics", "t.json", "--level", "2").stdout
-    events = project.flow("trace", "topdown", "--events", "--metrics", "t.json", "-M", "tma_back_group").stdout
+    events = project.flow(
+        "trace", "topdown", "--events", "--metrics", "t.json", "-M", "tma_back_group"
+    ).stdout
 
     assert text.splitlines()[1:] == [
         "tma_back       60.0  %",
@@ -104,9 +108,10 @@ def test_the_tree_with_thresholds_and_what_is_missing(project):
 def test_a_bad_formula_is_an_error_that_names_it(project):
     project.write("t.json", json.dumps([metric("m", "__import__('os').system('touch ran')")]))
     project.write("stat", "1,,a,9,100.00,,\n")
-    assert "m: bad formula in t.json" in project.flow(
-        "trace", "topdown", "stat", "--metrics", "t.json", status=2
-    ).stderr
+    assert (
+        "m: bad formula in t.json"
+        in project.flow("trace", "topdown", "stat", "--metrics", "t.json", status=2).stderr
+    )
     assert not (project.root / "ran").exists()
 
 
@@ -121,7 +126,9 @@ def test_bad_formulas_spoil_only_themselves(evaluate):
 
 
 def test_constants_come_from_the_caller_and_only_the_branch_taken_counts(evaluate):
-    table = [[metric("m", "(a if #SMT_on else b) / duration_time if has_event(b) else 7", ScaleUnit="1e-3kHz")]]
+    table = [
+        [metric("m", "(a if #SMT_on else b) / duration_time if has_event(b) else 7", ScaleUnit="1e-3kHz")]
+    ]
 
     assert evaluate(table, {"b": 8000}, 2)["m"].missing == ["--set smt_on=…"]
     assert evaluate(table, {"b:u": 8000}, 2, smt_on=0)["m"].value == 4
@@ -130,7 +137,12 @@ def test_constants_come_from_the_caller_and_only_the_branch_taken_counts(evaluat
 
 def test_each_kind_of_core_has_its_own_metrics_and_counts(evaluate):
     table = [metric(f"ipc_{pmu}", "instructions / cycles", Unit=f"cpu_{pmu}") for pmu in ("core", "atom")]
-    counts = {"cpu_core/instructions/": 8, "cpu_core/cycles/": 2, "cpu_atom/instructions/": 3, "cpu_atom/cycles/": 3}
+    counts = {
+        "cpu_core/instructions/": 8,
+        "cpu_core/cycles/": 2,
+        "cpu_atom/instructions/": 3,
+        "cpu_atom/cycles/": 3,
+    }
     assert [node.value for node in evaluate([table], counts).values()] == [4, 1]
 
 
@@ -170,7 +182,12 @@ NATIVE = {
 }
 LATENCIES = {"Data": {"SPLIT.LOADS": {"MIN": 1, "MAX": 40, "MEAN": 4.5}}}
 EVENTS = [
-    {"EventName": "SPLIT.LOADS", "RetirementLatencyMin": 1, "RetirementLatencyMax": 40, "RetirementLatencyMean": 4.5}
+    {
+        "EventName": "SPLIT.LOADS",
+        "RetirementLatencyMin": 1,
+        "RetirementLatencyMax": 40,
+        "RetirementLatencyMean": 4.5,
+    }
 ]
 
 

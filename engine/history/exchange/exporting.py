@@ -16,7 +16,9 @@ from engine.results.records import RunRecord
 
 Point = tuple[Benchmark, Measurement]
 
-_CSV_COLUMNS = "run timestamp workflow label host benchmark series metric unit better median low high samples error"
+_CSV_COLUMNS = (
+    "run timestamp workflow label host benchmark series metric unit better median low high samples error"
+)
 
 
 def headline_points(measurements: Measurements) -> list[Point]:
@@ -56,7 +58,11 @@ def to_github_action_benchmark(points: list[Point]) -> bytes:
         )
     entries = []
     for benchmark, measurement in points:
-        entry = {"name": _title(benchmark, measurement), "unit": measurement.unit, "value": measurement.median}
+        entry = {
+            "name": _title(benchmark, measurement),
+            "unit": measurement.unit,
+            "value": measurement.median,
+        }
         if measurement.low is not None and measurement.high is not None:
             entry["range"] = f"± {(measurement.high - measurement.low) / 2:.4g}"
         entries.append(entry | {"extra": f"median of {len(measurement.samples)}"})
@@ -69,9 +75,15 @@ def to_bencher(points: list[Point]) -> bytes:
     for benchmark, measurement in points:
         unit = measurement.unit
         measure, target = ("latency", "ns") if units.convert(1, unit, "ns") else (unit or "value", unit)
-        values = {"value": measurement.median, "lower_value": measurement.low, "upper_value": measurement.high}
+        values = {
+            "value": measurement.median,
+            "lower_value": measurement.low,
+            "upper_value": measurement.high,
+        }
         document[_title(benchmark, measurement)] = {
-            measure: {key: units.convert(value, unit, target) for key, value in values.items() if value is not None}
+            measure: {
+                key: units.convert(value, unit, target) for key, value in values.items() if value is not None
+            }
         }
     return _json(document)
 
@@ -126,7 +138,9 @@ def _harness_result(label: str, benchmark: Benchmark, measurement: Measurement) 
 
 def _commit(run: RunRecord) -> str:
     """That of the first `git` step."""
-    return next((step.values.get("commit", "") for step in run.steps if step.action == "git" and step.values), "")
+    return next(
+        (step.values.get("commit", "") for step in run.steps if step.action == "git" and step.values), ""
+    )
 
 
 def _title(benchmark: Benchmark, measurement: Measurement) -> str:

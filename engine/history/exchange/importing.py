@@ -60,7 +60,9 @@ def convert(
     earlier = _earlier_import(results, run.id)
     same_workflow = earlier and earlier[0].workflow == run.workflow
     imported = Imported(run=run, measurements=Measurements(hosts={to.host: _host_facts(old)}))
-    benchmarks = _benchmarks(old, matcher, to, earlier[1].benchmarks if earlier and same_workflow else [], imported)
+    benchmarks = _benchmarks(
+        old, matcher, to, earlier[1].benchmarks if earlier and same_workflow else [], imported
+    )
     for benchmark in benchmarks:
         benchmark.host, benchmark.versions = to.host, _versions(old)
     imported.measurements.benchmarks = sorted(benchmarks, key=lambda benchmark: benchmark.name)
@@ -113,7 +115,9 @@ def _benchmarks(
         _add(benchmark, by_label[label], target)
     # No one choice of params need give every suite, so what another choice has matched stays matched.
     names = {benchmark.name for benchmark in benchmarks.values()}
-    kept = [each for each in earlier if each.step and each.name not in names and not targets.keys() & each.aliases]
+    kept = [
+        each for each in earlier if each.step and each.name not in names and not targets.keys() & each.aliases
+    ]
     for label in (label for benchmark in kept for label in benchmark.aliases):
         imported.unmatched.pop(label, None)
     imported.matched = by_label.keys() - imported.unmatched.keys()
@@ -139,7 +143,9 @@ def _targets(labels: list[str], matcher: Matcher, unmatched: dict[str, str]) -> 
         if isinstance(answer, str):
             unmatched[label] = answer
         elif claims[places[label]] > 1:
-            unmatched[label] = f"another label of the same run is {answer.metric} of {answer.declared.step} too"
+            unmatched[label] = (
+                f"another label of the same run is {answer.metric} of {answer.declared.step} too"
+            )
         else:
             targets[label] = answer
     return targets

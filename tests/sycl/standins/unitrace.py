@@ -65,14 +65,18 @@ def write_reports(options, pid):
 def write_timeline(options, pid, whole):
     host = {"name": "zeEventHostSynchronize", "cat": "cpu_op", "pid": pid, "tid": pid, "dur": 600.0}
     device = {"name": "gemm<float, 8>", "cat": "gpu_op", "pid": 2**32 - 1, "tid": 2**32 - 1, "dur": 500.0}
-    events = ",\n".join(json.dumps({"ph": "X", "ts": 1.75e15 + 1000 * pid} | event) for event in (host, device))
+    events = ",\n".join(
+        json.dumps({"ph": "X", "ts": 1.75e15 + 1000 * pid} | event) for event in (host, device)
+    )
     folder = Path(options.get("--output-dir-path", "."))
     (folder / f"program.{pid}.json").write_text('{ "traceEvents":[\n' + events + ("\n]}" if whole else ","))
 
 
 def main():
     options, command = parse(sys.argv[1:])
-    print("unitrace got", *sys.argv[1 : -len(command)], "mask", os.getenv("ZE_AFFINITY_MASK"), file=sys.stderr)
+    print(
+        "unitrace got", *sys.argv[1 : -len(command)], "mask", os.getenv("ZE_AFFINITY_MASK"), file=sys.stderr
+    )
     try:
         status = subprocess.run(command).returncode
     except OSError:

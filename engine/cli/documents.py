@@ -1,0 +1,26 @@
+"""A run as `flow run --json` and `flow show --json` print it."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from engine.results.folder import Results
+from engine.results.records import RunRecord
+
+
+def run_document(results: Results, run: RunRecord) -> dict[str, Any]:
+    document: dict[str, Any] = asdict(run) | {"measurements": [], "comparisons": [], "gate": None}
+    document["steps"] = [asdict(step) | {"log": results.log_of(run.id, step)} for step in run.steps]
+    if run.measured:
+        from engine.history import gate
+        from engine.measure import storage
+
+        measured = storage.load(results, run)
+        document["measurements"] = [
+            asdict(measurement)
+            | {"step": benchmark.step, "series": benchmark.series, "stopped": benchmark.stopped}
+            for benchmark in measured.benchmarks
+            for measurement in benchmark.measurements
+        ]
+        document |= {"comparisons": measured.comparisons, "gate": gate.load(results, run.id)}
+    return document

@@ -1,0 +1,43 @@
+"""`flow plan`."""
+
+from collections import Counter
+from typing import Any
+
+import click
+
+from engine.cli.check import look_over
+from engine.cli.options import json_option
+from engine.cli.output import print_json
+from engine.cli.requests import caching_options, make_request, planning_options
+from engine.drivers.forecast import forecast
+from engine.drivers.planning import plan_workflow
+from engine.execute.context import Context, Observer
+from engine.results.logs import printable
+
+_TALLIED = {"run": "to run", "failed": "to fail"}
+
+
+@click.command("plan")
+@planning_options
+@caching_options
+@json_option
+def command(as_json: bool, **options: Any) -> None:
+    """Say what a run would do, and why.
+
+    It changes nothing, and uses no network. A step is `pending` if that depends on what another one gives.
+    """
+    plan = plan_workflow(make_request(**options), read_only=True)
+    context = Context(plan.options, plan.run, Observer())
+    warnings = look_over(plan, context)
+    steps = forecast(plan, context)
+    if as_json:
+        print_json({"workflow": plan.run.workflow, "steps": steps, "warnings": warnings})
+        return
+    for step in steps:
+        why = f" ({'; '.join(step.why)})" if step.why else ""
+        print(printable(f"{step.status:7} {step.id}{why}"))
+    counts = Counter(step.status for step in steps)
+    print(
+        ", ".join(f"{count:,} {_TALLIED.get(status, status)}" for status, count in counts.items())
+        or "no steps"
+    )

@@ -1,0 +1,142 @@
+"""One run of a plan, from its first check to its record and its retention."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+
+from msgspec import Struct
+
+from engine.actions import action_named
+from engine.drivers import tidying
+from engine.drivers.planning import Plan, preflight
+from engine.execute.context import Context, Observer
+from engine.execute.jobs import Executor
+from engine.execute.runner import Runner
+from engine.results.journal import Journal
+from engine.results.records import RunRecord, StepRecord
+from engine.store.memory import remember
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_EXIT_STATUS = {"passed": 0, "regressed": 3}
+
+
+class Ended(Struct):
+    run: RunRecord
+    signal: int = 0
+    """The one that stopped it, if any."""
+
+    @property
+    def exit_status(self) -> int:
+        return 128 + self.signal if self.signal else _EXIT_STATUS.get(self.run.status, 1)
+
+
+class _Recorder(Observer):
+    """Writes what happens into the run's events, and passes it on."""
+
+    journal: Journal | None = None
+
+    def __init__(self, run: RunRecord, shown: Observer) -> None:
+        self._run = run
+        self._shown = shown
+        self._captures = 0
+
+    def started(self, step_id: str, why: list[str], log: Path) -> None:
+        assert self.journal
+        self.journal.log("step_started", step=step_id, why=why, log=f"logs/{log.name}")
+        self._shown.started(step_id, why, log)
+
+    def waiting(self, step_id: str, for_what: str) -> None:
+        self._shown.waiting(step_id, for_what)
+
+    def finished(self, step: StepRecord) -> None:
+        assert self.journal
+        if step.status not in ("cached", "skipped") or step.pinned:
+            captures, self._captures = self._run.captures[self._captures :], len(self._run.captures)
+            self.journal.log("step_finished", step=step.id, record=step, captures=captures)
+        self._shown.finished(step)
+
+    def warned(self, text: str) -> None:
+        self._run.warnings.append(text)
+        self._shown.warned(text)
+
+
+def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
+    """Raises a FlowError only if nothing was run. Call it on the main thread, which gets the signals."""
+    run, request, shown = plan.run, plan.request, observer or Observer()
+    recorder = _Recorder(run, shown)
+    context = Context(plan.options, run, recorder)
+    preflight(plan, context, on_this_host=True)
+    context.cache.open()
+    with closing(context.cache):
+        connection = nullcontext(None)
+        if request.executor != "local" or request.remote:
+            from engine.drivers.lab import connected
+
+            connection = connected(plan, context)  # type: ignore[assignment]
+        with connection as executor:
+            recorder.journal = Journal(context.results, run)
+            shown.planned(len(plan.steps))
+            with closing(recorder.journal):
+                stopped_by = _perform(plan, context, executor)
+        removed = request.closing and not stopped_by and tidying.after_run(plan.retention, context)
+    if removed or any(step.action == "report" and step.status == "ran" for step in run.steps):
+        _refresh_dashboard(context)
+    return Ended(run, stopped_by)
+
+
+def _perform(plan: Plan, context: Context, executor: Executor | None) -> int:
+    run, began = plan.run, time.monotonic()
+    runner = Runner(plan.steps, action_named, context, executor)
+    with _stoppable(runner) as signals:
+        try:
+            if run.measured:
+                from engine.drivers import snapshot
+
+                snapshot.save(plan, context)
+            runner.run()
+        finally:
+            context.supervisor.close()
+            run.status, run.seconds = runner.status, round(time.monotonic() - began, 4)
+            if digests := context.sources.memo():
+                context.memory.digests = digests
+            if digests or runner.learnt:
+                remember(context.memory_file, context.memory)
+        run.steps = [runner.records[step.id] for step in plan.steps]
+        run.steps += [
+            StepRecord(
+                step.id, "skipped", step.action, why=[step.skipped or "it is lazy, and nothing needs it"]
+            )
+            for step in plan.unneeded
+        ]
+        if run.measured:
+            from engine.measure import storage
+
+            run.measured = bool(storage.finish(context.results, run).benchmarks)
+    return signals[0] if signals else 0
+
+
+@contextmanager
+def _stoppable(runner: Runner) -> Iterator[list[int]]:
+    received: list[int] = []
+
+    def stop(number: int, _frame: object) -> None:
+        received.append(number)
+        runner.interrupt()
+
+    # Under nohup, a hang-up stays ignored.
+    wanted = [n for n in _STOP_SIGNALS if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
+    before = {number: signal.signal(number, stop) for number in wanted}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _refresh_dashboard(context: Context) -> None:
+    if (context.results.report / "index.html").exists():
+        from engine.report import dashboard
+
+        dashboard.refresh(context.results)
