@@ -1,7 +1,7 @@
 """What `gate.json` holds. A field may be added, with a default; none may change its meaning."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct, field
 
@@ -13,6 +13,7 @@ FORMAT = 1
 FILE = "gate.json"
 
 Verdict = Literal["worse", "failed", "missing", "changed", "new", "better", "same"]
+"""Gravest first."""
 
 
 class Judgement(Struct, kw_only=True, omit_defaults=True):
@@ -72,6 +73,24 @@ class Gate(Struct, kw_only=True):
     @property
     def regressed(self) -> bool:
         return bool(self.comparisons or self.having("worse"))
+
+
+def merged(first: Gate, second: Gate) -> Gate:
+    """Two gates of one run as one. Of two verdicts on a series, the graver stands."""
+    judgements: dict[SeriesKey, Judgement] = {}
+    for judgement in (*first.judgements, *second.judgements):
+        key = judgement.key("", "")
+        judgements[key] = min(
+            judgements.get(key, judgement), judgement, key=lambda one: get_args(Verdict).index(one.verdict)
+        )
+    return Gate(
+        workflow=first.workflow,
+        label=first.label,
+        baseline_runs=sorted({*first.baseline_runs, *second.baseline_runs}),
+        judgements=list(judgements.values()),
+        comparisons=first.comparisons + [c for c in second.comparisons if c not in first.comparisons],
+        notes=list(dict.fromkeys(first.notes + second.notes)),
+    )
 
 
 def _path(results: Results, run_id: str) -> Path:

@@ -10,6 +10,7 @@ from engine.errors import FlowError, suggest
 from engine.history.keys import matches
 from engine.measure.records import THRESHOLD, Benchmark, Measurement
 from engine.results.records import RunRecord
+from engine.spec.places import Place, WorkflowError
 
 WINDOW = 30
 
@@ -55,6 +56,15 @@ def read_settings(block: Mapping[str, Any] | None, run: RunRecord) -> Settings:
         general=Limits(**_limits(block)),
         overrides=_overrides(block.get("benchmarks") or {}),
     )
+
+
+def check_settings(block: Mapping[str, Any], place: Place) -> None:
+    """Raises an error at the key of the first setting that is wrong."""
+    for key, written in block.items():
+        try:
+            _overrides(written or {}) if key == "benchmarks" else _limits({key: written})
+        except FlowError as error:
+            raise WorkflowError(place / key, error.problem, error.hint) from None
 
 
 def _overrides(written: object) -> dict[str, dict[str, Any]]:

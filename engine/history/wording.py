@@ -55,6 +55,14 @@ def tally(gate: Gate) -> str:
     return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) or "no series to judge"
 
 
+def account(gate: Gate) -> Iterator[str]:
+    """All that the gate has to say."""
+    yield f"against '{gate.label}' of '{gate.workflow}': {tally(gate)}"
+    yield from map(describe, gate.having("worse", "better"))
+    yield from map(describe_comparison, gate.comparisons)
+    yield from caveats(gate)
+
+
 def caveats(gate: Gate) -> Iterator[str]:
     """All that is neither a regression nor a pass."""
     yield from map(describe, gate.having("failed", "missing", "changed"))

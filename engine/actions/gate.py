@@ -1,0 +1,46 @@
+"""The `gate` action: judges the run's measurements against their history."""
+
+import threading
+
+from engine.execute.action import Action
+from engine.execute.workspace import Workspace
+from engine.plan.late import is_late
+from engine.plan.step import Step
+
+_SAVING = threading.Lock()
+"""A run may have several gates, which share one file."""
+
+
+class Gate(Action):
+    cached = False
+    local = True
+
+    def check(self, step: Step) -> None:
+        from engine.history.settings import check_settings
+
+        check_settings(
+            {key: value for key, value in (step.body or {}).items() if not is_late(value)},
+            step.place / "gate",
+        )
+
+    def perform(self, space: Workspace) -> None:
+        from engine.history import gate, wording
+        from engine.history.judge import judge, runs_to_keep
+        from engine.history.settings import read_settings
+        from engine.history.suspects import history_before
+        from engine.measure import storage
+
+        results, run = space.context.results, space.context.run
+        settings = read_settings(space.fields(), run)
+        history = history_before(results.root, settings.workflow, settings.label, run.timestamp, run.id)
+        verdicts = judge(history, run, storage.load(results, run), settings)
+        needed = {*verdicts.baseline_runs, *runs_to_keep(history, settings)}
+        with _SAVING:
+            earlier = gate.load(results, run.id)
+            gate.save(results, run.id, gate.merged(earlier, verdicts) if earlier else verdicts)
+            run.relies_on = sorted(needed.union(run.relies_on))
+        space.regressed = verdicts.regressed
+        space.log.write("".join(f"{line}\n" for line in wording.account(verdicts)))
+
+
+ACTION = Gate()
