@@ -13,7 +13,6 @@ from engine import __version__
 from engine.history.exchange.harness import HarnessRun, Result
 from engine.history.exchange.matching import Matcher, Target
 from engine.measure import storage, units
-from engine.measure.naming import item_name
 from engine.measure.records import Benchmark, Better, Measurement, Measurements
 from engine.measure.statistics import summarise
 from engine.results.folder import DamagedFile, Results
@@ -154,7 +153,7 @@ def _targets(labels: list[str], matcher: Matcher, unmatched: dict[str, str]) -> 
 def _benchmark(target: Target, to: Destination) -> Benchmark:
     declared = target.declared
     return Benchmark(
-        name=item_name(declared.name, target.item),
+        name=declared.name_of(target.item or None),
         step=declared.step,
         series=declared.series | to.series,
         group=declared.group,

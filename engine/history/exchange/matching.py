@@ -1,12 +1,15 @@
 """Which of a workflow's metrics an old label stands for, by the workflow's `aliases`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct, field
 
 from engine.errors import FlowError
 from engine.measure.parsers.readings import Rule
+
+ANY_ITEM = "\0"
+"""Stands for `item` in what a step with `each` declares."""
 
 
 class Alias(Struct, forbid_unknown_fields=True):
@@ -23,7 +26,9 @@ class Declared(Struct, kw_only=True):
     """What a `measure` step says of itself before it has run."""
 
     step: str
-    name: str
+    name_of: Callable[[str | None], str]
+    """Its name in history, given the item if it has `each`."""
+    has_items: bool = False
     aliases: list[str | Alias] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
     series: dict[str, str] = field(default_factory=dict)
@@ -59,8 +64,12 @@ class Matcher:
         self._by_pattern: dict[str, tuple[re.Pattern[str], list[tuple[Declared, Alias]]]] = {}
         self._answers: dict[str, Target | str] = {}
         for declared in benchmarks:
-            self._by_name.setdefault(declared.name, []).append(declared)
-            for alias in declared.aliases:
+            if declared.has_items:
+                aliases = _with_items(declared)
+            else:
+                aliases = declared.aliases
+                self._by_name.setdefault(declared.name_of(None), []).append(declared)
+            for alias in aliases:
                 if isinstance(alias, str):
                     self._by_text.setdefault(alias, []).append(declared)
                 else:
@@ -100,6 +109,19 @@ class Matcher:
 
     def _agrees(self, series: dict[str, str]) -> bool:
         return all(series.get(key, value) == value for key, value in self._series.items())
+
+
+def _with_items(declared: Declared) -> list[str | Alias]:
+    """Its aliases, and its own name as `flow export` writes it, as patterns that find the item."""
+
+    def pattern(name: str) -> str:
+        before, found, after = name.partition(ANY_ITEM)
+        return f"{re.escape(before)}{'' if found else '/'}(.+){re.escape(after)}"
+
+    aliases: list[str | Alias] = [
+        Alias(pattern(each), item=r"\1") if isinstance(each, str) else each for each in declared.aliases
+    ]
+    return [*aliases, Alias(pattern(declared.name_of(ANY_ITEM)) + r" (\S+)", metric=r"\2", item=r"\1")]
 
 
 def _compile(declared: Declared, alias: Alias) -> re.Pattern[str]:

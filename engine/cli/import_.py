@@ -1,0 +1,136 @@
+"""`flow import`: the results of intel/llvm's benchmark harness become history."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from engine import host
+from engine.cli.options import json_option, results_option
+from engine.cli.output import print_error, print_json, print_warning
+from engine.cli.requests import make_request, param_options
+from engine.errors import FlowError
+from engine.quantities import counted
+from engine.results.folder import Results
+
+if TYPE_CHECKING:
+    from engine.history.exchange.batch import Batch
+
+_SOURCES_SHOWN = 5
+
+
+def _one_line(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    if text is not None and not (text.strip() and text.isprintable()):
+        raise click.BadParameter("it is one line of text")
+    return text
+
+
+def _series(_context: click.Context, _option: click.Parameter, assignments: Sequence[str]) -> dict[str, str]:
+    parts = [assignment.partition("=") for assignment in assignments]
+    if not all(key and value for key, _, value in parts):
+        raise click.BadParameter("write KEY=VALUE, such as device=gpu")
+    return {key: value for key, _, value in parts}
+
+
+@click.command()
+@click.argument(
+    "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
+)
+@click.option(
+    "--workflow", default="flow:nightly", show_default=True, help="The workflow whose history the runs join."
+)
+@param_options
+@click.option("--label", callback=_one_line, help="Their label.  [default: each run's own name]")
+@click.option(
+    "--series", multiple=True, callback=_series, metavar="KEY=VALUE", help="Set a key of their `series`."
+)
+@click.option(
+    "--host",
+    "host_kind",
+    callback=_one_line,
+    metavar="KIND",
+    help="The kind of host that measured them, as `flow doctor` spells it.  [default: this one's]",
+)
+@click.option("--dry-run", is_flag=True, help="Say what would come in, and write nothing.")
+@results_option
+@json_option
+def command(
+    paths: tuple[Path, ...],
+    workflow: str,
+    assignments: tuple[str, ...],
+    params_files: tuple[str, ...],
+    label: str | None,
+    series: dict[str, str],
+    host_kind: str | None,
+    dry_run: bool,
+    results: Results,
+    as_json: bool,
+) -> int:
+    """Bring in the results of intel/llvm's benchmark harness.
+
+    PATH is a result file, or a folder that is searched for them. Give the params that your runs will have:
+    old labels are matched with the `aliases` of the benchmarks that those select. Importing a run again
+    replaces it. The exit status is 1 if some of the files could not be read.
+    """
+    from engine.drivers import declarations
+    from engine.history.exchange import batch, importing, matching
+
+    request = make_request(
+        workflow=workflow, results=results, assignments=assignments, params_files=params_files
+    )
+    name, declared = declarations.read(request, series)
+    to = importing.Destination(workflow=name, label=label, host=host_kind or host.kind(), series=series)
+    done = batch.bring_in(paths, matching.Matcher(declared, series), to, results, dry_run=dry_run)
+
+    for error in done.errors:
+        print_error(error)
+    if not done.outcomes:
+        if done.errors:
+            return 2
+        raise FlowError(f"there is no result file of the harness in {', '.join(map(str, paths))}")
+    _warn_of_mixing(done, one_label=label is not None, on_this_host=host_kind is None)
+    if as_json:
+        print_json(_document(done))
+    else:
+        _describe(done, name, to.host, dry_run)
+    return 1 if done.errors else 0
+
+
+def _warn_of_mixing(done: "Batch", *, one_label: bool, on_this_host: bool) -> None:
+    if one_label and len(done.names) > 1:
+        print_warning(f"runs of different names share one label: {_some(done.names)}")
+    others = done.cpus - {host.cpu_model()}
+    if on_this_host and others:
+        print_warning(f"runs measured on {_some(others)} count as this host's; --host names another kind")
+    elif len(done.cpus) > 1:
+        print_warning(f"runs measured on different CPUs share one kind of host: {_some(done.cpus)}")
+
+
+def _some(names: set[str]) -> str:
+    return ", ".join(sorted(names)[:_SOURCES_SHOWN]) + (", …" if len(names) > _SOURCES_SHOWN else "")
+
+
+def _document(done: "Batch") -> dict[str, object]:
+    return {
+        **{outcome: done.count(outcome) for outcome in ("new", "updated", "unchanged")},
+        "matched": len(done.matched),
+        "unmatched": [{"label": label, "reason": why} for label, why in sorted(done.unmatched.items())],
+        "errors": [error.problem for error in done.errors],
+    }
+
+
+def _describe(done: "Batch", workflow: str, host_kind: str, dry_run: bool) -> None:
+    by_reason: dict[str, list[str]] = {}
+    for label, reason in sorted(done.unmatched.items()):
+        by_reason.setdefault(reason, []).append(label)
+    for reason, labels in by_reason.items():
+        print(f"Not matched, since {reason}:", *labels, sep="\n  ")
+
+    counts = ", ".join(f"{done.count(outcome)} {outcome}" for outcome in ("new", "updated", "unchanged"))
+    print(f"{'Would import' if dry_run else 'Imported'} {counted(len(done.outcomes), 'run')}: {counts}")
+    print(f"  workflow  {workflow}\n  label     {_some(done.labels)}\n  host      {host_kind}")
+    kept = f"; the other {len(done.unmatched)} keep their old names, and are not judged" if by_reason else ""
+    print(f"Matched {counted(len(done.matched), 'label')}{kept}")
+    if done.unmatched and not done.matched:
+        print("  hint: give the params that select these benchmarks, as in -p preset=NAME")
