@@ -15,8 +15,12 @@ params:
   sycl: {type: path, default: null, help: "A DPC++ build (the folder with bin/clang++), as the compiler"}
   dpcpp: {type: string, default: null, help: Build the compiler from this revision of intel/llvm}
   compute_runtime: {type: string, default: null, help: Build the GPU driver from this tag}
+  igc: {default: false, help: "With `compute_runtime`, build the graphics compiler too"}
   gpu: {type: string, default: null, help: "The GPU (pvc, bmg, sm_80, …), where this host does not show it"}
   suites: {type: map, default: {}, help: "Params for a preset's suites, by suite"}
+  repeat: {type: int, default: null, help: "Runs of each benchmark of those suites. Default: until it is precise"}
+  timeout: {default: 1h, help: "The longest that a benchmark of those suites may take"}
+  numa_node: {type: int, default: null, help: Pin every benchmark to this NUMA node's CPUs and memory}
   tracing: {type: map, default: {}, help: "Options for the tracers, by tracer"}
 require:
   - that: ${{ not params.base or exists('../.git') }}
@@ -28,13 +32,14 @@ require:
 defaults:
   measure:
     trace: ${{ params.tracing }}
+    pin: "${{ none if params.numa_node is none else {'node': params.numa_node} }}"
     series:
       device: &device ${{ params.device or ('cpu' if params.preset in ['quick', 'cpu'] and params.adapter in [none, 'opencl'] else 'gpu') }}
       adapter: ${{ params.adapter }}
       selector: ${{ params.selector }}
 steps:
   dpcpp: {if: "${{ params.dpcpp }}", lazy: true, uses: "flow:dpcpp", with: {ref: "${{ params.dpcpp }}"}}
-  driver: {if: "${{ params.compute_runtime }}", lazy: true, uses: "flow:compute-runtime", with: {ref: "${{ params.compute_runtime }}"}}
+  driver: {if: "${{ params.compute_runtime }}", lazy: true, uses: "flow:compute-runtime", with: {ref: "${{ params.compute_runtime }}", igc: "${{ params.igc }}"}}
   oneapi:
     lazy: true
     uses: flow:oneapi
@@ -75,6 +80,7 @@ steps:
   suites:
     if: ${{ params.preset != 'quick' }}
     uses: flow:suites/preset
+    defaults: {measure: {repeat: "${{ params.repeat }}", timeout: "${{ params.timeout }}"}}
     with: {preset: "${{ params.preset }}", oneapi: oneapi, device: device, adapter: "${{ params.adapter }}", gpu: "${{ params.gpu }}", suites: "${{ params.suites }}"}
   gate: {gate: {}}
   report: {report: {}}

@@ -22,6 +22,7 @@ _SUFFIXES = {".svg": "svg", ".csv": "csv", ".folded": "folded", ".speedscope.jso
 _top_option = click.option(
     "--top", type=click.IntRange(0), default=20, show_default=True, help="Rows to print; 0 for all."
 )
+_benchmark_option = click.option("--benchmark", metavar="NAME", help="Of a run's traces, this benchmark's.")
 
 
 def _input_options(function: F) -> F:
@@ -29,7 +30,6 @@ def _input_options(function: F) -> F:
     for option in (
         results_option,
         click.option("--tracer", metavar="NAME", help="Of a run's traces, this tracer's."),
-        click.option("--benchmark", metavar="NAME", help="Of a run's traces, this benchmark's."),
         click.option("--from", "stated", type=formats, default="auto", help="The format of the files."),
     ):
         function = option(function)
@@ -61,6 +61,7 @@ command.add_command(topdown)
     "--sort", type=click.Choice(["self", "total", "calls"]), default="self", help="What orders the rows."
 )
 @json_option
+@_benchmark_option
 @_input_options
 def summary_command(files: tuple[str, ...], top: int, sort: str, as_json: bool, **where: Any) -> None:
     """Calls, total and self time, percentiles and counters.
@@ -94,8 +95,17 @@ def summary_command(files: tuple[str, ...], top: int, sort: str, as_json: bool, 
     "--svg", type=click.Path(dir_okay=False, path_type=Path), help="Write a differential flame graph here."
 )
 @json_option
+@click.option(
+    "--benchmark",
+    "benchmarks",
+    metavar="NAME",
+    multiple=True,
+    help="Of a run's traces, this benchmark's. Given twice, A's and then B's.",
+)
 @_input_options
-def diff_command(old: str, new: str, top: int, svg: Path | None, as_json: bool, **where: Any) -> None:
+def diff_command(
+    old: str, new: str, top: int, svg: Path | None, as_json: bool, benchmarks: tuple[str, ...], **where: Any
+) -> None:
     """What grew from A to B, ranked by its share of the change.
 
     Each is a trace, a folder of traces, or a run: flow trace diff latest~1 latest.
@@ -103,7 +113,10 @@ def diff_command(old: str, new: str, top: int, svg: Path | None, as_json: bool, 
     from engine.cli.trace_tables import print_diff
     from engine.trace.diff import diff
 
-    first, second = _find([old], **where), _find([new], **where)
+    if len(benchmarks) > 2:
+        raise click.UsageError("give --benchmark once for both traces, or twice for A and B")
+    picked = benchmarks or (None,)
+    first, second = _find([old], benchmark=picked[0], **where), _find([new], benchmark=picked[-1], **where)
     before, after = first.summary(), second.summary()
     if before.rows and after.rows and before.unit != after.unit:
         raise FlowError(
@@ -135,6 +148,7 @@ def diff_command(old: str, new: str, top: int, svg: Path | None, as_json: bool, 
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: standard output]"
 )
 @click.option("--title", help="The heading of a flame graph or profile.")
+@_benchmark_option
 @_input_options
 def export_command(
     files: tuple[str, ...], target: str | None, output: Path | None, title: str | None, **where: Any

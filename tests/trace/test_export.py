@@ -124,9 +124,11 @@ def test_runs_compare_after_their_traces_are_gone(project):
     unpicked = project.flow("trace", "diff", "latest~1", "latest", status=2)
     by_run = project.flow("trace", "diff", "latest~1", "latest", "--benchmark", "x")
     by_file = project.flow("trace", "diff", "results/runs/r1/x.json", "results/runs/r2/x.json")
+    within_run = project.flow("trace", "diff", "r2", "r2", "--benchmark", "y", "--benchmark", "x")
     stacks = project.flow("trace", "export", "r2", "--benchmark", "x", "--format", "folded")
 
     assert "pick with --benchmark: x, y" in unpicked.stderr
     assert "f grew most, +200 samples" in by_run.stdout
+    assert "f grew most, +300 samples" in within_run.stdout
     assert by_file.stdout == by_run.stdout
     assert stacks.stdout == "main;f 300\n"

@@ -73,7 +73,12 @@ def test_what_is_no_formula_is_refused(formula):
 )
 def test_spellings_of_one_event(native, printed):
     assert identify(in_perf_spelling(native)) == identify(printed)
-    assert identify(printed) != identify(printed.replace("cpu/", "cpu_atom/").replace("s", "z"))
+
+
+def test_events_that_differ_in_any_part_stay_apart():
+    events = ["A.B", "A.C", "A.B:k", "A.B:R", "cpu/A.B,cmask=1/", "cpu/A.B,cmask=2/", "cpu_atom/A.B/"]
+
+    assert len(set(map(identify, events))) == len(events)
 
 
 def test_the_tree_with_thresholds_and_what_is_missing(project):

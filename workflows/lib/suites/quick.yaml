@@ -12,6 +12,7 @@ defaults:
     repeat: >-
       ${{ {'small': 2, 'full': {'min': 5, 'precision': '2%', 'budget': '3s'},
            'long': {'min': 12, 'precision': '2%', 'budget': '10s'}}[params.size] }}
+    series: {size: "${{ 'small' if params.size == 'small' else none }}"}
     parse: {regex: '^result (?P<name>\w+): (?P<value>\S+) (?P<unit>\S+)'}
 steps:
   build:

@@ -50,8 +50,8 @@ steps:
                'sampling': ['--metric-sampling', '--group', options.group, '-i', options.interval]}[options.metrics] }}
         - ${{ options.args }}
         # Older versions put `.metrics` at the first dot of the whole path, so with metrics the name is bare.
-        - [--output, "${{ capture.prefix ~ '.out' if options.metrics == 'none' else 'unitrace.out' }}"]
-        - [--output-dir-path, "${{ capture.scratch }}"]  # For timelines, which --output does not move.
+        - ${{ ['--output', capture.prefix ~ '.out' if options.metrics == 'none' else 'unitrace.out'] }}
+        - ${{ ['--output-dir-path', capture.scratch] }}  # For timelines, which --output does not move.
       env:
         ZE_FLAT_DEVICE_HIERARCHY: ${{ none if options.subdevice is none else 'COMPOSITE' }}
         ZE_AFFINITY_MASK: ${{ options.device if options.subdevice is none else (options.device or 0) ~ '.' ~ options.subdevice }}

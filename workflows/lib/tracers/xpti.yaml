@@ -7,7 +7,7 @@ params:
     default: ["urProgramBuild*", "urProgramLink*", "urProgramCompile*", urAdapterGet, urPlatformGet, urContextCreate]
     help: Calls whose first time does not count
   calibrate: {default: false, help: "Only count events, to learn what the framework costs"}
-  projection: {type: list, default: [], help: Costs per event in ns, to project the effect of}
+  projection: {type: list, default: [], help: "Costs per event in ns, to project the effect of"}
   color: {default: false, help: Colour the table and the stack}
   verbose: {default: false, help: Log the streams that the runtime offers}
   debug: {default: false, help: Log every event}
