@@ -3,9 +3,11 @@
 import os
 import shlex
 import time
+from functools import partial
 from typing import Any
 
 from engine import host
+from engine.actions.tracers import Tracing
 from engine.errors import FlowError
 from engine.execute.workspace import Workspace
 from engine.measure import doctor, machine, statistics, storage
@@ -15,7 +17,7 @@ from engine.measure.runs import Launcher, Runs
 from engine.measure.sampling import Repeat, Trial, collect
 from engine.measure.settings import method_of, recipe_from, settings_from
 from engine.plan.late import words
-from engine.quantities import counted, format_size, spell_duration
+from engine.quantities import counted, spell_duration
 from engine.spec.scalars import as_text
 
 _SHORTEST_WATCH = 0.5
@@ -25,24 +27,34 @@ _SHORTEST_WATCH = 0.5
 class Subject:
     """Making one raises a FlowError for a block that is wrong."""
 
-    def __init__(self, launcher: Launcher, space: Workspace, item: str | None, variant: str | None) -> None:
+    def __init__(
+        self, launcher: Launcher, space: Workspace, item: str | None, variant: tuple[str, str] | None
+    ) -> None:
+        """`variant` is the compared axis, and the value on it."""
         self.space = space
+        self.item = item
+        self.failures: list[FlowError] = []
+        self.is_settled = False
+        """Whether its result, or its lack of one, is stored."""
         self._launcher = launcher
-        self._item = item
+        self._variant = variant
+        self._failed_runs: Runs | None = None
         block = self._block(traced=False)
         self.settings = settings = settings_from(block)
         self.recipe = recipe_from(block)
-        name = as_text(block.get("name") or "")
+        name = as_text(block.get("name"))
+        self.is_named = bool(name)
         # Where `name` does not tell the items apart, the item is added to it, and to its former names.
-        added = item if item is None or name == as_text(self._name_for(f"{item}?") or "") else None
+        added = item if item is None or name == as_text(self._name_for(f"{item}?")) else None
         run = self.recipe.run
         mask = space.context.secrets.mask
         self.record = Benchmark(
             name=mask(benchmark_name(space.step.id, name, added)),
             step=space.step.id,
+            item=None if item is None else mask(item),
             series=settings.series,
             host=host.kind(),
-            variant=variant,
+            variant=mask(variant[1]) if variant else None,
             threshold=settings.threshold,
             aliases=mask([self._alias(alias, added) for alias in settings.aliases]),
             group=mask(settings.group),
@@ -53,62 +65,118 @@ class Subject:
             method=method_of(self.recipe),
             versions=_versions(space),
             sources=[step.id for step in space.lineage if step.pinned],
-            load=round(os.getloadavg()[0], 2),
             started=time.time(),
         )
         self._runs = Runs(launcher, space, self.recipe, self.record.name)
         self.trial = Trial(self._runs.sample, settings.warmup)
 
-    def traced_runs(self, tracer: str) -> Runs:
-        recipe = recipe_from(self._block(traced=True))
-        return Runs(self._launcher, self.space, recipe, f"{self.record.name} under {tracer}")
+    def name_variant(self) -> None:
+        if self._variant:
+            self.record.name += self.space.context.secrets.mask("[{}={}]".format(*self._variant))
+            self._runs.title = self.record.name
 
-    def conclude(self, stopped: Stopped, repeat: Repeat) -> None:
-        """Stores what the trial has found."""
+    def begin(self) -> bool:
+        """False if its name is taken. Nothing is then stored, or the other's result would be lost."""
+        context = self.space.context
+        self.record.load, self.record.started = round(os.getloadavg()[0], 2), time.time()
+        if other := storage.namesake(context.results, context.run.id, self.record):
+            problem = f"{other} has already measured a benchmark named '{self.record.name}'"
+            self.failures.append(FlowError(problem, "put what differs into `name` or `series`"))
+            self.is_settled = True
+        return not other
+
+    def conclude(self, stopped: Stopped, repeat: Repeat, *, alone: bool) -> None:
+        """Stores what the trial has found. It is `alone` if no other variant has a result."""
         if self.trial.failure:
-            raise self.trial.failure
+            self.fail(self.trial.failure)
+            return
         record, runs = self.record, self._runs
         record.measurements, record.stopped = self.trial.measurements(record.name), stopped
         others = runs.others / runs.wall if runs.wall >= _SHORTEST_WATCH else 0.0
         record.warnings = [
             *runs.warnings,
             *self._imprecision(repeat),
+            *(["no other variant has a result to compare it with"] if alone and self._variant else []),
             *doctor.noise(machine.settings(), others),
         ]
-        self.save()
+        self._save()
+        if self._is_suspect():
+            self._measure_again()
 
-    def measure_again(self) -> None:
+    def fail(self, failure: FlowError) -> None:
+        self._note(failure, self._runs)
+        self.record.error, self.record.measurements = self.space.context.secrets.mask(str(failure)), []
+        context = self.space.context
+        if not storage.namesake(context.results, context.run.id, self.record):
+            self._save()
+
+    def trace(self, tracing: Tracing) -> None:
+        """One run under each tracer. A failure of one stops neither the others nor the measurements."""
+        if self.failures:
+            return
+        wanted = [t for t in tracing.tracers if self.settings.trace.get(t.name) is not False]
+        if tracing.mode == "exclusive" and not (wanted and self.settings.traceable):
+            self.space.log.write(f"flow: {self.record.name} is not traced, and this run only traces\n")
+        for tracer in wanted if self.settings.traceable else ():
+            from engine.trace.traced_run import trace
+
+            runs = None
+            try:
+                recipe = recipe_from(self._block(traced=True))
+                runs = Runs(self._launcher, self.space, recipe, f"{self.record.name} under {tracer.name}")
+                options = tracer.options(self.settings.trace.get(tracer.name), self.space.step.place.folder)
+                trace(
+                    runs,
+                    self.record,
+                    tracer.name,
+                    tracer.environment(self.space),
+                    partial(tracer.block, self.space, options=options),
+                    same_work=(recipe.run, recipe.setup) == (self.recipe.run, self.recipe.setup),
+                )
+            except FlowError as failure:
+                self.space.check_stopped()
+                self._note(FlowError(f"under {tracer.name}: {failure.problem}", failure.hint), runs)
+
+    def show_failure_last(self) -> None:
+        """The terminal shows the end of a log, where other runs may have written since."""
+        if self._failed_runs:
+            self._failed_runs.repeat_ending()
+
+    def _note(self, failure: FlowError, runs: Runs | None) -> None:
+        if not self.failures:
+            self._failed_runs = runs
+        self.failures.append(failure)
+
+    def _is_suspect(self) -> bool:
+        context = self.space.context
+        if not (gates := context.options.for_actions.get("gates")):
+            return False
+        from engine.history.suspects import is_suspect
+
+        try:
+            return is_suspect(context.results, context.run, self.record, gates)
+        except FlowError:
+            return False  # The gate will say what is wrong with the history.
+
+    def _measure_again(self) -> None:
+        self.space.log.write(f"flow: {self.record.name} looks like a regression, so it is measured again\n")
         again = Trial(self._runs.sample)
         collect([again], Repeat(self.trial.count, self.trial.count))
         if again.failure:
-            raise again.failure
+            self.fail(again.failure)
+            return
         for measurement in self.record.measurements:
             measurement.repeated = again.samples_in(measurement.metric, self.trial)
-        self.save()
+        self._save()
 
-    def fail(self, error: str) -> None:
-        self.record.error, self.record.measurements = self.space.context.secrets.mask(error), []
-        self.save()
-
-    def save(self) -> None:
+    def _save(self) -> None:
         context = self.space.context
-        facts = {
-            "cpu": host.cpu_model(),
-            "cpus": str(os.cpu_count()),
-            "memory": format_size(host.usable_memory()),
-        }
-        facts |= {"gpu": ", ".join(host.gpus())} if host.gpus() else {}
-        storage.save_part(context.results, context.run.id, self.record, facts | machine.settings())
-
-    def check_name(self) -> None:
-        context = self.space.context
-        if other := storage.namesake(context.results, context.run.id, self.record):
-            hint = "put what differs into `name` or `series`"
-            raise FlowError(f"{other} has already measured a benchmark named '{self.record.name}'", hint)
+        storage.save_part(context.results, context.run.id, self.record, machine.facts())
+        self.is_settled = True
 
     def _block(self, *, traced: bool) -> dict[str, Any]:
         body = {key: value for key, value in self.space.step.body.items() if key != "each"}
-        block: dict[str, Any] = self.space.render(body, traced=traced, item=self._item)
+        block: dict[str, Any] = self.space.render(body, traced=traced, item=self.item)
         return block
 
     def _name_for(self, item: str) -> Any:

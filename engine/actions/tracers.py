@@ -1,15 +1,20 @@
 """Finds the tracers that a run asks for: steps of the workflow, or templates of the library."""
 
+import os
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
 
+from engine import host
 from engine.errors import FlowError, suggest
-from engine.execute.identity import names_for
-from engine.execute.products import Real
+from engine.execute.environment import activated, activation_script
+from engine.execute.identity import find_tool, names_for, variables
+from engine.execute.products import Real, activations
 from engine.plan.expansion import declared_params
-from engine.plan.late import Pending, located, render, words
+from engine.plan.late import Pending, is_late, located, render, words
 from engine.plan.params import Param
 from engine.plan.planner import Planner
 from engine.plan.scope import AlreadyReported, Scope
@@ -30,21 +35,62 @@ class Tracer(Struct):
     """Those of its template, which are its options. One that is no template takes any option."""
     defaults: dict[str, Any]
 
-    def options(self, given: Mapping[str, Any], folder: str) -> dict[str, Any]:
+    def options(self, given: Any, folder: str) -> dict[str, Any]:
         """With a benchmark's own. A relative path is taken from `folder`."""
-        if self.params is None:
-            return dict(given)
-        for name in given.keys() - self.params.keys():
-            problem = f"the tracer {self.name} has no option '{name}'"
-            raise FlowError(problem, suggest(name, self.params, "options"))
-        return self.defaults | {name: self.params[name].convert(folder, given[name]) for name in given}
+        return self.defaults | _converted(self.name, self.params, given, folder)
+
+    def environment(self, space: "Workspace") -> dict[str, str]:
+        """What its step's `env`, `secrets`, `tools` and `activate` add to a benchmark's environment."""
+        step, product = self.step, space.products[self.step.id]
+        if not product.succeeded:
+            failed = next((i for i in step.needs if not space.products[i].succeeded), step.id)
+            raise FlowError(f"the tracer is not ready: {failed} did not succeed")
+        # The workflow's `env` and `defaults` reach both steps, and the benchmark's own word on them stands.
+        written = variables(step, self._source(space, {})).items()
+        own = {name: value for name, value in written if name not in space.step.env}
+        own |= {name: value for name, value in space.context.secrets.values.items() if name in step.secrets}
+        applied = {snippet.script for snippet in activations(space.step.activate, space.products)}
+        snippets = [snippet for snippet in product.activations if snippet.script not in applied]
+        folders = [folder for snippet in snippets for folder in snippet.tool_folders]
+        folders += [os.path.dirname(find_tool(step, name)) for name in step.tools]
+        found = space.environment | {"PATH": ":".join([*folders, space.environment["PATH"]])} | own
+        if snippets:
+            report = Path(space.folders.root, "tracer-environment")
+            script = activation_script(snippets, str(report))
+            space.call([host.bash(), "--norc", "-c", script], env=found, check=False)
+            if not report.exists():
+                raise FlowError("the `exports` of a step that the tracer activates ended the shell")
+            found = activated(report.read_bytes(), own)
+            report.unlink()
+        return {name: value for name, value in found.items() if space.environment.get(name) != value}
 
     def block(self, space: "Workspace", capture: dict[str, str], options: dict[str, Any]) -> dict[str, Any]:
         """Its `tracer` block, for a traced run within a benchmark's workspace."""
-        names = names_for(self.step, space.products[self.step.id].out, space.context)
-        source = Real(space.products, names | {"capture": capture, "options": options})
+        source = self._source(space, {"capture": capture, "options": options})
         block: dict[str, Any] = render(self.step.blocks["tracer"], source)
         return block
+
+    def _source(self, space: "Workspace", names: dict[str, Any]) -> Real:
+        out = space.products[self.step.id].out
+        return Real(space.products, names_for(self.step, out, space.context) | names)
+
+
+def _converted(tracer: str, params: Mapping[str, Param] | None, given: Any, folder: str) -> dict[str, Any]:
+    if given is None or isinstance(given, bool):
+        return {}
+    if not isinstance(given, dict):
+        raise FlowError(
+            f"the options for {tracer} must be a map", "or write `false` to leave that tracer out"
+        )
+    if params is None:
+        return given
+    for name in given.keys() - params.keys():
+        raise FlowError(f"the tracer {tracer} has no option '{name}'", suggest(name, params, "options"))
+    return {
+        name: params[name].convert(folder, value)
+        for name, value in given.items()
+        if value is not None and not is_late(value)
+    }
 
 
 class Tracing(Struct):
@@ -61,6 +107,7 @@ def choose(planner: Planner, mode: str | None, names: Sequence[str] | None) -> T
         mode = "exclusive" if written_mode == "exclusive" else "inclusive"
     if mode not in (None, "off") and not (names or written_names):
         raise FlowError(f"--trace {mode}, but no tracer is named", "add --tracers NAME, or `trace.tracers`")
+    _check_benchmarks(planner)
     tracing = Tracing(mode or written_mode or "inclusive")
     for name in dict.fromkeys(names or written_names) if tracing.mode != "off" else ():
         try:
@@ -74,6 +121,47 @@ def choose(planner: Planner, mode: str | None, names: Sequence[str] | None) -> T
     return tracing if tracing.tracers else Tracing()
 
 
+def _check_benchmarks(planner: Planner) -> None:
+    """Each benchmark's `trace`, also for tracers that this run does not use."""
+    params_of = cache(partial(_params_of, planner))
+    reported: set[str] = set()
+    for step in planner.steps.values():
+        is_live = step.action == "measure" and not step.skipped and isinstance(step.body, dict)
+        written = step.body.get("trace") if is_live else None
+        for name, given in written.items() if isinstance(written, dict) else ():
+            try:
+                known = given if isinstance(given, dict) or not is_late(given) else None
+                _converted(name, params_of(name), known, step.place.folder)
+            except AlreadyReported:
+                pass
+            except FlowError as error:
+                # From `defaults`, one mistake reaches every benchmark.
+                if error.problem not in reported:
+                    reported.add(error.problem)
+                    planner.errors.append(located(error, step.place / "measure" / "trace" / name))
+
+
+def _params_of(planner: Planner, name: str) -> dict[str, Param] | None:
+    """None where any option is allowed, or the options cannot be known."""
+    root = planner.scope
+    if name not in root.declared:
+        written, place = _bundled_params(planner, name, root.place)
+        return {key: Param.declared(key, spec, place / key) for key, spec in written.items()}
+    own = [step for step in planner.steps.values() if step.path[0].name == name and "tracer" in step.blocks]
+    scope = _scope_of(root, own[-1]) if own else root
+    return None if scope is root else declared_params(scope)
+
+
+def _bundled_params(planner: Planner, name: str, place: Place) -> tuple[dict[str, Any], Place]:
+    """The params of the library's tracer as they are written, and where."""
+    bundled = [known.removeprefix("tracers/") for known in library() if known.startswith("tracers/")]
+    if name not in bundled:
+        own = [step.path[0].name for step in planner.steps.values() if "tracer" in step.blocks]
+        raise FlowError(f"there is no tracer '{name}'", suggest(name, [*bundled, *own], "tracers"))
+    file = locate(f"flow:tracers/{name}", "")
+    return planner.loader.load(file, place).data.get("params", {}), Place(file, ("params",))
+
+
 def _mode(written: Any) -> str:
     if written not in MODES:
         raise FlowError(f"there is no trace mode '{written}'", suggest(str(written), MODES, "modes"))
@@ -83,15 +171,10 @@ def _mode(written: Any) -> str:
 def _find(planner: Planner, name: str, place: Place) -> Tracer:
     root = planner.scope
     if name not in root.declared:
-        bundled = [known.removeprefix("tracers/") for known in library() if known.startswith("tracers/")]
-        if name not in bundled:
-            own = [step.path[0].name for step in planner.steps.values() if "tracer" in step.blocks]
-            raise FlowError(f"there is no tracer '{name}'", suggest(name, [*bundled, *own], "tracers"))
-        uses = f"flow:tracers/{name}"
-        params = planner.loader.load(locate(uses, ""), place).data.get("params", {})
+        params, _ = _bundled_params(planner, name, place)
         takes = [key for key, spec in params.items() if isinstance(spec, dict) and spec.get("type") == "step"]
         bound = {key: key for key in takes if key in root.declared or key in root.handed}
-        planner.add(name, {"uses": uses, "lazy": True, "with": bound}, place)
+        planner.add(name, {"uses": f"flow:tracers/{name}", "lazy": True, "with": bound}, place)
     step = root.leaves(name).one({})
     if step.skipped:
         raise FlowError(f"the tracer '{name}' is skipped: {step.skipped}")

@@ -5,16 +5,29 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from engine import host
 from engine.errors import FlowError
+from engine.quantities import format_size
 
 SYS = Path("/sys")
 _CPUS = "devices/system/cpu"
+_PIN_FORMS = "write 2, 0-3,8, auto or {node: 0}"
 
 
 class Pinning(NamedTuple):
     cpus: tuple[int, ...] = ()
     node: int | None = None
     """The NUMA node that memory is bound to."""
+
+
+def facts() -> dict[str, str]:
+    """All that is recorded of this host."""
+    parts = {
+        "cpu": host.cpu_model(),
+        "cpus": str(os.cpu_count()),
+        "memory": format_size(host.usable_memory()),
+    }
+    return parts | ({"gpu": ", ".join(host.gpus())} if host.gpus() else {}) | settings()
 
 
 def settings(root: Path = SYS) -> dict[str, str]:
@@ -36,6 +49,19 @@ def settings(root: Path = SYS) -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
+def check_pin(written: Any) -> None:
+    """Only its form, since the step may run on another host."""
+    if isinstance(written, dict):
+        if written.keys() != {"node"} or not str(written["node"]).isdecimal():
+            raise FlowError("pin: a map must name a NUMA node by its number", _PIN_FORMS)
+    elif written not in (None, "auto") and written is not False:
+        _written_cpus(written)
+
+
+def _written_cpus(written: Any) -> tuple[int, ...]:
+    return _cpu_list(",".join(map(str, written)) if isinstance(written, list) else str(written))
+
+
 def pinning_from(written: Any, root: Path = SYS) -> Pinning:
     """From a benchmark's `pin`."""
     if written is None or written is False:
@@ -50,7 +76,7 @@ def pinning_from(written: Any, root: Path = SYS) -> Pinning:
             nodes = _read(root / "devices/system/node/has_cpu") or "none"
             raise FlowError(f"pin: there is no NUMA node {node} with CPUs to use", f"the nodes are {nodes}")
         return Pinning(tuple(sorted(allowed.intersection(cpus))), int(node))
-    cpus = _cpu_list(",".join(map(str, written)) if isinstance(written, list) else str(written))
+    cpus = _written_cpus(written)
     # The kernel keeps isolated CPUs out of every mask, and lets a process ask for them.
     usable = allowed.union(_cpu_list(_read(root / _CPUS / "isolated")))
     if missing := sorted(set(cpus) - usable):
@@ -73,7 +99,7 @@ def _cpu_list(text: str) -> tuple[int, ...]:
     for span in filter(None, text.replace(" ", "").split(",")):
         found = re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", span)
         if not found or int(found[1]) > int(found[2] or found[1]):
-            raise FlowError(f"pin: '{text}' is not a list of CPUs", "write 2, 0-3,8, auto or {node: 0}")
+            raise FlowError(f"pin: '{text}' is not a list of CPUs", _PIN_FORMS)
         cpus.update(range(int(found[1]), int(found[2] or found[1]) + 1))
     return tuple(sorted(cpus))
 

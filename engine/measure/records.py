@@ -39,6 +39,8 @@ class Benchmark(Struct, kw_only=True):
 
     name: str
     step: str
+    item: str | None = None
+    """Which of the names that `each` listed."""
     error: str = ""
     """Why it has no measurements."""
     measurements: list[Measurement] = field(default_factory=list)

@@ -27,6 +27,7 @@ from engine.measure.sampling import Sample, SampleFailure
 
 _LAUNCHER = str(Path(__file__).with_name("launcher.py"))
 _CLOCK_SLACK = 1.0
+_ENDING_BYTES = 2000
 
 
 class Usage(Struct):
@@ -55,6 +56,7 @@ class Launcher:
     def __init__(self, process: "subprocess.Popen[bytes]", space: Workspace) -> None:
         self._process = process
         self._space = space
+        self.last_logged: dict[Workspace, Runs] = {}
 
     def ask(self, **request: Any) -> dict[str, Any]:
         requests, answers = self._process.stdin, self._process.stdout
@@ -80,12 +82,21 @@ def launching(space: Workspace) -> Iterator[Launcher]:
         yield Launcher(process, space)
 
 
+def working_folder(space: Workspace, cwd: str) -> str:
+    folder = os.path.normpath(os.path.join(space.cwd, cwd))
+    if space.step.dir is None and not folder.startswith(f"{space.folders.root}/"):
+        raise SampleFailure(f"`cwd` is {cwd}, outside the scratch folder", "use `dir` to run elsewhere")
+    os.makedirs(folder, exist_ok=True)
+    return folder
+
+
 class Runs:
     """Runs one recipe, any number of times. The log gets the first run's output, and a failed one's."""
 
     def __init__(self, launcher: Launcher, space: Workspace, recipe: Recipe, title: str) -> None:
         self.space = space
         self.recipe = recipe
+        self.title = title
         self.warnings: list[str] = []
         self.wall = 0.0
         self.others = 0.0
@@ -94,7 +105,7 @@ class Runs:
             Path(space.folders.root, name) for name in ("stdout", "stderr", "before", "after")
         )
         self._launcher = launcher
-        self._title = title
+        self._ending = b""
         self._folder = ""
         self._started = 0
         self._began = time.time()
@@ -119,7 +130,7 @@ class Runs:
             for output in (self.stdout, self.stderr, self._before, self._after):
                 remove_tree(output)
             self.space.reset_scratch()
-            self._folder = self._working_folder()
+            self._folder = working_folder(self.space, self.recipe.cwd)
             self._script("setup", self.recipe.setup, self._before)
             yield
             shown = self._started == 1
@@ -143,9 +154,16 @@ class Runs:
             raise SampleFailure(describe_status(status))
         self.afterwards("check", self.recipe.check)
 
-    def afterwards(self, key: str, command: Command | None) -> None:
+    def afterwards(
+        self, key: str, command: Command | None, variables: Mapping[str, str] | None = None
+    ) -> None:
         outputs = {"FLOW_STDOUT": str(self.stdout), "FLOW_STDERR": str(self.stderr)}
-        self._script(key, command, self._after, outputs)
+        self._script(key, command, self._after, {**(variables or {}), **outputs})
+
+    def repeat_ending(self) -> None:
+        """Logs the end of the last run's output once more, if another benchmark's has followed it."""
+        if self._ending and self._launcher.last_logged.get(self.space) is not self:
+            self.space.log.write(f"flow: the end of {self.title}, which failed:\n".encode() + self._ending)
 
     def parse(self) -> list[Value]:
         values: dict[str, Value] = {}
@@ -169,15 +187,6 @@ class Runs:
                     file.seek(max(0, paths[0].stat().st_size - 65_536))
                     shown.write(f"flow: {rule.file} ends with:\n".encode() + file.read())
             raise SampleFailure(f"{rule.file or 'in its output'}: {error.problem}", error.hint) from None
-
-    def _working_folder(self) -> str:
-        folder = os.path.normpath(os.path.join(self.space.cwd, self.recipe.cwd))
-        if self.space.step.dir is None and not folder.startswith(f"{self.space.folders.root}/"):
-            raise SampleFailure(
-                f"`cwd` is {self.recipe.cwd}, outside the scratch folder", "use `dir` to run elsewhere"
-            )
-        os.makedirs(folder, exist_ok=True)
-        return folder
 
     def _script(
         self, key: str, command: Command | None, output: Path, variables: Mapping[str, str] | None = None
@@ -210,10 +219,15 @@ class Runs:
 
     def _log(self) -> None:
         log = self.space.log
-        log.write(f"flow: {self._title}, run {self._started}\n")
+        log.write(f"flow: {self.title}, run {self._started}\n")
+        self._launcher.last_logged[self.space], self._ending = self, b""
         for output in (self._before, self.stdout, self.stderr, self._after):
             with suppress(FileNotFoundError), output.open("rb") as source:
                 with open(log.descriptor, "wb", closefd=False) as target:
                     shutil.copyfileobj(source, target)
-                if source.tell() and os.pread(source.fileno(), 1, source.tell() - 1) != b"\n":
+                end = os.pread(source.fileno(), _ENDING_BYTES, max(0, source.tell() - _ENDING_BYTES))
+                if end and not end.endswith(b"\n"):
                     log.write("\n")
+                    end += b"\n"
+                # A line cut in two could hold half a secret, which would no longer be masked.
+                self._ending += end.partition(b"\n")[2] if source.tell() > _ENDING_BYTES else end

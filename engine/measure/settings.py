@@ -8,12 +8,14 @@ from blake3 import blake3
 from msgspec import Struct
 
 from engine.errors import FlowError
-from engine.measure.machine import pinning_from
+from engine.measure.machine import check_pin, pinning_from
 from engine.measure.parsers.rules import rules_from
 from engine.measure.records import THRESHOLD
 from engine.measure.runs import Recipe
 from engine.measure.sampling import Repeat, count_from, fraction_from, repeat_from
+from engine.plan.late import is_late, located
 from engine.plan.settings import flag
+from engine.spec.places import Place, WorkflowError
 from engine.spec.scalars import as_text
 
 
@@ -28,6 +30,21 @@ class Settings(Struct, kw_only=True):
     series: dict[str, str]
     trace: dict[str, Any]
     """Each tracer's options, or False."""
+
+
+def check_block(block: Any, place: Place) -> None:
+    """Raises at the first key that is wrong, of those whose values are known before anything runs."""
+    if not isinstance(block, dict) or not block.get("run"):
+        raise WorkflowError(place, "`measure` has nothing to `run`", "write `measure: {run: COMMAND}`")
+    for key, written in block.items():
+        try:
+            if key == "parse":
+                entries = written if isinstance(written, list) else [written] if written else []
+                rules_from([entry for entry in entries if not is_late(entry)])
+            elif not is_late(written):
+                check_pin(written) if key == "pin" else settings_from({key: written})
+        except FlowError as error:
+            raise located(error, place / key) from None
 
 
 def settings_from(block: Mapping[str, Any]) -> Settings:

@@ -20,19 +20,22 @@ from engine.spec.scalars import as_text
 from engine.trace import capture as captures
 
 # perf stat and unitrace can exit 0 after the program has died, so a shell notes what became of it.
-_NOTE_STATUS = 'file=$1; shift; "$@"; status=$?; echo $status >>"$file"; exit $status'
+_NOTE_STATUS = 'flow_file=$1; shift; "$@"; set -- $?; echo $1 >>"$flow_file"; exit $1'
+_RESTORE_PATH = "PATH=$1; shift; "
 
 
 def trace(
     runs: Runs,
     benchmark: Benchmark,
     tracer: str,
+    environment: Mapping[str, str],
     render: Callable[[dict[str, str]], Mapping[str, Any]],
     *,
     same_work: bool,
 ) -> None:
-    """`render` gives the tracer's block for a `capture`. `same_work` is false if `traced` changed the command.
+    """`environment` is what the tracer's step adds, and `render` gives its block for a `capture`.
 
+    `same_work` is false if `traced` changed the command.
     The capture is listed whatever becomes of it, so that retention can remove its files.
     """
     space = runs.space
@@ -60,11 +63,11 @@ def trace(
             }
             captures.check_formats(patterns)
             with runs.fresh():
-                wall = _run(runs, block)
+                wall = _run(runs, block, environment)
                 capture.overhead = (
                     _wall_overhead(wall, benchmark) if same_work else _parsed_overhead(runs, benchmark)
                 )
-                runs.afterwards("finish", block.get("finish"))
+                runs.afterwards("finish", block.get("finish"), environment)
         finally:
             capture.files = captures.gather(results, prefix, patterns)
             if capture.files:
@@ -73,20 +76,28 @@ def trace(
     space.warnings += [f"{tracer}: {warning}" for warning in warnings]
 
 
-def _run(runs: Runs, block: Mapping[str, Any]) -> float:
+def _run(runs: Runs, block: Mapping[str, Any], environment: Mapping[str, str]) -> float:
     """Returns the wall time."""
     variables = {
         name: as_text(value) for name, value in (block.get("env") or {}).items() if value is not None
     }
     wrapper = _wrapper(block.get("wrap"))
+    # The tracer's own programs must not stand in for those that the benchmark was measured with.
+    path = variables.get("PATH", runs.space.environment["PATH"])
+    variables = {**environment, **variables}
     if not wrapper:
-        usage = runs.time(runs.arguments(), variables)
+        usage = runs.time(runs.arguments(), variables | {"PATH": path})
         runs.check(usage.status)
         return usage.wall
     noted = Path(runs.space.folders.root, "status")
     remove_tree(noted)
     shell = small_shell(runs.space.environment | variables)
-    usage = runs.time([*wrapper, shell, "-c", _NOTE_STATUS, "sh", str(noted), *runs.arguments()], variables)
+    script = (
+        [_NOTE_STATUS, "sh"]
+        if variables.get("PATH", path) == path
+        else [_RESTORE_PATH + _NOTE_STATUS, "sh", path]
+    )
+    usage = runs.time([*wrapper, shell, "-c", *script, str(noted), *runs.arguments()], variables)
     statuses = [int(word) for word in noted.read_text().split()] if noted.exists() else []
     name = os.path.basename(wrapper[0])
     if not statuses:

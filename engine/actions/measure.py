@@ -1,0 +1,149 @@
+"""The `measure` action: one benchmark, the items of `each`, or the variants of an A/B."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from engine.actions.benchmark import Subject
+from engine.actions.tracers import Tracing
+from engine.actions.wiring import compared_at
+from engine.errors import FlowError
+from engine.execute.action import Action
+from engine.execute.failures import StepFailure
+from engine.execute.processes import describe_status
+from engine.execute.workspace import Workspace
+from engine.measure.parsers.rules import read_output
+from engine.measure.runs import Launcher, launching, working_folder
+from engine.measure.sampling import collect
+from engine.measure.settings import check_block
+from engine.plan.step import Step
+from engine.spec.scalars import as_text
+
+MOST_ITEMS = 10_000
+_LISTED_FAILURES = 5
+
+
+class Measure(Action):
+    cached = False
+    exclusive = True
+
+    def check(self, step: Step) -> None:
+        check_block(step.body, step.place / "measure")
+
+    def perform(self, space: Workspace) -> None:
+        self.perform_together([space])
+
+    def perform_together(self, spaces: list[Workspace]) -> None:
+        tracing: Tracing = spaces[0].context.options.for_actions.get("tracing") or Tracing()
+        with launching(spaces[0]) as launcher:
+            subjects = {space: _subjects(launcher, space) for space in spaces}
+            by_item: dict[str | None, list[Subject]] = {}
+            for own in subjects.values():
+                for subject in own:
+                    by_item.setdefault(subject.item, []).append(subject)
+            for variants in by_item.values():
+                _tell_apart(variants)
+            if tracing.mode != "exclusive":
+                _measure_all(list(by_item.values()))
+            # Last, so that a tracer that hangs costs no measurement.
+            for variants in by_item.values():
+                for subject in variants:
+                    subject.trace(tracing)
+        for space, own in subjects.items():
+            space.failure = space.failure or _failure(own)
+
+
+ACTION = Measure()
+
+
+def _subjects(launcher: Launcher, space: Workspace) -> list[Subject]:
+    """None for a step that cannot even begin, which must not take the other variants with it."""
+    try:
+        items = _items(space) if space.step.body.get("each") is not None else None
+        return [Subject(launcher, space, item, _variant(space.step)) for item in items or [None]]
+    except FlowError as failure:
+        space.failure = failure
+        return []
+
+
+def _variant(step: Step) -> tuple[str, str] | None:
+    """The compared axis, and the step's value on it."""
+    if not (compared := step.group and compared_at(step)):
+        return None
+    level, axis = compared
+    return axis, dict(step.path[level].parts)[axis].removeprefix(f"{axis}=")
+
+
+def _items(space: Workspace) -> list[str] | None:
+    command = space.render(space.step.body["each"], traced=False)
+    if command is None:
+        return None
+    folder = ""
+    with suppress(FlowError):  # `cwd` may use `item`.
+        folder = as_text(space.render(space.step.body.get("cwd"), traced=False) or "")
+    with Path(space.folders.root, "items").open("w+b") as listing:
+        status = space.call(command, check=False, stdout=listing, cwd=working_folder(space, folder))
+        listing.seek(0)
+        text = read_output(listing)
+    if status:
+        space.log.write(text)
+        raise StepFailure(f"`each` failed: {describe_status(status)}")
+    items = list(dict.fromkeys(filter(None, map(str.strip, text.split("\n")))))
+    if not items:
+        raise StepFailure("`each` listed no names", "it must print one a line, on standard output")
+    if len(items) > MOST_ITEMS:
+        raise StepFailure(f"`each` listed {len(items):,} names, and the limit is {MOST_ITEMS:,}")
+    return items
+
+
+def _tell_apart(variants: list[Subject]) -> None:
+    """Variants that the workflow gives one `name` get their value added to it."""
+    namesakes = Counter(subject.record.name for subject in variants)
+    for subject in variants:
+        if subject.is_named and (namesakes[subject.record.name] > 1 or len(variants) == 1):
+            subject.name_variant()
+
+
+def _measure_all(benchmarks: list[list[Subject]]) -> None:
+    with _recording_the_rest([subject for variants in benchmarks for subject in variants]):
+        for variants in benchmarks:
+            _measure([subject for subject in variants if subject.begin()])
+
+
+@contextmanager
+def _recording_the_rest(subjects: list[Subject]) -> Iterator[None]:
+    """A benchmark that a time-out has cut off has failed. Without a record it would seem to have vanished."""
+    try:
+        yield
+    except FlowError as failure:
+        for subject in subjects:
+            if not subject.is_settled:
+                subject.fail(failure)
+        raise
+
+
+def _measure(variants: list[Subject]) -> None:
+    if not variants:
+        return
+    repeat = variants[0].settings.repeat
+    stopped = collect([subject.trial for subject in variants], repeat)
+    survivors = [subject for subject in variants if not subject.trial.failure]
+    for subject in survivors[1:]:
+        subject.record.baseline = survivors[0].record.name
+    for subject in variants:
+        subject.conclude(stopped, repeat, alone=len(survivors) == 1)
+
+
+def _failure(subjects: list[Subject]) -> StepFailure | None:
+    failed = [subject for subject in subjects if subject.failures]
+    if not failed:
+        return None
+    failed[0].show_failure_last()
+    problems = [
+        failure.problem if subject.item is None else f"{subject.item}: {failure.problem}"
+        for subject in failed
+        for failure in subject.failures
+    ]
+    more = [f"and {len(problems) - _LISTED_FAILURES:,} more"] if problems[_LISTED_FAILURES:] else []
+    return StepFailure("; ".join(problems[:_LISTED_FAILURES] + more), failed[0].failures[0].hint)
