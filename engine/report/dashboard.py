@@ -3,6 +3,7 @@
 import fcntl
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -19,7 +20,7 @@ from engine.results.folder import DamagedFile, Results
 from engine.results.records import RunHead, RunRecord
 
 _PAGE = Path(__file__).parent / "page"
-_DATA_FORMAT = 1
+_RELEASE = f"{__version__}-1"
 """The data files are derived, so a change to their shape only needs a new number here."""
 
 
@@ -30,6 +31,7 @@ class _Run(Struct, kw_only=True):
     workflow: str
     label: str
     scope: str
+    """Stands for its workflow and label."""
     host: str
     timestamp: datetime
     status: str
@@ -42,54 +44,83 @@ class _Run(Struct, kw_only=True):
 
 
 class _Runs(Struct):
+    release: str
     runs: list[_Run]
     damaged: list[str]
+    histories: dict[str, str]
+    """For each scope with measurements, the version of its history's files."""
 
 
 def write(results: Results, live: RunRecord | None = None) -> Path:
     """Returns the page. `live` is the run that asks, whose record on disk is behind."""
     results.report.mkdir(parents=True, exist_ok=True)
     with _locked(results.report):
-        return _update(results, live, with_history=True)
+        return _update(results, live, thorough=True)
 
 
 def refresh(results: Results) -> None:
     """Tells a dashboard that exists how its last run ended, and what retention then removed."""
     if (results.report / "index.html").exists():
         with _locked(results.report):
-            _update(results, None, with_history=False)
+            _update(results, None, thorough=False)
 
 
-def _update(results: Results, live: RunRecord | None, *, with_history: bool) -> Path:
+def _update(results: Results, live: RunRecord | None, *, thorough: bool) -> Path:
     data = results.report / "data"
-    (data / "runs").mkdir(parents=True, exist_ok=True)
+    for folder in ("runs", "history"):
+        (data / folder).mkdir(parents=True, exist_ok=True)
     before = read_data(data / "runs.js", _Runs)
-    known = {run.id: run for run in before.runs} if before else {}
-    runs = list(_write_runs(results, data / "runs", known, live))
-    is_behind = any(
-        run.measured and (run.id not in known or not known[run.id].version.startswith(_release()))
-        for run in runs
-    )
-    if with_history or is_behind:
-        from engine.report.history_data import write_history
-
-        write_history(results, data)
-    traces = [str(path.relative_to(results.root)) for path in results.traces.rglob("*")]
-    write_data(data / "traces.js", traces)
+    if not before or before.release != _RELEASE:
+        before = _Runs(_RELEASE, [], [], {})
+    runs = list(_write_runs(results, data / "runs", {run.id: run for run in before.runs}, live))
+    histories = dict(_write_histories(results, data / "history", runs, before, thorough=thorough))
+    write_data(data / "traces.js", list(_trace_files(results)), packed=True)
     # Last, so that an update that is cut short is done again.
-    write_data(data / "runs.js", _Runs(runs, [error.problem for error in results.damaged.values()]))
+    damaged = [error.problem for error in results.damaged.values()]
+    write_data(data / "runs.js", _Runs(_RELEASE, runs, damaged, histories))
     keep_only(data / "runs", {run.id for run in runs})
+    keep_only(data / "history", histories)
     return _copy_page(results.report)
+
+
+def _write_histories(
+    results: Results, folder: Path, runs: list[_Run], before: _Runs, *, thorough: bool
+) -> Iterator[tuple[str, str]]:
+    """Only for scopes whose runs changed; unless `thorough`, only for those with a new run.
+
+    A run's end adds no point, and the page itself leaves out those of runs that are gone.
+    """
+    known = {run.id for run in before.runs if run.measured}
+    scopes = defaultdict(list)
+    for run in runs:
+        if run.measured:
+            scopes[run.scope].append(run)
+    for scope, members in scopes.items():
+        written, version = before.histories.get(scope), short_digest([run.version for run in members])
+        will_do = written == version or (not thorough and all(run.id in known for run in members))
+        if not (written and will_do and (folder / scope).is_dir()):
+            from engine.report.history_data import write_history
+
+            write_history(results, members[0].workflow, members[0].label, folder / scope)
+            written = version
+        yield scope, written
+
+
+def _trace_files(results: Results) -> Iterator[str]:
+    for folder, _, names in os.walk(results.traces):
+        relative = os.path.relpath(folder, results.root)
+        yield from (f"{relative}/{name}" for name in names)
 
 
 def _write_runs(
     results: Results, folder: Path, known: dict[str, _Run], live: RunRecord | None
 ) -> Iterator[_Run]:
+    written = set(os.listdir(folder))
     for head in results.heads():
         try:
             version = _version(results, head)
             run = known.get(head.id)
-            if not run or run.version != version or not (folder / head.id).is_dir():
+            if not run or run.version != version or head.id not in written:
                 record = live if live and live.id == head.id else results.load(head.id)
                 run = _write_run(results, record, folder / head.id, version)
             yield run
@@ -100,14 +131,10 @@ def _write_runs(
                 raise  # Otherwise retention took it just now.
 
 
-def _release() -> str:
-    return f"{__version__}-{_DATA_FORMAT}-"
-
-
 def _version(results: Results, head: RunHead) -> str:
-    with os.scandir(results.run_folder(head.id)) as entries:
+    with os.scandir(f"{results.runs}/{head.id}") as entries:
         stamps = sorted((entry.name, entry.stat().st_mtime_ns) for entry in entries if entry.name[0] != ".")
-    return _release() + short_digest(stamps, head.status, head.status == "running" and time.time())
+    return short_digest(_RELEASE, head.id, stamps, head.status, head.status == "running" and time.time())
 
 
 def _write_run(results: Results, run: RunRecord, folder: Path, version: str) -> _Run:

@@ -1,5 +1,8 @@
 """The dashboard's data files. They are scripts, because a page opened from disk may load nothing else."""
 
+import os
+import zlib
+from base64 import b64encode
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cache
@@ -17,10 +20,14 @@ T = TypeVar("T")
 _OPENING, _CLOSING = b"flowData(JSON.parse(", b"));\n"
 
 
-def write_data(path: Path, value: object) -> None:
-    # As a string, JSON parses faster than as a literal, and a key named __proto__ is only a key.
-    quoted = msgspec.json.encode(msgspec.json.encode(value).decode())
-    write_atomically(path, _OPENING + quoted + _CLOSING)
+def write_data(path: Path, value: object, *, packed: bool = False) -> None:
+    """`packed` is for bulk that never changes. What changes every night stays text, which git stores well."""
+    content = msgspec.json.encode(value)
+    if packed:
+        write_atomically(path, b'flowPacked("%s");\n' % b64encode(zlib.compress(content, 1)))
+    else:
+        # As a string, JSON parses faster than as a literal, and a key named __proto__ is only a key.
+        write_atomically(path, _OPENING + msgspec.json.encode(content.decode()) + _CLOSING)
 
 
 def read_data(path: Path, kind: type[T]) -> T | None:
@@ -32,9 +39,9 @@ def read_data(path: Path, kind: type[T]) -> T | None:
 
 
 def keep_only(folder: Path, names: Collection[str]) -> None:
-    for path in folder.iterdir():
-        if path.name not in names:
-            remove_tree(path)
+    for name in os.listdir(folder):
+        if name not in names:
+            remove_tree(folder / name)
 
 
 def short_digest(*parts: object) -> str:

@@ -1,4 +1,4 @@
-"""History's data files: a small one for each workflow and label, and one for each benchmark in full."""
+"""The data files of one workflow and label's history: a small overview, and every point in a few parts."""
 
 import math
 from collections import defaultdict
@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from engine.history import gate as gates
@@ -14,47 +13,60 @@ from engine.history import series as all_series
 from engine.history.changes import Values, find_changes, segments
 from engine.history.keys import SeriesKey
 from engine.history.series import History, Series
-from engine.report.datafiles import describe_units, keep_only, short_digest, write_data
+from engine.report.datafiles import describe_units, keep_only, write_data
 from engine.results.folder import DamagedFile, Results
 
 _SPARKLINE_POINTS = 30
 _JUDGED_RUNS = 20
 """Series that only older runs measured show no verdict but `worse`, which the index knows."""
 _DIGITS = 6
+_POINTS_IN_A_PART = 20_000
+_POINTS_LIKE_A_NAME = 40
+"""A series' description takes about as many bytes as this many points."""
 
 
-def write_history(results: Results, data: Path) -> None:
-    overviews, benchmarks = data / "overview", data / "benchmarks"
-    for folder in (overviews, benchmarks):
-        folder.mkdir(exist_ok=True)
-    scopes = [_Scope(all_series.load(results, *scope)) for scope in all_series.scopes(results)]
-    by_name: dict[str, list[tuple[_Scope, Series]]] = defaultdict(list)
-    for scope in scopes:
-        write_data(overviews / f"{scope.id}.js", scope.overview(results))
-        for series in scope.series:
-            by_name[series.key.benchmark].append((scope, series))
+def write_history(results: Results, workflow: str, label: str, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    history = all_series.load(results, workflow, label)
+    scope = _Scope(history)
+    parts = list(_in_parts(scope.series))
+    for number, part in enumerate(parts):
+        units = describe_units({series.newest.unit for series in part})
+        write_data(folder / f"{number}.js", {"lines": list(map(scope.line, part)), "units": units})
 
-    files, groups = {}, defaultdict(set)
-    for name, lines in by_name.items():
-        stem = files[name] = short_digest(name)
-        benchmark = {
-            "runs": {scope.id: scope.run_ids for scope, _ in lines},
-            "lines": [scope.line(series) for scope, series in lines],
-            "units": describe_units({series.newest.unit for _, series in lines}),
-        }
-        write_data(benchmarks / f"{stem}.js", benchmark)
-        for _, series in lines:
-            groups[series.newest.group].add(name)
-            # Links from older runs use former names.
-            files |= {alias: stem for alias in series.newest.aliases if alias not in by_name}
+    places, groups = {}, defaultdict(set)
+    for number, part in enumerate(parts):
+        for series in part:
+            places[series.key.benchmark] = number
+            groups[series.newest.group].add(series.key.benchmark)
+    # Links from older runs use former names.
+    renamed = {alias: s.key.benchmark for s in scope.series for alias in s.newest.aliases if alias not in places}
     contents = {
-        "scopes": [scope.id for scope in scopes],
-        "files": files,
+        "runs": [run.id for run in history.runs],
+        "parts": places,
+        "renamed": renamed,
         "groups": {group: sorted(names) for group, names in groups.items() if group},
     }
-    write_data(data / "contents.js", contents)
-    keep_only(overviews, {f"{scope.id}.js" for scope in scopes})
-    keep_only(benchmarks, {f"{stem}.js" for stem in files.values()})
+    write_data(folder / "contents.js", contents)
+    write_data(folder / "overview.js", scope.overview(results))
+    keep_only(folder, {f"{name}.js" for name in ("contents", "overview", *range(len(parts)))})
+
+
+def _in_parts(all_lines: list[Series]) -> Iterator[list[Series]]:
+    """A benchmark's series stay together."""
+    by_name = defaultdict(list)
+    for series in all_lines:
+        by_name[series.key.benchmark].append(series)
+    part: list[Series] = []
+    points = 0
+    for lines in by_name.values():
+        part += lines
+        points += sum(len(series.runs) + _POINTS_LIKE_A_NAME for series in lines)
+        if points >= _POINTS_IN_A_PART:
+            yield part
+            part, points = [], 0
+    if part:
+        yield part
 
 
 class _Scope:
@@ -62,8 +74,6 @@ class _Scope:
 
     def __init__(self, history: History) -> None:
         self._history = history
-        self.id = short_digest(history.workflow, history.label)
-        self.run_ids = msgspec.Raw(msgspec.json.encode([run.id for run in history.runs]))
         self.series = list(history.series.values())
         self._last_parsed: dict[object, int] = {}
         for series in self.series:
@@ -95,14 +105,11 @@ class _Scope:
         changes = find_changes(series.medians)
         known = np.flatnonzero(series.methods)
         return _names(series) | {
-            "scope": self.id,
-            "workflow": series.key.workflow,
-            "label": series.key.label,
             "better": series.newest.better,
             "group": series.newest.group,
             "aliases": series.newest.aliases,
             "headline": self._is_headline(series),
-            "runs": series.runs.tolist(),
+            "spans": _spans(series),
             "medians": _rounded(series.medians),
             "changes": changes,
             "levels": segments(series.medians, changes),
@@ -144,6 +151,13 @@ def _names(series: Series) -> dict[str, object]:
         "series": dict(key.series),
         "unit": series.newest.unit,
     }
+
+
+def _spans(series: Series) -> list[tuple[int, int]]:
+    """Its runs' positions, as the first and last of each unbroken stretch."""
+    breaks = np.flatnonzero(np.diff(series.runs) != 1)
+    firsts, lasts = series.runs[np.append(0, breaks + 1)], series.runs[np.append(breaks, -1)]
+    return list(zip(firsts.tolist(), lasts.tolist(), strict=True))
 
 
 def _rounded(values: Values) -> object:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 from msgspec.structs import asdict
@@ -24,7 +25,7 @@ def write_run(results: Results, story: Story, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     written = set()
     for name, value in _parts(results, story):
-        write_data(folder / f"{name}.js", value)
+        write_data(folder / f"{name}.js", value, packed=True)
         written.add(f"{name}.js")
     keep_only(folder, written)
 
@@ -93,20 +94,22 @@ def _source(step: StepRecord) -> object:
     return {
         "commit": step.pinned.get("commit"),
         "page": evidence.repository_page(step.pinned.get("url", "")),
-        "packages": {},
+        "packages": {p["name"]: f"{p['version']} {p['build']}" for p in step.pinned.get("packages", ())},
     }
 
 
 def _critical_path(steps: list[StepRecord]) -> set[str]:
     """The chain of dependencies that took the longest."""
-    import networkx
-
-    graph: networkx.DiGraph[str] = networkx.DiGraph()
-    # A step's time is on the edges into it, so every step also needs a start that has no name.
-    graph.add_weighted_edges_from(
-        (need, step.id, step.seconds) for step in steps for need in ("", *step.needs)
-    )
-    return set(networkx.dag_longest_path(graph))
+    by_id = {step.id: step for step in steps}
+    needs = {step.id: [need for need in step.needs if need in by_id] for step in steps}
+    ends: dict[str, float] = {}
+    for step_id in TopologicalSorter(needs).static_order():
+        ends[step_id] = by_id[step_id].seconds + max(map(ends.__getitem__, needs[step_id]), default=0)
+    path, earlier = set(), list(ends)
+    while earlier:
+        path.add(step_id := max(earlier, key=ends.__getitem__))
+        earlier = needs[step_id]
+    return path
 
 
 def _html(markdown: str) -> str:

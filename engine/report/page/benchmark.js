@@ -2,31 +2,82 @@
 "use strict";
 
 const MOST_LINES = 10;
+const MOST_LABELS = 4;
 
-/** A benchmark's series, each with its points. Points whose run has gone are dropped. */
-async function loadLines(name, contents, runsById) {
-  const stored = await loadData(`benchmarks/${contents.files[name]}`);
-  const lines = stored.lines.map((line) => {
-    const all = line.runs.map((position, at) => {
-      const run = runsById.get(stored.runs[line.scope][position]);
+/** A benchmark's series in the workflow and label of `head`, each with its points. Points whose run has gone are dropped. */
+async function loadLines(name, { scope, workflow, label }, runsById) {
+  const contents = await loadHistoryPart(scope, "contents");
+  const current = contents && own(contents.renamed, name) || name;
+  const part = contents && own(contents.parts, current);
+  if (part == null) return [];
+  const stored = (await loadHistoryPart(scope, part)).lines.filter(({ benchmark }) => benchmark === current);
+  const lines = stored.map((line) => {
+    const all = line.spans.flatMap(([first, last]) => contents.runs.slice(first, last + 1)).map((id, at) => {
+      const run = runsById.get(id);
       return { run, time: Date.parse(run?.timestamp), value: line.medians[at] };
     });
     for (const [mark, positions] of Object.entries(line.marks)) positions.forEach((at) => (all[at][mark] = true));
-    const levels = line.levels.map((level) => ({ ...level, first: all[level.start], last: all[level.stop - 1] }));
-    const changes = line.changes.map((change) => ({ ...change, first: all[change.start], last: all[change.end], previous: all[change.start - 1] }));
+    const kept = (start, stop) => all.slice(start, stop).filter(({ run }) => run);
+    const levels = line.levels.map((level) => ({ ...level, points: kept(level.start, level.stop) }));
+    const changes = line.changes.map((change) => ({ ...change, first: all[change.start], last: all[change.end] }));
     return {
       ...line,
-      points: all.filter(({ run }) => run),
-      levels: levels.filter(({ first, last }) => first.run && last.run && first !== last),
+      scope,
+      workflow,
+      label,
+      points: kept(0),
+      mates: (own(contents.groups, line.group) ?? []).filter((mate) => mate !== current),
+      levels: levels.filter(({ points }) => points.length > 2),
       changes: changes.filter(({ first, last }) => first.run && last.run),
     };
   });
   return lines.filter(({ points }) => points.length);
 }
 
+/** A run of each workflow and label with measurements: those with the longest history first. */
+function chartedScopes(runs) {
+  const scopes = [...groupBy(runs.filter((run) => run.measured), (run) => run.scope).values()];
+  return scopes.sort((a, b) => b.length - a.length || b.at(-1).order - a.at(-1).order).map((scope) => scope.at(-1));
+}
+
+/** The benchmark's lines in the first of these scopes that has any. */
+async function findLines(name, scopes, runsById) {
+  for (const scope of scopes) {
+    const lines = await loadLines(name, scope, runsById);
+    if (lines.length) return lines;
+  }
+  throw new Unavailable(`The benchmark "${name}" has no history in these results.`);
+}
+
+/** What can be drawn beside a line, as {value, text, load}. The first is the default. */
+function companions(line, ownLines, scopes, runsById) {
+  const others = scopes.filter(({ scope }) => scope !== line.scope);
+  const labels = others.filter(({ workflow }) => workflow === line.workflow).slice(0, MOST_LABELS);
+  const inScope = (scope) => loadLines(line.benchmark, scope, runsById);
+  const elsewhere = ownLines.filter((other) => other.metric === line.metric && other !== line);
+  const ofMate = async (name) => (await loadLines(name, line, runsById)).filter((other) => isBeside(other, line));
+  const all = async (loads) => (await Promise.all(loads)).flat();
+  return [
+    labels.length + elsewhere.length > 0 &&
+      { value: "labels", text: "With other labels and hosts", load: () => all([...labels.map(inScope), elsewhere]) },
+    { value: "nothing", text: "Alone", load: () => [] },
+    line.mates.length > 0 &&
+      { value: "group", text: `With group ${line.group}`, load: () => all(line.mates.slice(0, MOST_LINES).map(ofMate)) },
+    ...(others.length > 1 || !labels.length ? others : []).map((scope) => ({
+      value: scope.scope,
+      text: `With ${dotted([scope.workflow !== line.workflow && scope.workflow, scope.label]).join("")}`,
+      load: () => inScope(scope),
+    })),
+  ].filter(Boolean);
+}
+
+function isBeside(other, line) {
+  return other.host === line.host && formatSeries(other.series) === formatSeries(line.series);
+}
+
 /** The line that fits the address best. One that is shared should still open after a host or a label has gone. */
-function chooseLine(lines, params, run) {
-  const score = (line) => 8 * (line.metric === params.metric) + 4 * (line.scope === run?.scope) +
+function chooseLine(lines, params) {
+  const score = (line) => 4 * (line.metric === params.metric) +
     2 * (formatSeries(line.series) === (params.series ?? "")) + (line.host === params.host) + line.headline / 2;
   return lines.toSorted((a, b) => score(b) - score(a) || b.points.at(-1).time - a.points.at(-1).time)[0];
 }
@@ -55,26 +106,22 @@ function changesCard(line, params) {
 }
 
 async function benchmarkView(params) {
-  const [{ runs, byId }, contents] = await Promise.all([loadRuns(), loadData("contents")]);
-  const lines = Object.hasOwn(contents.files, params.name) ? await loadLines(params.name, contents, byId) : [];
-  if (!lines.length) throw new Unavailable(`The benchmark "${params.name}" has no history in these results.`);
-  const line = chooseLine(lines, params, byId.get(params.run));
+  const { runs, byId } = await loadRuns();
+  const scopes = chartedScopes(runs);
+  const lines = await findLines(params.name, [byId.get(params.run), ...scopes].filter(Boolean), byId);
+  const line = chooseLine(lines, params);
   const latest = line.points.at(-1);
   const chosen = line.points.find(({ run }) => run.id === params.run) ?? latest;
   const at = line.points.indexOf(chosen);
 
-  const comparable = (other) => other !== line && other.metric === line.metric && conversion(other.unit, line.unit);
-  const namesakes = lines.filter(comparable).sort((a, b) => b.points.at(-1).time - a.points.at(-1).time);
-  const group = (Object.hasOwn(contents.groups, line.group) ? contents.groups[line.group] : []).filter((name) => name !== line.benchmark);
-  const beside = params.with ?? (namesakes.length ? "labels" : "nothing");
-  const grouped = beside === "group" ? await Promise.all(group.slice(0, MOST_LINES).map((name) => loadLines(name, contents, byId))) : [];
-  const candidates = beside === "labels" ? namesakes : grouped.flat().filter((other) => comparable(other) && other.scope === line.scope && other.host === line.host);
+  const besides = companions(line, lines, scopes, byId);
+  const beside = besides.find(({ value }) => value === params.with) ?? besides[0];
+  const candidates = (await beside.load()).filter((other) => other.metric === line.metric && conversion(other.unit, line.unit));
   const others = candidates.slice(0, MOST_LINES - 1);
   titleLines([line, ...others]);
 
-  const metrics = lines.filter((other) => other.scope === line.scope && other.host === line.host && formatSeries(other.series) === formatSeries(line.series));
+  const metrics = lines.filter((other) => isBeside(other, line));
   const metricTab = (other) => h("a.button", { href: lineAddress(other, chosen.run.id, params), "aria-current": other === line && "true" }, other.metric);
-  const besides = [["nothing", "Alone"], namesakes.length && ["labels", "With other labels and hosts"], group.length && ["group", `With group ${line.group}`]].filter(Boolean);
   const stepper = (id, text, point) => h("button", { id, type: "button", disabled: !point, onclick: () => go({ run: point.run.id }) }, text);
   const chart = h("div.chart", { role: "img", "aria-label": `The history of ${line.metric}, ${counted(line.points.length, "run")}` });
   const point = await pointCards({ ...line, names: [line.benchmark, ...line.aliases] }, chosen.run, line.points[at - 1]?.run);
@@ -88,7 +135,7 @@ async function benchmarkView(params) {
       point.verdict,
       card(null,
         h("div.controls", h("nav.tabs", { "aria-label": "Metrics" }, metrics.map(metricTab)),
-          besides.length > 1 && chooser("Lines to draw", besides, beside, (value) => go({ with: value })),
+          besides.length > 1 && chooser("Lines to draw", besides.map(({ value, text }) => [value, text]), beside.value, (value) => go({ with: value })),
           stepper("earlier", "← Earlier", line.points[at - 1]), stepper("later", "Later →", line.points[at + 1])),
         chart,
         candidates.length > others.length && h("p.quiet.small", `Only ${MOST_LINES} lines are drawn.`)),

@@ -57,10 +57,11 @@ function lineTrace(line, index, factor, gaps) {
 
 /** Two standard deviations of the noise from run to run, around each level. */
 function bandTrace(line, factor) {
-  const corners = line.levels.flatMap(({ first, last, level, noise }) => [
-    ...[[first, -2], [last, -2], [last, 2], [first, 2], [first, -2]].map(([{ time }, sigmas]) => ({ time, value: level + sigmas * noise })),
-    { time: last.time },
-  ]);
+  const corners = line.levels.flatMap(({ points, level, noise }) => {
+    const [first, last] = [points[0].time, points.at(-1).time];
+    const outline = [[first, -2], [last, -2], [last, 2], [first, 2], [first, -2]];
+    return [...outline.map(([time, sigmas]) => ({ time, value: level + sigmas * noise })), { time: last }];
+  });
   const fillcolor = translucent(themeColour("series-0"), 0.13);
   return pointsTrace(corners, factor, { name: "noise", mode: "none", fill: "toself", fillcolor, hoverinfo: "skip" });
 }

@@ -1,4 +1,4 @@
-// Loads data when a view asks for it. Each data file is a script that calls flowData once.
+// Loads data when a view asks for it. Each data file is a script that calls flowData or flowPacked once.
 "use strict";
 
 /** Something that the reader can act on: shown as a message, and no fault of the page. */
@@ -10,15 +10,17 @@ function flowData(value) {
   document.currentScript.value = value;
 }
 
+function flowPacked(base64) {
+  const bytes = Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
+  flowData(new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json());
+}
+
 function loadScript(src) {
   if (!scripts.has(src)) {
     scripts.set(src, new Promise((resolve, reject) => {
       const script = h("script", {
         src,
-        onload: () => {
-          learnUnits(script.value?.units);
-          resolve(script.value);
-        },
+        onload: () => resolve(script.value),
         onerror: () => {
           scripts.delete(src);
           reject(new Unavailable(`${src.split("?")[0]} is missing. Reload the page, or run "flow report" again.`));
@@ -33,8 +35,10 @@ function loadScript(src) {
 // The query keeps a static host's cache from serving yesterday's file.
 const opened = Date.now();
 
-function loadData(name, version = opened) {
-  return loadScript(`data/${name}.js?v=${version}`);
+async function loadData(name, version = opened) {
+  const value = await loadScript(`data/${name}.js?v=${version}`);
+  learnUnits(value.units);
+  return value;
 }
 
 /** Every run, oldest first, and by id. */
@@ -48,4 +52,10 @@ async function loadRunPart(id, part) {
   const head = (await loadRuns()).byId.get(id);
   if (!head) throw new Unavailable(`There is no run ${id} in these results. Retention may have removed it.`);
   return loadData(`runs/${encodeURIComponent(id)}/${part}`, head.version);
+}
+
+/** A file of the history of one workflow and label. Null if that has no measurements. */
+async function loadHistoryPart(scope, part) {
+  const version = (await loadRuns()).histories[scope];
+  return version ? loadData(`history/${scope}/${part}`, version) : null;
 }

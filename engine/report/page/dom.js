@@ -31,6 +31,11 @@ function svg(selector, ...rest) {
   return build((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag), selector, rest);
 }
 
+/** Looks a user's name up in parsed JSON, where `constructor` is no answer. */
+function own(object, key) {
+  return Object.hasOwn(object, key) ? object[key] : undefined;
+}
+
 function unique(values) {
   return [...new Set(values)];
 }

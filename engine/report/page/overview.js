@@ -91,9 +91,11 @@ async function overviewView(params) {
   const latest = scopes.find((run) => ["workflow", "label"].every((key) => !params[key] || params[key] === run[key]));
   if (!latest) throw new Unavailable("No run has this workflow and label.");
   const recent = runs.filter((run) => run.scope === latest.scope && Date.parse(latest.timestamp) - Date.parse(run.timestamp) < RECENT_MS);
-  const newest = [...groupBy(recent, (run) => run.host).values()].map((ofHost) => ofHost.at(-1)).sort((a, b) => b.order - a.order);
-  const [{ scopes: charted }, ...stories] = await Promise.all([loadData("contents"), ...newest.map(({ id }) => loadRunPart(id, "story"))]);
-  const { rows } = charted.includes(latest.scope) ? await loadData(`overview/${latest.scope}`) : { rows: [] };
+  // A run of a few steps must not hide what the whole run before it found.
+  const telling = (ofHost) => unique([ofHost.at(-1), ofHost.findLast((run) => !run.partial)]).filter(Boolean);
+  const newest = [...groupBy(recent, (run) => run.host).values()].flatMap(telling).sort((a, b) => b.order - a.order);
+  const [history, ...stories] = await Promise.all([loadHistoryPart(latest.scope, "overview"), ...newest.map(({ id }) => loadRunPart(id, "story"))]);
+  const rows = history?.rows ?? [];
 
   const keyOf = (row) => JSON.stringify([row.benchmark, row.metric, row.host, formatSeries(row.series)]);
   const rowsByKey = new Map(rows.map((row) => [keyOf(row), row]));
