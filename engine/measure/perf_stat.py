@@ -43,6 +43,11 @@ _CSV_METRIC = re.compile(
     rf"(?:(?P<interval>{_TIME})\0)?(?:(?P<where>CPU\d+|{_CPUS})(?:\0\d+)?\0)?"
     r"\0(?:\d+\0(?P<running>[\d.,]+))?\0+?(?P<metric>[^\0]*)\0(?P<label>[^\0]+)\0*"
 )
+# A known event and a time for which it ran: this is perf's line, and not the program's.
+_CSV_LOOKALIKE = re.compile(
+    r'[,;|\t]"?(?:[\w/-]*(?:clock|cycles|instructions|faults|switches|migrations|branches|misses)[\w/:]*'
+    r'|[A-Z_]+\.[A-Z_.\d]+)"?[,;|\t]"?\d'
+)
 _JSON_COMMA = re.compile(r'(: "?-?\d+),(?=\d)')
 _JSON_NAN = re.compile(r": -?(?:nan|inf)\b")
 _JSON_PLACES = ("cpu", "core", "cluster", "cache", "die", "socket", "node", "thread", "cgroup")
@@ -155,8 +160,12 @@ class _Reader:
             self._in_report = True
         elif line.lstrip().startswith("{"):
             self._json(line)
-        elif not self._csv(line) and (self._in_report or re.match(rf"\s*{_TIME}\s", line)):
+        elif self._csv(line):
+            return
+        elif self._in_report or re.match(rf"\s*{_TIME}\s", line):
             self._text(line)
+        elif sum(map(line.count, ",;|\t")) >= 6 and _CSV_LOOKALIKE.search(line):
+            raise ValueError("its count, run time or percentage is not a plain number")
 
     def _count(self, count: Count, written: str) -> None:
         if written.startswith("<"):

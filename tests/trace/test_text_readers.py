@@ -87,6 +87,21 @@ def test_a_damaged_row_is_named_and_a_cut_one_is_left_out(read):
     assert (cut.truncated, list(figures(cut))) == (True, ["zeWait"])
 
 
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            "=== Device #0 Metrics ===\nKernel;GlobalInstanceId;GpuTime[ns]\nk;1;5\n",
+            "trace0:2: .*with commas",
+        ),
+        ("5,,branches,9,25.00,,\nn/a,msec,task-clock,9,100.00,,\n", "trace0:2: .*not a plain number"),
+    ],
+)
+def test_a_table_that_a_spreadsheet_rewrote_is_refused_and_not_passed_over(read, content, message):
+    with pytest.raises(FlowError, match=message):
+        read(content)
+
+
 def test_a_table_with_self_times_gives_the_rows_and_the_timeline_the_flame_graph(read, span):
     table = (
         "sep=|\n# handler cost: 81.5 ns\n# warning: 3 events dropped\n"

@@ -50,7 +50,7 @@ def read(source: Source, findings: Findings) -> None:
 
 
 def _unquoted(name: str) -> str:
-    return name.strip().removeprefix('"').removesuffix('"')
+    return name.strip().removeprefix('"').removesuffix('"').strip()
 
 
 class _Reader:
@@ -61,6 +61,7 @@ class _Reader:
         self._take: Callable[[str, _Cells], None] | None = None
         self._kind: Kind = "device"
         self._device = "0"
+        self._awaits_header = False
         self._execution_ns = 0
         self._on_device: Counts[Report] = Counts()
         self._launch = ("", "")
@@ -72,9 +73,9 @@ class _Reader:
         if not line.strip(", "):
             return
         if title := _TITLE.fullmatch(line):
-            self._take = None
-            if device := re.fullmatch(r"Device #(\d+) Metrics", title[1]):
-                self._device = device[1]
+            device = re.fullmatch(r"Device #(\d+) Metrics", title[1])
+            self._take, self._awaits_header = None, bool(device)
+            self._device = device[1] if device else self._device
         elif total := _TOTAL.fullmatch(line):
             if total[1] == "Execution":
                 self._execution_ns = max(self._execution_ns, whole(total[2]))
@@ -94,6 +95,12 @@ class _Reader:
             self._columns = [column.strip() for column in line.rstrip(", ").split(",")]
         elif self._take and "," in line and not line.startswith(("[", ">>>>", "<<<<")):
             self._row(line)
+        elif self._awaits_header and re.search(
+            "GlobalInstance|GpuTime", line.replace(" ", ""), re.IGNORECASE
+        ):
+            raise ValueError(
+                "a header starts with Kernel,GlobalInstanceId, with commas, as unitrace wrote it"
+            )
         else:
             return
         self.recognised = True
@@ -108,7 +115,7 @@ class _Reader:
             self._reading(column, events, scope)
 
     def _start_table(self, columns: list[str]) -> None:
-        self._columns, self._announced = columns, None
+        self._columns, self._announced, self._awaits_header = columns, None, False
         if "Execute (ns)" in columns:
             self._take = self._submission
         elif columns[0] == "Calls":
@@ -132,7 +139,7 @@ class _Reader:
             return
         if len(cells) < len(self._columns):
             raise ValueError(f"it has {len(cells) + 1} cells, and the header {len(self._columns) + 1}")
-        self._take(_unquoted(name), dict(zip(self._columns, map(str.strip, cells), strict=True)))
+        self._take(_unquoted(name), dict(zip(self._columns, map(_unquoted, cells), strict=True)))
 
     def _add(
         self, report: Report, name: str, kind: Kind, calls: int, total: int, low: int | None, high: int | None
@@ -175,7 +182,7 @@ class _Reader:
         sub_device = f".{cells['SubDeviceId']}" if "SubDeviceId" in cells else ""
         scope = f"{name} on device {self._device}{sub_device}"
         for column, cell in cells.items():
-            if column in _NO_METRICS or cell.strip().lstrip("-") in ("nan", "inf"):
+            if column in _NO_METRICS or cell.strip().lstrip("-").lower() in ("nan", "inf"):
                 continue
             value = {"true": 1, "false": 0}.get(cell.strip())
             if "IP[Address]" in cells:

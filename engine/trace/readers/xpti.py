@@ -13,7 +13,7 @@ TABLE_SIGN = re.compile(r'^ *"?Function"? *([|,;\t]) *"?(?:Kind|Count)\b', re.MU
 STACK_SIGN = re.compile(r"^(?:\x1b\[[\d;]*m)*(?:\+-+\+  \S|Event handler cost: )", re.MULTILINE)
 CALL_LOG_SIGN = re.compile(r"\[(?:UR|L0|CU|PI)\] (\w+)\(|\[SYCL\] Task begin")
 
-_NOTE = re.compile(r"#\s*(?P<name>[^:]+):\s*(?P<value>-?\d[\d.]*(?:e[-+]?\d+)?)\s*(?P<unit>\S{0,16})")
+_NOTE = re.compile(r"#\s*(?P<name>[^:]+):\s*(?P<value>-?\d[\d.]*(?:e[-+]?\d+)?)(?:\s+(?P<unit>\S{1,16}))?")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _CALL = re.compile(r"\+(?P<depth>-+)\+\s+(?P<name>.*?)\s(?P<time>\d[\d.e+]*) us\s+\[.*\]")
 _HANDLER = re.compile(r"Event handler cost: (\S+) ns/event \[(\d+) events\]")
@@ -30,7 +30,7 @@ def read_table(source: Source, findings: Findings) -> None:
             if line.startswith("# warning:"):
                 findings.warnings.append(line.removeprefix("# warning:").strip())
             elif note := _NOTE.fullmatch(line):
-                findings.add_reading(note["name"].strip(), number(note["value"]), note["unit"])
+                findings.add_reading(note["name"].strip(), number(note["value"]), note["unit"] or "")
             elif header := TABLE_SIGN.match(line):
                 separator = header[1]
                 columns = [column.strip(' "').lower() for column in line.split(separator)]
