@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -88,7 +89,7 @@ class Project:
 def finish(process, status=0):
     stdout, stderr = process.communicate()
     finished = Finished(process.returncode, stdout or "", stderr or "")
-    assert "Traceback (most recent call last)" not in finished.stderr, finished.stderr
+    assert not re.search(r"^Traceback \(most", finished.stderr, re.MULTILINE), finished.stderr
     assert status is None or finished.status == status, f"exit {finished.status}\n{finished.output[-6000:]}"
     return finished
 

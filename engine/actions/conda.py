@@ -41,7 +41,7 @@ def _described(record: rattler.RepoDataRecord) -> dict[str, Any]:
     return {
         "name": record.name.normalized,
         "version": str(record.version),
-        "build": record.build,
+        "build": str(record.build),
         "build_number": record.build_number,
         "subdir": record.subdir,
         "url": record.url,

@@ -9,8 +9,8 @@ from engine.cli.check import look_over
 from engine.cli.options import json_option
 from engine.cli.output import print_json
 from engine.cli.requests import caching_options, make_request, planning_options
-from engine.drivers.forecast import forecast
-from engine.drivers.planning import plan_workflow
+from engine.drivers.forecast import Forecast, forecast
+from engine.drivers.planning import Plan, plan_workflow
 from engine.execute.context import Context, Observer
 from engine.results.logs import printable
 
@@ -33,11 +33,18 @@ def command(as_json: bool, **options: Any) -> None:
     if as_json:
         print_json({"workflow": plan.run.workflow, "steps": steps, "warnings": warnings})
         return
-    for step in steps:
-        why = f" ({'; '.join(step.why)})" if step.why else ""
-        print(printable(f"{step.status:7} {step.id}{why}"))
+    for line in dict.fromkeys(_line(step, plan) for step in steps):
+        print(printable(line))
     counts = Counter(step.status for step in steps)
     print(
         ", ".join(f"{count:,} {_TALLIED.get(status, status)}" for status, count in counts.items())
         or "no steps"
     )
+
+
+def _line(step: Forecast, plan: Plan) -> str:
+    """The steps of a template that is skipped all give the same line."""
+    planned = plan.planner.steps[step.id]
+    is_whole_template = planned.skipped and planned.place.keys[1] != planned.path[-1].name
+    name = "/".join(segment.text() for segment in planned.path[:-1]) if is_whole_template else step.id
+    return f"{step.status:7} {name}" + (f" ({'; '.join(step.why)})" if step.why else "")

@@ -64,9 +64,7 @@ class Progress(Observer):
     def finished(self, step: StepRecord) -> None:
         self._running.pop(step.id, None)
         self._done += 1
-        if step.status == "cached" or (
-            step.status == "skipped" and self._plan.planner.steps[step.id].skipped
-        ):
+        if (step.status == "cached" and not step.why) or self._plan.planner.steps[step.id].skipped:
             return
         log = self._plan.request.results.log_of(self._plan.run.id, step)
         took = format_duration(step.seconds)

@@ -112,6 +112,7 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
     options = Options(
         home=default_home(),
         results=request.results.root,
+        runs=request.results.runs,
         workflow_file=planner.workflow.file,
         cpus=request.jobs or host.usable_cpus(),
         offline=request.offline,
@@ -141,9 +142,15 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
 
 
 def _checked(planner: Planner) -> list[Step]:
-    for step in planner.steps.values() if not planner.errors else ():
+    # A step with an error has lost keys, and more errors about it would only mislead.
+    faulty = {(error.place.file, error.place.keys[:2]) for error in planner.errors}
+    for step in planner.steps.values():
         try:
-            if not step.skipped:
+            if (
+                step.body is not None
+                and not step.skipped
+                and (step.place.file, step.place.keys) not in faulty
+            ):
                 action_named(step.action).check(step)
         except FlowError as error:
             planner.errors.append(located(error, step.place / step.action))

@@ -3,7 +3,7 @@
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,6 +16,7 @@ from engine.execute.jobs import Executor
 from engine.execute.runner import Runner
 from engine.results.journal import Journal
 from engine.results.records import RunRecord, StepRecord
+from engine.store import leases
 from engine.store.memory import remember
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -67,16 +68,13 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
     run, request, shown = plan.run, plan.request, observer or Observer()
     recorder = _Recorder(run, shown)
     context = Context(plan.options, run, recorder)
-    preflight(plan, context, on_this_host=True)
+    unchecked = preflight(plan, context, on_this_host=request.executor == "local")
     context.cache.open()
     with closing(context.cache):
-        connection = nullcontext(None)
-        if request.executor != "local" or request.remote:
-            from engine.drivers.lab import connected
-
-            connection = connected(plan, context)  # type: ignore[assignment]
-        with connection as executor:
+        with _connected(plan, context) as executor:
             recorder.journal = Journal(context.results, run)
+            for problem in dict.fromkeys(error.problem for error in unchecked):
+                recorder.warned(f"on this host, though perhaps not where the steps run: {problem}")
             shown.planned(len(plan.steps))
             with closing(recorder.journal):
                 stopped_by = _perform(plan, context, executor)
@@ -84,6 +82,19 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
     if removed or any(step.action == "report" and step.status == "ran" for step in run.steps):
         _refresh_dashboard(context)
     return Ended(run, stopped_by)
+
+
+def _connected(plan: Plan, context: Context) -> AbstractContextManager[Executor | None]:
+    """Any run cancels the jobs that a killed one has left."""
+    if plan.request.executor == "local" and not plan.request.remote and not _has_orphans(context):
+        return nullcontext()
+    from engine.drivers.lab import connected
+
+    return connected(plan, context)
+
+
+def _has_orphans(context: Context) -> bool:
+    return bool(getattr(leases, "orphans", lambda _: ())(context.cache.root / "leases"))
 
 
 def _perform(plan: Plan, context: Context, executor: Executor | None) -> int:

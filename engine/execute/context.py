@@ -27,6 +27,7 @@ class Options(Struct, kw_only=True):
 
     home: Path
     results: Path
+    runs: Path | None = None
     workflow_file: str
     cpus: int
     offline: bool = False
@@ -59,7 +60,7 @@ class Observer:
 class Remote(Protocol):
     """A cache that other machines share. Whatever goes wrong with it, it raises nothing but `Cancelled`."""
 
-    def fetch(self, key: str, host_paths: list[str]) -> str:
+    def fetch(self, key: str, host_paths: list[str], step_id: str) -> str:
         """Tries to bring the key's entry into the local cache. Returns why not, if that is worth telling.
 
         It is called on a worker's thread, with the key's lock held.
@@ -76,8 +77,9 @@ class Context:
         """The record so far. Its `status` is the verdict so far, while a step that waits for others runs."""
         self.observer = observer
         self.remote: Remote | None = None
+        self.has_executor = False
         self.supervisor = Supervisor()
-        self.results = Results(options.results)
+        self.results = Results(options.results, options.runs)
         self.cache = Cache(options.home, self.supervisor.check_stopped)
         self.secrets = Secrets(options.secrets, os.environ)
         self.workflow_id = digest_bytes(os.fsencode(options.workflow_file))

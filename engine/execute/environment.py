@@ -36,6 +36,12 @@ def base_variables() -> dict[str, str]:
     }
 
 
+def in_callers_order(folders: list[str]) -> list[str]:
+    """Or one tool's folder could hide another tool, and a step run a program that is not in its key."""
+    callers = [os.path.abspath(folder) for folder in os.get_exec_path()] if len(folders) > 1 else []
+    return sorted(folders, key=lambda folder: callers.index(folder) if folder in callers else -1)
+
+
 def activation_script(snippets: Sequence[Activation], report: str) -> str:
     """Runs the snippets, then writes the variables to the file `report`."""
     # Each has an `eval` of its own, so that a stray quote in one cannot swallow the rest.

@@ -82,8 +82,12 @@ def _input_hint(folder: str, pattern: str) -> str:
     return hint if hint.startswith("did you") else f"inputs are relative to {folder}"
 
 
+def tool_path(step: Step, name: str) -> str | None:
+    return host.which(os.path.join(step.place.folder, name) if "/" in name else name)
+
+
 def find_tool(step: Step, name: str) -> str:
-    found = host.which(os.path.join(step.place.folder, name) if "/" in name else name)
+    found = tool_path(step, name)
     if not found:
         hint = "install it, or bring it with a `packages` step and `activate`"
         raise WorkflowError(step.place / "tools", f"the tool '{name}' is not on PATH", hint, of_text=name)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from engine.errors import FlowError, describe
 from engine.execute.action import Action
 from engine.execute.context import Context
-from engine.execute.identity import Identity, failed_condition, identify, make_product
+from engine.execute.identity import Identity, failed_condition, identify, make_product, tool_path
 from engine.execute.jobs import Outcome, Task, not_run
 from engine.execute.products import Product, Products, Real
 from engine.plan.late import render
@@ -36,7 +36,9 @@ def decide(step: Step, action: Action, products: Products, context: Context) -> 
             step, action, [i for i in unfinished if products[i].status != "skipped"], context
         )
         key = ""
-        if not why and (pinned is not None or not action.fetches):
+        # A tool that only the other hosts have is looked at there.
+        lacks_tool = context.has_executor and not all(tool_path(step, name) for name in step.tools)
+        if not why and not lacks_tool and (pinned is not None or not action.fetches):
             identity = identify(step, action, products, context, pinned or {})
             found = context.cache.lookup(identity.key, lambda: identity.host_paths(context))
             if not isinstance(found, str):

@@ -168,13 +168,15 @@ class _Member:
             return False
         found = context.cache.lookup(identity.key, lambda: identity.host_paths(context))
         refusal, self._repairing = "", found == ALTERED
-        if isinstance(found, str) and context.remote:
-            refusal = context.remote.fetch(identity.key, identity.host_paths(context))
+        is_local = not isinstance(found, str)
+        if context.remote and not is_local:
+            refusal = context.remote.fetch(identity.key, identity.host_paths(context), self.step.id)
             found = context.cache.lookup(identity.key, lambda: identity.host_paths(context))
         if isinstance(found, str):
             self._why = [*reasons(self.step, identity, found, context), *filter(None, [refusal])]
             return False
         self.outcome = found_in_cache(self.step, self._action, found, identity, self._task.products, context)
+        self.outcome.record.why = [] if is_local else ["from the shared cache"]
         return True
 
     def start(self) -> None:
@@ -268,7 +270,7 @@ class _Member:
         failure = _as_failure(error)
         if self._spaces and isinstance(failure, LeakedSecret):
             remove_tree(self._spaces[-1].out)
-            self._spaces[-1].folders.empty()
+            remove_tree(self._spaces[-1].folders.root)
         elif self._spaces and not failure.hint and type(failure) is StepFailure:
             from engine.execute.hints import hint_for
 

@@ -129,11 +129,8 @@ class Workspace:
         step, folders, secrets = self.step, self.folders, self.context.secrets.values
         snippets = activations(step.activate, self.products) if step.activate else ()
         tools = map(os.path.dirname, self.files.tools.values()) if self.files else ()
-        path = [
-            *(f for snippet in snippets for f in snippet.tool_folders),
-            *tools,
-            self.context.launcher_folder,
-        ]
+        exported = (folder for snippet in snippets for folder in snippet.tool_folders)
+        path = [*environment.in_callers_order([*exported, *tools]), self.context.launcher_folder]
         own = variables(step, self._source({})) if step.env else {}
         own |= {name: secrets[name] for name in step.secrets if name in secrets}
         plain = {

@@ -53,7 +53,7 @@ class StepCompiler:
 
     def compile(self) -> None:
         step, written, scope = self.step, self._written, self._site.scope
-        step.tags, step.lazy_depth = scope.tags, scope.lazy_depth
+        step.tags, step.lazy_depth = scope.tags, step.lazy_depth or scope.lazy_depth
         actions = [key for key in written if key in self._dialect.actions]
         step.action = actions[0] if actions else ""
         if len(actions) != 1:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from engine.errors import FlowError, suggest
 from engine.plan import matrix
@@ -278,6 +278,7 @@ class Expander:
         def setting(key: str, found: Found, late_names: tuple[str, ...] = ()) -> Any:
             return self._evaluator.value(written.get(key), site, place / key, found, late_names)
 
+        step.lazy_depth = len(step.path) if setting("lazy", Found()) else outer.lazy_depth
         if step.skipped and "${{" in written["uses"]:
             return self._skip_template(step, site, [])
         try:
@@ -305,7 +306,7 @@ class Expander:
             ],
             inherited=[*outer.inherited, Layer({"needs": written.get("needs"), "if": guard}, place, site)],
             tags=(*outer.tags, *words(setting("tags", Found()))),
-            lazy_depth=len(step.path) if setting("lazy", Found()) else outer.lazy_depth,
+            lazy_depth=step.lazy_depth,
         )
         self._bind(scope, self._arguments(written.get("with", {}), site, place / "with"), site, place)
         if scope.bad_params:
@@ -330,12 +331,7 @@ class Expander:
     def _skip_template(self, outer: Step, site: Site, names: list[str]) -> Instance:
         """Its params may make no sense, so its steps are only named."""
         within = [
-            Step(
-                id=f"{outer.id}/{name}",
-                path=(*outer.path, Segment(name)),
-                place=outer.place,
-                skipped=outer.skipped,
-            )
+            structs.replace(outer, id=f"{outer.id}/{name}", path=(*outer.path, Segment(name)), needs=[])
             for name in names
         ] or [outer]
         self.declared += [Declared(step, {}, site) for step in within]

@@ -48,9 +48,10 @@ def new_run_id(timestamp: datetime) -> str:
 
 
 class Results:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, runs: Path | None = None) -> None:
+        """`runs` is for runs that are only a means, and stay out of history."""
         self.root = Path(os.path.abspath(root))
-        self.runs = self.root / "runs"
+        self.runs = runs or self.root / "runs"
         self.traces = self.root / "traces"
         self.report = self.root / "report"
         self.published = self.root / "published"

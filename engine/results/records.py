@@ -34,6 +34,9 @@ class StepRecord(Struct, omit_defaults=True, gc=False):
     """Markdown that the step wrote for the report."""
     pinned: dict[str, Any] = field(default_factory=dict)
     """What moving names stood for: a `git` step's commits, a `packages` step's solved list."""
+    job: str = ""
+    """The Slurm job that ran it, on `node`."""
+    node: str = ""
 
 
 class Capture(Struct, omit_defaults=True):

@@ -89,7 +89,10 @@ def _worded(error: ValidationError, place: Place) -> Iterator[WorkflowError]:
         known = schema["properties"]
         for key in instance:
             if key not in known and not any(re.search(p, key) for p in schema.get("patternProperties", ())):
-                yield WorkflowError(place / key, f"unknown key '{key}'", _key_hint(key, known), of_key=True)
+                hint = _key_hint(key, known)
+                if instance[key] is None and not hint.startswith("did you mean"):
+                    hint = "within { }, a comma ends a value: put text that has one in quotes"
+                yield WorkflowError(place / key, f"unknown key '{key}'", hint, of_key=True)
     elif error.validator == "required":
         for key in schema["required"]:
             if key not in instance and key not in _meant(instance, schema):

@@ -75,7 +75,7 @@ def _differences(
     if brought_up(old.activate, new.activate) != new.activate:
         yield "the activated environment changed"
     yield from _changed("tool {}", old.tools, new.tools)
-    yield from _changed("path {}", old.paths, new.paths)
+    yield from (reason.replace("@checkout@/", "") for reason in _changed("path {}", old.paths, new.paths))
     same = set(old.inputs) & set(new.inputs)
     before, after = (dict(listed([part for part in m.inputs if part not in same])) for m in (old, new))
     for path in sorted(before.keys() & after.keys()):
