@@ -94,9 +94,8 @@ def main() -> None:
     ours, theirs = (median(found[tool] for found in rounds) * 1000 for tool in (by_flow, by_hyperfine))
     ratio = median(found[by_flow] / found[by_hyperfine] for found in rounds)
     print(f"{host.kind()}\n\n| Case | Measured | Target |\n|---|---|---|")
-    print(
-        f"| A 5 ms program against `hyperfine -N` | {ratio - 1:+.1%} ({ours:.2f} and {theirs:.2f} ms) | within 3% |"
-    )
+    medians = f"{ours:.2f} and {theirs:.2f} ms"
+    print(f"| A 5 ms program against `hyperfine -N` | {ratio - 1:+.1%} ({medians}) | within 3% |")
     print(f"| `flow`'s own CPU while a benchmark runs, live view on | {share:.2%} of one core | under 1% |")
 
 

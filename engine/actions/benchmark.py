@@ -54,6 +54,7 @@ class Subject:
             item=None if item is None else mask(item),
             series=settings.series,
             host=host.kind(),
+            hostname=os.uname().nodename,
             variant=mask(variant[1]) if variant else None,
             threshold=settings.threshold,
             aliases=mask([self._alias(alias, added) for alias in settings.aliases]),
@@ -65,7 +66,6 @@ class Subject:
             method=method_of(self.recipe),
             versions=_versions(space),
             sources=[step.id for step in space.lineage if step.pinned],
-            started=time.time(),
         )
         self._runs = Runs(launcher, space, self.recipe, self.record.name)
         self.trial = Trial(self._runs.sample, settings.warmup)
@@ -85,26 +85,27 @@ class Subject:
             self.is_settled = True
         return not other
 
-    def conclude(self, stopped: Stopped, repeat: Repeat, *, alone: bool) -> None:
-        """Stores what the trial has found. It is `alone` if no other variant has a result."""
+    def conclude(self, stopped: Stopped, repeat: Repeat, variants: "list[Subject]") -> None:
+        """Stores what the trial has found. `variants` are those of its A/B that have a result."""
         if self.trial.failure:
             self.fail(self.trial.failure)
             return
         record, runs = self.record, self._runs
         record.measurements, record.stopped = self.trial.measurements(record.name), stopped
         others = runs.others / runs.wall if runs.wall >= _SHORTEST_WATCH else 0.0
-        record.warnings = [
-            *runs.warnings,
-            *self._imprecision(repeat),
-            *(["no other variant has a result to compare it with"] if alone and self._variant else []),
-            *doctor.noise(machine.settings(), others),
-        ]
+        if self is not variants[0]:
+            record.baseline = variants[0].record.name
+        own = [*runs.warnings, *self._incomparable(variants)]
+        noise = doctor.noise(machine.settings(), others)
+        record.warnings = [*own, *self._imprecision(repeat), *noise]
+        self._warn(own, noise)
         self._save()
         if self._is_suspect():
             self._measure_again()
 
     def fail(self, failure: FlowError) -> None:
         self._note(failure, self._runs)
+        self.record.started = self.record.started or time.time()
         self.record.error, self.record.measurements = self.space.context.secrets.mask(str(failure)), []
         context = self.space.context
         if not storage.namesake(context.results, context.run.id, self.record):
@@ -142,6 +143,29 @@ class Subject:
         if self._failed_runs:
             self._failed_runs.repeat_ending()
 
+    def _warn(self, own: list[str], noise: list[str]) -> None:
+        """What is wrong with the machine is said once a run. Each benchmark's record has it too."""
+        said = self.space.warnings
+        said += [text if self.item is None else f"{self.item}: {text}" for text in own]
+        earlier = (*self.space.context.run.warnings, *self._launcher.warned)
+        fresh = [text for text in noise if not any(old.endswith(text) for old in earlier)]
+        said += fresh
+        self._launcher.warned += fresh
+
+    def _incomparable(self, variants: "list[Subject]") -> list[str]:
+        first = variants[0]
+        if self is first:
+            return (
+                ["no other variant has a result to compare it with"]
+                if self._variant and len(variants) == 1
+                else []
+            )
+        lacking = [metric for metric in self.trial.headline if not first.trial.samples_in(metric, self.trial)]
+        lost = [metric for metric in first.trial.headline if metric not in self.trial.samples]
+        names = ", ".join((lacking + lost)[:5])
+        why = f"it and {first.record.name} do not both give that, in units that convert"
+        return [f"{names} is not compared: {why}"] if names else []
+
     def _note(self, failure: FlowError, runs: Runs | None) -> None:
         if not self.failures:
             self._failed_runs = runs
@@ -176,7 +200,8 @@ class Subject:
 
     def _block(self, *, traced: bool) -> dict[str, Any]:
         body = {key: value for key, value in self.space.step.body.items() if key != "each"}
-        block: dict[str, Any] = self.space.render(body, traced=traced, item=self.item)
+        item = {"item": self.item} if "each" in self.space.step.body else {}
+        block: dict[str, Any] = self.space.render(body, traced=traced, **item)
         return block
 
     def _name_for(self, item: str) -> Any:

@@ -129,10 +129,8 @@ def _measure(variants: list[Subject]) -> None:
     repeat = variants[0].settings.repeat
     stopped = collect([subject.trial for subject in variants], repeat)
     survivors = [subject for subject in variants if not subject.trial.failure]
-    for subject in survivors[1:]:
-        subject.record.baseline = survivors[0].record.name
     for subject in variants:
-        subject.conclude(stopped, repeat, alone=len(survivors) == 1)
+        subject.conclude(stopped, repeat, survivors)
 
 
 def _failure(subjects: list[Subject]) -> StepFailure | None:

@@ -180,11 +180,25 @@ def _find(planner: Planner, name: str, place: Place) -> Tracer:
         raise FlowError(f"the tracer '{name}' is skipped: {step.skipped}")
     if "tracer" not in step.blocks:
         raise FlowError(f"the step '{name}' is no tracer", "give it a `tracer` block, or another name")
+    _check_files(step)
     scope = _scope_of(root, step)
     if scope is root:
         return Tracer(name, step, None, {})
     defaults = {key: value for key, value in scope.params.items() if not isinstance(value, Pending)}
     return Tracer(name, step, declared_params(scope), defaults)
+
+
+def _check_files(step: Step) -> None:
+    from engine.trace.capture import patterns_from
+
+    files = step.blocks["tracer"].get("files")
+    if isinstance(files, dict):
+        files = {pattern: "raw" if is_late(kind) else kind for pattern, kind in files.items()}
+    try:
+        if not is_late(files):
+            patterns_from(files)
+    except FlowError as error:
+        raise located(error, step.place / "tracer" / "files") from None
 
 
 def _scope_of(scope: Scope, step: Step) -> Scope:

@@ -1,6 +1,5 @@
 """`flow compare`: two stored runs, benchmark by benchmark."""
 
-import re
 from collections import Counter
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ from engine.cli.options import json_option, results_option
 from engine.cli.output import console, print_json, print_table
 from engine.errors import FlowError, suggest
 from engine.results.folder import Results
+from engine.results.logs import printable
 from engine.results.records import RunRecord
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def _print_text(title: str, found: "RunComparison", differed: "list[Difference]"
     from rich.text import Text
 
     terminal = console()
-    terminal.print(f"{title}\n")
+    terminal.print(f"{printable(title)}\n")
     if found.comparisons:
         rows = [
             [*map(Text, _row(item)[:-1]), Text(item.verdict, _STYLES[item.verdict])]
@@ -96,19 +96,21 @@ def _print_text(title: str, found: "RunComparison", differed: "list[Difference]"
         terminal.print()
     terminal.print(_tally(found))
     for heading, lines in _notes(found, differed):
-        terminal.print(f"\n{heading}" + "".join(f"\n  {line}" for line in lines))
+        terminal.print(f"\n{heading}" + "".join(f"\n  {printable(line)}" for line in lines))
 
 
 def _print_markdown(title: str, found: "RunComparison", differed: "list[Difference]") -> None:
-    print(f"### {_escaped(title)}\n")
+    from engine.report.markdown import text as escaped
+
+    print(f"### {escaped(title)}\n")
     if found.comparisons:
         rule = ["---:" if header in _NUMERIC else "---" for header in _HEADERS]
-        for cells in (_HEADERS, rule, *(map(_escaped, _row(item)) for item in found.comparisons)):
+        for cells in (_HEADERS, rule, *(map(escaped, _row(item)) for item in found.comparisons)):
             print(f"| {' | '.join(cells)} |")
         print()
     print(_tally(found))
     for heading, lines in _notes(found, differed):
-        print(f"\n{heading}\n" + "".join(f"\n- {_escaped(line)}" for line in lines))
+        print(f"\n{heading}\n" + "".join(f"\n- {escaped(line)}" for line in lines))
 
 
 def _describe(run: RunRecord) -> str:
@@ -116,11 +118,11 @@ def _describe(run: RunRecord) -> str:
 
 
 def _row(item: "Comparison") -> list[str]:
-    from engine.measure.units import format_change, format_value
+    from engine.measure.units import format_change, format_interval, format_value
 
     medians = [format_value(median or 0, item.unit, like=item.old) for median in (item.old, item.new)]
-    interval = "n/a" if item.low is None else f"{format_change(item.low)} to {format_change(item.high)}"
-    return [item.benchmark, item.metric, *medians, format_change(item.ratio), interval, item.verdict]
+    changes = format_change(item.ratio), format_interval(item.low, item.high)
+    return [printable(cell) for cell in (item.benchmark, item.metric, *medians, *changes, item.verdict)]
 
 
 def _tally(found: "RunComparison") -> str:
@@ -138,7 +140,3 @@ def _notes(found: "RunComparison", differed: "list[Difference]") -> list[tuple[s
         if changes
         else ("Commits, packages, params and host are the same.", []),
     ]
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|~&$@#]", r"\\\g<0>", " ".join(text.split()))

@@ -7,6 +7,7 @@ import click
 from engine.cli.options import json_option
 from engine.cli.output import print_json, print_table
 from engine.errors import FlowError
+from engine.results.logs import printable
 
 _SHOWN_LINES = 10
 
@@ -40,7 +41,7 @@ def command(kind: str, file: BinaryIO, expression: str | None, as_json: bool, **
         raise click.UsageError("--expression is for the formats regex, json and csv")
     if kind == "regex" and not expression:
         raise click.UsageError(r"regex needs a pattern, such as -e 'time: (?P<value>\S+) (?P<unit>\w+)'")
-    (rule,) = rules.rules_from({"format": kind, kind: expression} | keys)
+    (rule,) = rules.rules_from({"format": kind, **({kind: expression} if expression else {}), **keys})
     text = ""
     try:
         text = rules.read_output(file)
@@ -51,5 +52,5 @@ def command(kind: str, file: BinaryIO, expression: str | None, as_json: bool, **
     if as_json:
         print_json(values)
     else:
-        rows = [(value.name, f"{value.value:.12g}", value.unit, value.better) for value in values]
+        rows = [(printable(v.name), f"{v.value:.12g}", printable(v.unit), v.better) for v in values]
         print_table(("name", "value", "unit", "better"), rows, numeric=("value",))

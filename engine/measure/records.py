@@ -47,6 +47,8 @@ class Benchmark(Struct, kw_only=True):
     series: dict[str, str] = field(default_factory=dict)
     host: str = ""
     """The kind of host that measured it: a key of `Measurements.hosts`."""
+    hostname: str = ""
+    """The machine itself. On a cluster it is not the run's."""
     variant: str | None = None
     """Its value on the `compare` axis. A variant enters no series."""
     baseline: str = ""

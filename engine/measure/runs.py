@@ -57,6 +57,7 @@ class Launcher:
         self._process = process
         self._space = space
         self.last_logged: dict[Workspace, Runs] = {}
+        self.warned: list[str] = []
 
     def ask(self, **request: Any) -> dict[str, Any]:
         requests, answers = self._process.stdin, self._process.stdout
@@ -202,6 +203,9 @@ class Runs:
         self, argv: Sequence[str], variables: Mapping[str, str], outputs: tuple[Path, Path], *, timed: bool
     ) -> Usage:
         environment = {**self.space.environment, **variables}
+        if self._started > 1:
+            # Or the report would repeat it for every run.
+            environment["FLOW_SUMMARY"] = os.devnull
         pinning = self.recipe.pinning if timed else Pinning()
         answer = self._launcher.ask(
             shell=small_shell(environment),

@@ -39,7 +39,7 @@ def check_block(block: Any, place: Place) -> None:
     for key, written in block.items():
         try:
             if key == "parse":
-                entries = written if isinstance(written, list) else [written] if written else []
+                entries = written if isinstance(written, list) else [written]
                 rules_from([entry for entry in entries if not is_late(entry)])
             elif not is_late(written):
                 check_pin(written) if key == "pin" else settings_from({key: written})

@@ -94,6 +94,11 @@ def unpaired_difference(old: Sequence[float], new: Sequence[float], alpha: float
     return Estimate(after - before, _t_quantile(freedom, alpha) * math.sqrt(error))
 
 
+def load_libraries() -> None:
+    """SciPy takes long to import and starts threads, which should not happen between two samples."""
+    _t_quantile(1, 0.5)
+
+
 def _trimmed(samples: Sequence[float]) -> tuple[float, float, int]:
     """The trimmed mean, its squared standard error, and that error's degrees of freedom."""
     count = len(samples)

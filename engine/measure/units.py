@@ -54,7 +54,7 @@ class Quantity(NamedTuple):
 
 def normalise(unit: str) -> str:
     """One spelling for each unit: `µs` and `usec` are `us`, and `[GB / sec]` is `GB/s`."""
-    terms = [term.strip() for term in re.split(r"/| per ", unit.strip().strip("[]()"))]
+    terms = [term.strip() for term in re.split(r"/| per ", unit.strip().rstrip(".,;").strip("[]()"))]
     return "/".join(_SPELLINGS.get(term.casefold(), term) for term in terms)
 
 
@@ -107,6 +107,13 @@ def format_change(ratio: float | None) -> str:
     if ratio is None:
         return "n/a"
     return f"×{ratio:.3g}" if ratio >= 2 else f"{ratio - 1:+.1%}".replace("-0.0%", "+0.0%")
+
+
+def format_interval(low: float | None, high: float | None) -> str:
+    """Two ratios, both written the same way."""
+    if low is None or high is None:
+        return "too few samples"
+    return f"×{low:.3g} to ×{high:.3g}" if high >= 2 else f"{format_change(low)} to {format_change(high)}"
 
 
 @cache

@@ -1,5 +1,6 @@
 """The files of one traced run: where they go, which of them belong to it, and their summary."""
 
+import mmap
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -8,17 +9,24 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from engine.errors import FlowError, suggest
+from engine.execute.secrets import Secrets
 from engine.files import file_name
 from engine.results.folder import Results
 from engine.results.records import Capture, RunRecord
+from engine.spec.scalars import as_text
 from engine.trace.formats import FORMATS
 from engine.trace.summary import save_summary, summarize
 
 COMPRESS_FROM = 32_000_000
 _UNREAD = "raw"
+_LEFT_AS_THEY_ARE = (".zst", ".gz", ".xz", ".zip", ".svg", ".html")
+"""Compressed already, or for a browser to open."""
 
 
-def check_formats(patterns: Mapping[str, str]) -> None:
+def patterns_from(written: object) -> dict[str, str]:
+    """A tracer's `files`, checked: each format by the pattern of what follows the prefix."""
+    files = written if isinstance(written, dict) else {}
+    patterns = {as_text(pattern): as_text(kind) for pattern, kind in files.items() if kind}
     if not patterns:
         raise FlowError(
             "the tracer names no `files`", "write `files: {.out: chrome}`, or `raw` to keep one unread"
@@ -26,6 +34,7 @@ def check_formats(patterns: Mapping[str, str]) -> None:
     for name in patterns.values():
         if name not in FORMATS:
             raise FlowError(f"there is no trace format '{name}'", suggest(name, FORMATS, "formats"))
+    return patterns
 
 
 @contextmanager
@@ -58,6 +67,23 @@ def reserve(results: Results, run: RunRecord, benchmark: str, tracer: str) -> It
         claim.unlink(missing_ok=True)
 
 
+def mask(prefix: Path, secrets: Secrets) -> None:
+    """Tracers record command lines, variables and output. Only a file that holds a secret is rewritten."""
+    for path in _files(prefix):
+        if path.is_symlink() or not path.stat().st_size:
+            continue
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if all(content.find(piece) < 0 for piece in secrets.telltale()):
+                continue
+            path.unlink()
+            with path.open("wb") as target:
+                rest = b""
+                while chunk := file.read(1 << 20):
+                    masked, rest = secrets.mask_start(rest + chunk, is_all=False)
+                    target.write(masked)
+                target.write(secrets.mask_start(rest, is_all=True)[0])
+
+
 def gather(results: Results, prefix: Path, patterns: Mapping[str, str]) -> dict[str, str]:
     """The format of each file that starts with `prefix`, by its path in the results. Empty ones go."""
     files = {}
@@ -86,8 +112,8 @@ def digest(
         stored = f"summaries/{prefix.parent.name}/{prefix.name}.json"
         save_summary(results.run_folder(run_id) / stored, summary)
         capture.summary, warnings = stored, summary.warnings
-    for path in readable:
-        if path.stat().st_size >= COMPRESS_FROM and path.suffix not in (".zst", ".gz"):
+    for path in paths:
+        if path.lstat().st_size >= COMPRESS_FROM and path.suffix not in _LEFT_AS_THEY_ARE:
             name = str(path.relative_to(results.root))
             capture.files[f"{name}.zst"] = capture.files[name]
             _compress(path)

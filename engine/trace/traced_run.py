@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from engine.measure.commands import small_shell
 from engine.measure.records import Benchmark
 from engine.measure.runs import Runs
 from engine.plan.late import words
+from engine.plan.settings import flag
 from engine.results.records import Capture
 from engine.spec.scalars import as_text
 from engine.trace import capture as captures
@@ -58,10 +60,7 @@ def trace(
                 {key: str(place) for key, place in places.items()}
                 | {"name": prefix.name, "benchmark": benchmark.name}
             )
-            patterns = {
-                as_text(glob): as_text(kind) for glob, kind in (block.get("files") or {}).items() if kind
-            }
-            captures.check_formats(patterns)
+            patterns = captures.patterns_from(block.get("files"))
             with runs.fresh():
                 wall = _run(runs, block, environment)
                 capture.overhead = (
@@ -69,6 +68,8 @@ def trace(
                 )
                 runs.afterwards("finish", block.get("finish"), environment)
         finally:
+            if space.context.secrets:
+                captures.mask(prefix, space.context.secrets)
             capture.files = captures.gather(results, prefix, patterns)
             if capture.files:
                 space.captures.append(capture)
@@ -85,8 +86,10 @@ def _run(runs: Runs, block: Mapping[str, Any], environment: Mapping[str, str]) -
     # The tracer's own programs must not stand in for those that the benchmark was measured with.
     path = variables.get("PATH", runs.space.environment["PATH"])
     variables = {**environment, **variables}
-    if not wrapper:
-        usage = runs.time(runs.arguments(), variables | {"PATH": path})
+    if not wrapper or flag(block.get("direct") or False):
+        if wrapper:
+            wrapper[0] = shutil.which(wrapper[0], path=variables.get("PATH", path)) or wrapper[0]
+        usage = runs.time([*wrapper, *runs.arguments()], variables | {"PATH": path})
         runs.check(usage.status)
         return usage.wall
     noted = Path(runs.space.folders.root, "status")

@@ -118,5 +118,5 @@ def _plain(value: object) -> str:
 def _reading(name: str, value: object, unit: str) -> Reading:
     written = str(value).partition("±")[0]
     if not scan.is_number(written):
-        return Reading(name, error=f"'{scan.shorten(written)}' is not a number")
+        return scan.not_a_number(name, written)
     return Reading(name, scan.ungrouped(written), unit)

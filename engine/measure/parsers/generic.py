@@ -17,6 +17,8 @@ _NO_RESULT = re.compile(r"(?i)error|fail(?:ed)?|n/a|null|none")
 
 
 def compile_regex(rule: Rule) -> re.Pattern[str]:
+    if not rule.regex:
+        raise FlowError("the format regex needs a pattern", r"write {regex: 'time: (?P<value>\S+) ms'}")
     try:
         pattern = re.compile(rule.regex, re.MULTILINE)
     except re.error as error:
@@ -111,7 +113,7 @@ def _is_data(header: list[str], row: list[str], column: str) -> bool:
 
 def _from_text(name: str, written: str, unit: str, decimal: str | None) -> Reading:
     if not scan.is_number(written):
-        return Reading(name, error=f"'{scan.shorten(written)}' is not a number")
+        return scan.not_a_number(name, written)
     value, attached = scan.quantity(written, decimal)
     if unit.strip() and attached and units.normalise(unit) != units.normalise(attached):
         return Reading(name, error=f"'{scan.shorten(written)}' is not a number of {scan.shorten(unit)}")
@@ -124,7 +126,7 @@ def _from_json(found: Any, name: str, rule: Rule, unit: str = "") -> Iterator[Re
             yield from _from_json(item, name, rule, unit)
     elif isinstance(found, dict) and "value" in found:
         own = found.get("name")
-        label = f"{own:g}" if isinstance(own, float) else str(own or name)
+        label = f"{own:g}" if isinstance(own, float) else str(own or name).strip()
         for reading in _from_json(found["value"], label, rule, str(found.get("unit") or unit)):
             if found.get("better") in ("lower", "higher"):
                 reading.better = found["better"]

@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from statistics import median
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 
 from engine.errors import FlowError, suggest
 from engine.measure import units
 from engine.measure.parsers import applications, counters, generic, google_benchmark, sycl_suites
-from engine.measure.parsers.readings import NothingFound, ParseError, Reading, Rule, Value
+from engine.measure.parsers.readings import Columns, NothingFound, ParseError, Reading, Rule, Value
 from engine.measure.parsers.text import clean, shorten
 from engine.quantities import format_size
+from engine.spec.scalars import as_text
 
 LARGEST_OUTPUT = 100_000_000
 MOST_METRICS = 10_000
@@ -38,7 +39,7 @@ FORMATS: dict[str, Callable[[str, Rule], Iterable[Reading]]] = {
 
 def rules_from(written: object) -> list[Rule]:
     """Checks a `parse` field, so that a mistake in it shows before the command has run."""
-    entries = written if isinstance(written, list) else [written] if written else []
+    entries = filter(None, written if isinstance(written, list) else [written])
     return [_rule({"format": entry} if isinstance(entry, str) else entry) for entry in entries]
 
 
@@ -90,8 +91,8 @@ def _parse_masked(rule: Rule, text: str, mask: Callable[[str], str]) -> list[Val
 
 def _rule(entry: object) -> Rule:
     if isinstance(entry, dict):
-        entry = {key: value for key, value in entry.items() if value is not None}
-        entry |= {"name": str(entry["name"])} if "name" in entry else {}
+        entry = _as_texts(entry)
+        _check_keys(entry)
     try:
         rule = msgspec.convert(entry, Rule)
     except msgspec.ValidationError as error:
@@ -103,6 +104,26 @@ def _rule(entry: object) -> Rule:
     elif rule.kind == "json":
         generic.compile_json(rule)
     return rule
+
+
+def _as_texts(written: Any) -> Any:
+    """A column or a metric may be named by a number. Unset keys are dropped."""
+    if isinstance(written, dict):
+        return {key: _as_texts(value) for key, value in written.items() if value is not None}
+    return list(map(_as_texts, written)) if isinstance(written, list | tuple) else as_text(written)
+
+
+def _check_keys(entry: dict[str, Any]) -> None:
+    columns = entry["csv"] if isinstance(entry.get("csv"), dict) else {}
+    for written, known in ((entry, Rule.__struct_fields__), (columns, Columns.__struct_fields__)):
+        for key in sorted(written.keys() - set(known)):
+            raise FlowError(f"parse has no key '{key}'", suggest(key, known, "keys"))
+    ways = {key for key in ("regex", "json", "csv") if key in entry} | {entry.get("format")} - {None}
+    if len(ways) != 1:
+        problem = (
+            f"parse names both {' and '.join(sorted(ways))}" if ways else "parse says nothing to look for"
+        )
+        raise FlowError(problem, "give it one of `format`, `regex`, `json` and `csv`; several go in a list")
 
 
 def _selected(readings: list[Reading], rule: Rule) -> list[Reading]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from engine.measure.parsers.readings import ParseError
+from engine.measure.parsers.readings import ParseError, Reading
 
 NUMBER = (
     r"[-+−]?(?:(?i:nan|inf(?:inity)?)\b|[.,]?\d++(?:[.,'’\u00a0\u202f]\d++| \d{3}\b){0,8}+(?:[eE][-+]?\d++)?)"
@@ -71,6 +71,10 @@ def ungrouped(text: str) -> float:
 
 def is_number(text: str) -> bool:
     return _QUANTITY.fullmatch(text.strip()) is not None
+
+
+def not_a_number(name: str, text: str) -> Reading:
+    return Reading(name, error=f"'{shorten(text)}' is not a number" if text.strip() else "it has no value")
 
 
 def shorten(text: str, length: int = 120) -> str:
