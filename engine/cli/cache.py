@@ -1,0 +1,165 @@
+"""`flow cache`."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import click
+
+from engine.cli.options import json_option
+from engine.cli.output import print_json, print_warning
+from engine.cli.past import one_line, step_names
+from engine.errors import FlowError, suggest
+from engine.files import remove_tree
+from engine.plan.targets import matcher
+from engine.quantities import counted, format_size
+from engine.retention.collection import collect
+from engine.retention.eviction import Fate, Thing, judge_clearing
+from engine.retention.inventory import Inventory
+from engine.retention.sizes import names_in
+from engine.store import leases
+from engine.store.cache import Cache, default_home
+
+patterns_argument = click.argument("patterns", nargs=-1, metavar="[PATTERN]...")
+
+
+@click.group("cache", invoke_without_command=True)
+@json_option
+@click.pass_context
+def command(context: click.Context, as_json: bool) -> None:
+    """List, verify or clear the cache.
+
+    It is in $FLOW_HOME. A PATTERN is a step's id, a name that `list` shows, or a kind such as `mirror`;
+    only * and ? are special in it.
+    """
+    if context.invoked_subcommand is None:
+        context.invoke(list_things, as_json=as_json)
+    elif as_json:
+        raise click.UsageError(f"write --json after `{context.invoked_subcommand}`")
+
+
+def _matching(things: Sequence[Thing], patterns: Sequence[str], *, strict: bool = True) -> list[Thing]:
+    if not patterns:
+        return list(things)
+    names = {thing.name: {thing.name, thing.kind, *step_names(thing.step)} - {""} for thing in things}
+    chosen: set[str] = set()
+    for pattern in patterns:
+        matches = matcher(pattern).fullmatch
+        found = {name for name, own in names.items() if any(map(matches, own))}
+        if strict and not found:
+            steps = {thing.step for thing in things if thing.step}
+            raise FlowError(f"nothing in the cache matches '{pattern}'", suggest(pattern, steps, "steps"))
+        chosen |= found
+    return [thing for thing in things if thing.name in chosen]
+
+
+@command.command("list")
+@patterns_argument
+@json_option
+def list_things(patterns: Sequence[str] | None, as_json: bool) -> None:
+    """List what it holds, largest first."""
+    cache = Cache(default_home())
+    things = sorted(_matching(Inventory(cache).look(), patterns or ()), key=lambda thing: -thing.size)
+    held = leases.held(cache.root / "leases")
+    total = sum(thing.size for thing in things)
+    if as_json:
+        items = [
+            {
+                "kind": thing.kind,
+                "name": thing.name,
+                "step": thing.step,
+                "workflow": thing.workflow,
+                "size": thing.size,
+                "last_used": datetime.fromtimestamp(thing.last_used, UTC),
+                "in_use": thing.lease in held,
+                "refers_to": thing.refers_to,
+                "path": thing.paths[-1],
+            }
+            for thing in things
+        ]
+        print_json({"home": cache.home, "size": total, "items": items})
+        return
+    width = max((len(thing.name) for thing in things), default=0)
+    if things:
+        print(f"{'Size':>7}  {'Last used (UTC)':16}  {'Name':{width}}  Of")
+    sizes: Counter[str] = Counter()
+    for thing in things:
+        sizes[thing.kind] += thing.size
+        note = "in use" if thing.lease in held else thing.rubbish
+        owner = (thing.step and f"{thing.workflow}: {thing.step}") + (note and f" ({note})")
+        used = f"{datetime.fromtimestamp(thing.last_used, UTC):%Y-%m-%d %H:%M}"
+        print(f"{format_size(thing.size):>7}  {used}  {thing.name:{width}}  {one_line(owner)}".rstrip())
+    kinds = ", ".join(f"{kind} {format_size(size)}" for kind, size in sizes.most_common())
+    print(f"{format_size(total)} in {cache.home}" + (f": {kinds}" if len(sizes) > 1 else ""))
+
+
+@command.command()
+@patterns_argument
+@json_option
+def verify(patterns: Sequence[str], as_json: bool) -> int:
+    """Read every entry in full, and compare it with its digest.
+
+    A damaged one is rebuilt by the next run that needs it. Exit status 1 means that there was one.
+    """
+    cache = Cache(default_home())
+    entries = [thing for thing in _matching(Inventory(cache).look(), patterns) if thing.kind == "entry"]
+    # Without a record, it is only what a step is writing, or was.
+    entries = [thing for thing in entries if os.path.lexists(f"{cache.records}/{thing.name}")]
+    damaged = [
+        {"name": thing.name, "step": thing.step, "problem": problem}
+        for thing in entries
+        if (problem := _problem(cache, thing.name))
+    ]
+    if as_json:
+        print_json({"ok": not damaged, "checked": len(entries), "damaged": damaged})
+    else:
+        for each in damaged:
+            print(one_line("{name} {step}".format(**each)) + f": {each['problem']}")
+        verdict = f"{len(damaged):,} damaged, to be rebuilt when needed" if damaged else "all intact"
+        print(f"{counted(len(entries), 'entry', 'entries')} checked: {verdict}")
+    return 1 if damaged else 0
+
+
+def _problem(cache: Cache, entry: str) -> str:
+    record = cache.record(entry)
+    problem = cache.verify(record, thoroughly=True) if record else "its record is damaged"
+    if not problem or not os.path.lexists(f"{cache.records}/{entry}") or cache.record(entry) != record:
+        return ""  # If it was damaged, it has been collected or replaced meanwhile.
+    if record and record.fingerprint:
+        # Damage that changed no file's time would still pass a run's quick look.
+        record.fingerprint = b""
+        cache.save(record)
+    return problem
+
+
+@command.command()
+@patterns_argument
+@json_option
+def clear(patterns: Sequence[str], as_json: bool) -> int:
+    """Remove everything, or what matches, that no run is using.
+
+    What refers to a removed entry goes with it.
+    """
+    inventory = Inventory(Cache(default_home()))
+    _matching(inventory.look(), patterns)
+
+    def judge(things: Sequence[Thing], held: Collection[str]) -> list[Fate]:
+        return judge_clearing(
+            things, held, [thing.name for thing in _matching(things, patterns, strict=False)]
+        )
+
+    collected = collect(inventory, judge)
+    for name in () if patterns else names_in(memory := inventory.cache.root / "memory"):
+        with suppress(OSError):
+            remove_tree(memory / name)
+    for problem in collected.problems:
+        print_warning(problem)
+    removed, kept = ([f.thing.name for f in collected.fates if f.keep == keep] for keep in (False, True))
+    if as_json:
+        print_json({"removed": removed, "kept": kept, "freed": collected.freed})
+    else:
+        in_use = f"; {counted(len(kept), 'item')} in use kept" if kept else ""
+        print(f"removed {counted(len(removed), 'item')} and freed {format_size(collected.freed)}{in_use}")
+    return 1 if collected.problems else 0

@@ -1,0 +1,63 @@
+"""`flow doctor`."""
+
+from collections.abc import Sequence
+
+import click
+
+from engine.cli.options import json_option, results_option
+from engine.cli.output import console, print_json
+from engine.cli.past import one_line
+from engine.drivers import checkup
+from engine.measure import doctor
+from engine.results.folder import Results
+from engine.store.cache import default_home
+
+_MARKS = {True: ("ok", "green"), None: ("-", "dim"), False: ("warn", "yellow")}
+_FATAL = "fail", "bold red"
+
+
+@click.command("doctor")
+@click.option("--slurm", is_flag=True, help="Send a job to Slurm, to see the shared folders from a node.")
+@click.option("--sbatch", multiple=True, metavar="OPTION", help="An option for that job. It implies --slurm.")
+@results_option
+@json_option
+def command(slurm: bool, sbatch: Sequence[str], results: Results, as_json: bool) -> int:
+    """Say what this host can do, and how to mend what it cannot.
+
+    Exit status 1 means that no run can work here, or with --slurm, none on the cluster.
+    """
+    from engine.drivers import lab_doctor
+
+    home = default_home()
+    essential = checkup.essential_checks(home, results)
+    shared = lab_doctor.checks(home, results.root, sbatch if slurm or sbatch else None)
+    sections = {
+        "Host": checkup.host_checks(),
+        "Running": [*essential, *checkup.storage_checks(home, results)],
+        "Programs": checkup.program_checks(),
+        "Tracing": checkup.tracing_checks(),
+        "Quiet measurements": doctor.checks(),
+        "Shared file system": shared,
+    }
+    fatal = [check for check in (*essential, *(shared if slurm or sbatch else ())) if check.ok is False]
+    if as_json:
+        checks = [{"section": title} | check._asdict() for title, own in sections.items() for check in own]
+        print_json({"ok": not fatal, "checks": checks})
+    else:
+        _print(sections, fatal)
+    return 1 if fatal else 0
+
+
+def _print(sections: dict[str, list[doctor.Check]], fatal: list[doctor.Check]) -> None:
+    from rich.text import Text
+
+    terminal = console()
+    width = max(len(check.name) for checks in sections.values() for check in checks)
+    for number, (title, checks) in enumerate(sections.items()):
+        terminal.print("\n" * bool(number) + title, style="bold")
+        for check in checks:
+            mark, style = _FATAL if check in fatal else _MARKS[check.ok]
+            line = Text.assemble((f"  {mark:5}", style), f"{check.name:{width}}  {one_line(check.detail)}")
+            terminal.print(line, soft_wrap=True)
+            if check.remedy:
+                terminal.print(f"{'':{width + 9}}→ {one_line(check.remedy)}", soft_wrap=True)

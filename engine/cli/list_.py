@@ -1,0 +1,124 @@
+"""`flow list`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from engine.cli import completion
+from engine.cli.options import json_option
+from engine.cli.output import print_json, print_table
+from engine.cli.past import one_line
+from engine.cli.requests import given_params, param_options
+from engine.drivers.outline import Outline, outline
+from engine.plan.params import Param
+from engine.plan.step import Step
+from engine.spec.scalars import as_text, plain
+from engine.spec.workflow import library
+
+
+@click.command("list")
+@click.argument("workflow", required=False, shell_complete=completion.workflows)
+@param_options
+@json_option
+def command(
+    workflow: str | None, assignments: Sequence[str], params_files: Sequence[str], as_json: bool
+) -> None:
+    """List a workflow's params and steps, or the library."""
+    if workflow is None:
+        if assignments or params_files:
+            raise click.UsageError("params need a WORKFLOW")
+        _list_library(as_json)
+        return
+    found = outline(workflow, given_params(assignments, params_files))
+    if as_json:
+        print_json(_document(found))
+        return
+    print(one_line(": ".join(filter(None, [found.name, found.description]))))
+    _print_rows(
+        ["Param", "Type", "Default", "Help"],
+        [[p.name, p.type, _default(p), _help(p)] for p in found.params.values()],
+    )
+    _print_rows(
+        ["Step", "Action", "Notes", "Description"],
+        [[step.id, step.action or "-", _notes(step), step.description] for step in found.steps],
+    )
+    if found.unset:
+        print(f"\nThese are the steps as written: give -p {found.unset[0]}=VALUE to expand them.")
+
+
+def _list_library(as_json: bool) -> None:
+    entries = [
+        {"name": f"flow:{name}", "description": _description(file), "file": str(file)}
+        for name, file in library().items()
+    ]
+    if as_json:
+        print_json(entries)
+        return
+    rows = [
+        [entry["name"], one_line(entry["description"]).partition(". ")[0].rstrip(".")] for entry in entries
+    ]
+    print_table(["Template", "Description"], rows)
+    print("\n`flow list flow:NAME` shows a template's params and steps.")
+
+
+def _description(file: Path) -> str:
+    from engine.spec.places import Place
+    from engine.spec.yaml_data import parse_yaml
+
+    return as_text(parse_yaml(file.read_bytes(), Place(str(file)), []).get("description")).strip()
+
+
+def _document(found: Outline) -> dict[str, Any]:
+    params = {
+        name: {
+            "type": param.type,
+            "required": param.required,
+            "default": plain(param.default),
+            "choices": plain(param.choices),
+            "help": param.help,
+        }
+        for name, param in found.params.items()
+    }
+    steps = [
+        {
+            "id": step.id,
+            "action": step.action,
+            "description": step.description,
+            "needs": step.needs,
+            "tags": step.tags,
+            "matrix": plain(step.matrix),
+            "lazy": bool(step.lazy_depth),
+            "skipped": step.skipped or None,
+        }
+        for step in found.steps
+    ]
+    return {"workflow": found.name, "description": found.description, "params": params, "steps": steps}
+
+
+def _print_rows(headers: list[str], rows: list[list[str]]) -> None:
+    """Leaves out the columns that are empty."""
+    kept = [at for at in range(len(headers)) if any(row[at] for row in rows)]
+    if rows:
+        print()
+        print_table([headers[at] for at in kept], ([one_line(row[at]) for at in kept] for row in rows))
+
+
+def _default(param: Param) -> str:
+    if param.required or param.default is None:
+        return "(required)" if param.required else "(unset)"
+    if isinstance(param.default, list | dict):
+        return msgspec.json.format(msgspec.json.encode(plain(param.default)), indent=0).decode()
+    return as_text(param.default) or '""'
+
+
+def _help(param: Param) -> str:
+    choices = f"[{', '.join(map(as_text, param.choices))}]" if param.choices else ""
+    return f"{param.help} {choices}".strip()
+
+
+def _notes(step: Step) -> str:
+    notes = ["lazy"] * bool(step.lazy_depth) + ["skipped"] * bool(step.skipped)
+    return ", ".join([*notes, *(f"#{tag}" for tag in step.tags)])

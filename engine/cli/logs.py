@@ -1,0 +1,151 @@
+"""`flow logs`."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import BinaryIO
+
+import click
+
+from engine.cli import completion
+from engine.cli.options import json_option, results_option
+from engine.cli.output import print_json, print_warning
+from engine.cli.past import find_steps, is_running, matching_steps, one_line, outcome, run_option
+from engine.errors import FlowError
+from engine.results.events import EVENTS
+from engine.results.folder import Results
+from engine.results.records import RunRecord, StepRecord
+
+_CHUNK_BYTES = 1 << 20
+_POLL_SECONDS = 0.1
+
+
+@click.command("logs")
+@click.argument("pattern", metavar="[STEP]", required=False, shell_complete=completion.past_steps)
+@run_option
+@click.option("-f", "--follow", is_flag=True, help="Go on printing until the step, or the run, has ended.")
+@click.option("--failed", is_flag=True, help="Only the steps that failed.")
+@click.option("-n", "--tail", type=click.IntRange(0), metavar="N", help="Only the last N lines of each.")
+@results_option
+@json_option
+def command(
+    pattern: str | None,
+    run_name: str | None,
+    follow: bool,
+    failed: bool,
+    tail: int | None,
+    results: Results,
+    as_json: bool,
+) -> None:
+    """Print a step's log, or all of a run's.
+
+    STEP is an id or a pattern. A cached step has the log of the run that made its output.
+    With --json, it prints where the logs are.
+    """
+    if follow and as_json:
+        raise click.UsageError("--json prints one document, so it cannot follow")
+
+    def choose(run: RunRecord) -> list[StepRecord]:
+        steps = matching_steps(run, pattern) if pattern else run.steps
+        return [step for step in steps if step.status == "failed" or not failed]
+
+    run = results.find(run_name or "latest")
+    printer = _Printer(tail, only=pattern)
+    if follow and run.status == "running":
+        run = _follow(results, run, choose, printer)
+        run_name = run.id
+    if pattern:
+        run = find_steps(results, run_name, pattern)[0]
+    steps = choose(run)
+    logs = {step.id: results.log_of(run.id, step) for step in steps}
+    there = {step_id: log for step_id, log in logs.items() if log and os.path.exists(log)}
+    if as_json:
+        listed = [{"id": step.id, "status": step.status, "log": there.get(step.id)} for step in steps]
+        print_json({"run": run.id, "steps": listed})
+        return
+    if len(steps) == 1:
+        printer.only = steps[0].id if pattern else None
+    for step_id, log in there.items():
+        printer.catch_up(step_id, log)
+    if not there and any(logs.values()):
+        raise FlowError(f"retention has removed {'that log' if pattern else 'the logs'} of run {run.id}")
+    if not printer.has_printed and tail != 0:
+        reason = outcome(steps[0]) if len(steps) == 1 else "no step failed" if failed and not steps else ""
+        print_warning(one_line(f"nothing was logged in run {run.id}" + (reason and f": {reason}")))
+
+
+def _follow(
+    results: Results, run: RunRecord, choose: Callable[[RunRecord], list[StepRecord]], printer: "_Printer"
+) -> RunRecord:
+    """Until the run ends, or the one step that was asked for by its id."""
+    events, size_read = results.run_folder(run.id) / EVENTS, -1
+    ended: set[str] = set()
+    while run.status == "running":
+        for step in choose(run):
+            if step.id not in ended and (log := results.log_of(run.id, step)):
+                printer.catch_up(step.id, log)
+            if not is_running(run, step):
+                ended.add(step.id)
+        if printer.only in ended:
+            break
+        time.sleep(_POLL_SECONDS)
+        # Reading all events again and again would disturb a measurement.
+        size = events.stat().st_size
+        if size != size_read or not results.is_running(run.id):
+            run, size_read = results.load(run.id), size
+    return run
+
+
+class _Printer:
+    """Copies logs byte for byte, each from where it was left, under a heading when the step changes."""
+
+    def __init__(self, tail: int | None, only: str | None) -> None:
+        self.only = only
+        """The step that needs no heading."""
+        self._tail = tail
+        self._offsets: dict[str, int] = {}
+        self._last_step = ""
+        self._in_line = False
+
+    @property
+    def has_printed(self) -> bool:
+        return bool(self._last_step)
+
+    def catch_up(self, step_id: str, path: str) -> None:
+        try:
+            log = open(path, "rb")  # noqa: SIM115
+        except FileNotFoundError:
+            return
+        with log:
+            # Only what is there now, so that a step that floods does not starve the others.
+            end = os.fstat(log.fileno()).st_size
+            start = self._offsets.get(step_id)
+            if start is None:
+                start = 0 if self._tail is None else _start_of_last(log, end, self._tail)
+            log.seek(start)
+            while log.tell() < end and (chunk := log.read(min(_CHUNK_BYTES, end - log.tell()))):
+                self._write(step_id, chunk)
+            self._offsets[step_id] = log.tell()
+
+    def _write(self, step_id: str, chunk: bytes) -> None:
+        if step_id not in (self._last_step, self.only):
+            gap = "\n" * (self._in_line + self.has_printed)
+            sys.stdout.buffer.write(f"{gap}==> {one_line(step_id)} <==\n".encode())
+        sys.stdout.buffer.write(chunk)
+        sys.stdout.buffer.flush()
+        self._last_step, self._in_line = step_id, not chunk.endswith(b"\n")
+
+
+def _start_of_last(log: BinaryIO, size: int, lines: int) -> int:
+    # A final newline ends the last line, and starts no other.
+    end = size - 1
+    while end > 0 and lines:
+        start = max(0, end - _CHUNK_BYTES)
+        log.seek(start)
+        pieces = log.read(end - start).rsplit(b"\n", lines)
+        if len(pieces) > lines:
+            return start + len(pieces[0]) + 1
+        lines -= len(pieces) - 1
+        end = start
+    return 0 if lines else size

@@ -1,0 +1,61 @@
+"""`flow runs`."""
+
+import click
+from msgspec.structs import asdict
+
+from engine.cli.options import json_option, results_option
+from engine.cli.output import print_json, print_table
+from engine.cli.past import one_line, status_text, warn_of_damage
+from engine.quantities import format_duration
+from engine.results.folder import Results
+
+_SHOWN = 20
+
+
+@click.command("runs")
+@click.option("--workflow", metavar="NAME", help="Only the runs of the workflow with this name.")
+@click.option("--label", help="Only the runs with this label.")
+@click.option(
+    "-n",
+    "--last",
+    type=click.IntRange(1),
+    metavar="N",
+    help=f"Only the newest N.  [default: {_SHOWN} on a terminal, or else all]",
+)
+@results_option
+@json_option
+def command(
+    workflow: str | None, label: str | None, last: int | None, results: Results, as_json: bool
+) -> None:
+    """List past runs, newest first."""
+    heads = [h for h in results.heads()[::-1] if workflow in (None, h.workflow) and label in (None, h.label)]
+    warn_of_damage(results)
+    on_terminal = click.get_text_stream("stdout").isatty() and not as_json
+    shown = heads[: last or (_SHOWN if on_terminal else None)]
+    if as_json:
+        listed = [{key: value for key, value in asdict(head).items() if key != "stamp"} for head in shown]
+        print_json([run | {"pinned": results.is_pinned(run["id"])} for run in listed])
+        return
+    if not heads:
+        print(f"there are no {'such runs' if workflow or label else 'runs'} in {results.root}")
+        return
+    several_hosts = len({head.host for head in shown}) > 1
+    rows = [
+        [
+            head.id,
+            one_line(head.workflow),
+            one_line(head.label),
+            *([one_line(head.host)] * several_hosts),
+            status_text(head.status),
+            format_duration(head.seconds) if head.seconds else "",
+            ", ".join(["measured"] * head.measured + ["pinned"] * results.is_pinned(head.id)),
+        ]
+        for head in shown
+    ]
+    print_table(
+        ["Run", "Workflow", "Label", *(["Host"] * several_hosts), "Status", "Took", ""],
+        rows,
+        numeric=["Took"],
+    )
+    if not last and len(shown) < len(heads):
+        print(f"and {len(heads) - len(shown):,} older ones: -n {len(heads)} lists them all")

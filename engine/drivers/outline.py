@@ -1,0 +1,50 @@
+"""A workflow's params and steps, for a reader who may not know yet which params it needs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from engine.actions import DIALECT
+from engine.drivers.planning import Request, open_planner
+from engine.plan.params import Given, Param
+from engine.plan.step import Segment, Step
+from engine.results.folder import Results
+from engine.spec.places import Place
+from engine.spec.scalars import as_text
+
+
+class Outline(Struct):
+    name: str
+    description: str
+    params: dict[str, Param]
+    steps: list[Step]
+    unset: list[str]
+    """Required params without a value, if for lack of them the steps are only as written."""
+
+
+def outline(workflow: str, given: Sequence[Given]) -> Outline:
+    request = Request(workflow=workflow, results=Results(Path()), params=given)
+    planner = open_planner(request, read_only=True, need_params=False)
+    data = planner.workflow.data
+    unset = [name for name in planner.params if name in planner.scope.bad_params]
+    if unset:
+        planner.raise_errors()
+        steps = [_as_written(name, written, planner.scope.place) for name, written in data["steps"].items()]
+    else:
+        planner.ordered()
+        steps = list(planner.steps.values())
+    return Outline(
+        planner.workflow.name, as_text(data.get("description")).strip(), planner.params, steps, unset
+    )
+
+
+def _as_written(name: str, written: dict[str, object], place: Place) -> Step:
+    return Step(
+        id=name,
+        path=(Segment(name),),
+        place=place,
+        action=next((key for key in written if key == "uses" or key in DIALECT.actions), ""),
+        description=as_text(written.get("description")),
+        lazy_depth=written.get("lazy") is True,
+    )

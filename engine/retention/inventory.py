@@ -1,0 +1,106 @@
+"""Lists what the cache holds, with sizes and times of last use. It changes nothing."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+
+from engine.execute.postmortem import load_postmortem
+from engine.retention.eviction import Thing
+from engine.retention.sizes import freed_by, names_in, size_of
+from engine.store.cache import KEY_IN_NAME, Cache, Record
+
+FOLDERS = {
+    "work": "work",
+    "mirrors": "mirror",
+    "scratch": "scratch",
+    "downloads": "download",
+    "packages": "packages",
+}
+"""The kind of thing that each of the cache's folders has, besides entries."""
+
+Sizes = dict[str, tuple[int, int]]
+"""By a thing's name: its modification time when it was measured, and its size."""
+
+
+class Inventory:
+    """A second look reads only what has changed since the first."""
+
+    def __init__(self, cache: Cache, sizes: Sizes | None = None) -> None:
+        self.cache = cache
+        self.sizes = sizes or {}
+        """Of folders, which are slow to measure. Every use of one sets its time."""
+        self._records: dict[str, tuple[int, Record | None]] = {}
+
+    def look(self) -> list[Thing]:
+        return [*self._entries(), *self._folders()]
+
+    def _entries(self) -> Iterator[Thing]:
+        cache = self.cache
+        keys = defaultdict(list)
+        for key in _visible(cache.keys):
+            with suppress(OSError):
+                keys[os.path.basename(os.readlink(f"{cache.keys}/{key}"))].append(key)
+        folders = cache.entries, cache.records, f"{cache.root}/logs"
+        for name in sorted({*keys, *(name for folder in folders for name in _visible(folder))}):
+            # In the order of removal, so that no key ever finds half an entry.
+            paths = [f"{cache.keys}/{key}" for key in keys.get(name, ())]
+            paths += f"{cache.records}/{name}", cache.log(name), cache.out(name)
+            stored, out = _status(f"{cache.records}/{name}"), _status(cache.out(name))
+            record = stored and self._record(name, stored)
+            thing = Thing("entry", name, name[:KEY_IN_NAME], paths)
+            if record and stored and out:
+                thing.last_used = stored.st_mtime
+                thing.size = record.size + out.st_size + stored.st_size
+                thing.size += size_of(cache.log(name)) if record.has_log else 0
+                thing.step, thing.workflow, thing.refers_to = (
+                    record.step,
+                    record.workflow,
+                    [*record.refers_to],
+                )
+                thing.rubbish = "" if record.key in keys.get(name, ()) else "no key leads to it any more"
+            else:
+                changed = out.st_mtime_ns if out else 0
+                thing.last_used, thing.size = changed / 1e9, self._size(name, changed, paths)
+                thing.rubbish = "it has no record" if out else "its files are gone"
+            yield thing
+
+    def _record(self, name: str, stored: os.stat_result) -> Record | None:
+        if name not in self._records or self._records[name][0] != stored.st_ctime_ns:
+            record = self.cache.record(name)
+            if record:
+                record.manifest = b""
+            self._records[name] = stored.st_ctime_ns, record
+        return self._records[name][1]
+
+    def _folders(self) -> Iterator[Thing]:
+        for folder, kind in FOLDERS.items():
+            for name in (f"{folder}/{each}" for each in sorted(names_in(self.cache.root / folder))):
+                path = self.cache.root / name
+                if not (status := _status(str(path))):
+                    continue
+                size = self._size(name, status.st_mtime_ns, [str(path)])
+                thing = Thing(kind, name, name, [str(path)], size, status.st_mtime)
+                if kind == "scratch" and (postmortem := load_postmortem(path)):
+                    thing.refers_to = [os.path.basename(os.fsdecode(postmortem.out))]
+                elif kind == "scratch":
+                    thing.rubbish = "a step left it behind"
+                yield thing
+
+    def _size(self, name: str, changed: int, paths: list[str]) -> int:
+        if name not in self.sizes or self.sizes[name][0] != changed:
+            # What is linked into an entry counts there.
+            self.sizes[name] = changed, freed_by(paths)
+        return self.sizes[name][1]
+
+
+def _visible(folder: str) -> list[str]:
+    """Without the files that are being written."""
+    return [name for name in names_in(folder) if not name.startswith(".")]
+
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except FileNotFoundError:
+        return None

@@ -1,0 +1,115 @@
+"""What each run holds and needs, remembered so that retention need not read every record after every run."""
+
+import os
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from engine.files import write_atomically
+from engine.results.folder import DamagedFile, Results
+from engine.results.records import RunHead
+from engine.retention.sizes import size_of
+
+PIN = "pinned"
+_ACCEPTANCE = "accepted-"
+_FILE = "retention-1"
+
+
+class Trace(Struct, array_like=True, gc=False):
+    """A capture, as far as its files are still there."""
+
+    subject: str
+    tracer: str
+    files: list[str]
+    size: int
+
+
+class Holdings(Struct, array_like=True, omit_defaults=True, gc=False):
+    stamp: tuple[int, int]
+    """When the run's folder, and its record, last changed."""
+    size: int
+    """Without its logs and traces."""
+    logs: int | None
+    """Their size, if it has any."""
+    pinned: bool = False
+    accepted: bool = False
+    imported: bool = False
+    selection: str = ""
+    """Which steps it picked. Empty for the whole workflow."""
+    relies_on: msgspec.Raw = msgspec.Raw()
+    """Left encoded, since that of an old run is long and is never needed."""
+    traces: tuple[Trace, ...] = ()
+
+    def baseline(self) -> list[str]:
+        return msgspec.msgpack.decode(self.relies_on, type=list[str])
+
+
+def read_ledger(results: Results, heads: Sequence[RunHead], *, afresh: bool) -> dict[str, Holdings]:
+    """By run. One that has gone, or cannot be read, is left out. `afresh` trusts and writes no index."""
+    known: dict[str, Holdings] = {}
+    with suppress(OSError, ValueError):
+        stored = b"" if afresh else (results.index / _FILE).read_bytes()
+        if stored[:4] == _checksum(stored[4:]):
+            known = msgspec.msgpack.decode(stored[4:], type=dict[str, Holdings])
+    ledger, runs, changed = {}, str(results.runs), False
+    for head in heads:
+        try:
+            stamp = os.stat(f"{runs}/{head.id}").st_mtime_ns, head.stamp[1]
+            holdings = known.get(head.id)
+            if holdings is None or holdings.stamp != stamp:
+                # A run that goes on grows without a change to its folder, so no stamp may vouch for it.
+                holdings, changed = (
+                    _look(results, head.id, (0, 0) if head.status == "running" else stamp),
+                    True,
+                )
+            ledger[head.id] = holdings
+        except FileNotFoundError:
+            continue
+        except DamagedFile as error:
+            results.damaged[head.id] = error
+    if changed and not afresh:
+        with suppress(OSError):
+            encoded = msgspec.msgpack.encode(ledger)
+            write_atomically(results.index / _FILE, _checksum(encoded) + encoded)
+    return ledger
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(4)
+
+
+def marks(folder: str) -> tuple[bool, bool]:
+    """Whether a run is pinned, and whether a level was accepted in it."""
+    names = os.listdir(folder)
+    return PIN in names, any(name.startswith(_ACCEPTANCE) for name in names)
+
+
+def _look(results: Results, run_id: str, stamp: tuple[int, int]) -> Holdings:
+    run, folder = results.load(run_id), f"{results.runs}/{run_id}"
+    logs = size_of(f"{folder}/logs") if os.path.lexists(f"{folder}/logs") else None
+    traces = []
+    for capture in run.captures:
+        if files := [name for name in capture.files if is_trace_file(results, name)]:
+            size = size_of(*(f"{results.root}/{name}" for name in files))
+            traces.append(Trace(capture.subject, capture.tracer, files, size))
+    return Holdings(
+        stamp,
+        max(0, size_of(folder) - (logs or 0)),
+        logs,
+        *marks(folder),
+        imported=run.source.startswith("import:"),
+        selection=repr(run.targets) if run.partial else "",
+        relies_on=msgspec.Raw(msgspec.msgpack.encode(run.relies_on)),
+        traces=tuple(traces),
+    )
+
+
+def is_trace_file(results: Results, name: str) -> bool:
+    """A record may come from anywhere, so what it lists counts only if that is a file within `traces/`."""
+    path = f"{results.root}/{name}"
+    if not os.path.lexists(path) or (os.path.isdir(path) and not os.path.islink(path)):
+        return False
+    return f"{os.path.realpath(os.path.dirname(path))}/".startswith(f"{os.path.realpath(results.traces)}/")

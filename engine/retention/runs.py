@@ -1,0 +1,139 @@
+"""Judges the runs of a results folder, with their logs and traces. Nothing here reads a disk or a clock."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from engine.results.records import RunHead
+from engine.retention.ledger import Holdings
+from engine.retention.policy import UNMEASURED_RUNS, Item, Policies, Verdict, judge
+
+Line = tuple[str, str, str]
+"""A workflow, a label and a kind of host: the runs that are counted together."""
+Ledger = Mapping[str, Holdings]
+
+_LAST_GOOD = "the last good run"
+
+
+class Judged(Struct):
+    """The verdicts on one line of runs, newest first."""
+
+    line: Line
+    policies: Policies
+    runs: list[Verdict]
+    logs: list[Verdict]
+    traces: list[Verdict]
+
+    @property
+    def removes(self) -> bool:
+        return not all(verdict.keep for each in (self.runs, self.logs, self.traces) for verdict in each)
+
+
+def line_of(head: RunHead) -> Line:
+    return head.workflow, head.label, head.host
+
+
+def judge_runs(
+    heads: Sequence[RunHead],
+    ledger: Ledger,
+    policies: Mapping[Line, Policies],
+    now: datetime,
+    current: str = "",
+) -> list[Judged]:
+    """`heads` are all runs, oldest first. Only lines with a policy are judged. `current` has just ended."""
+    lines: dict[Line, list[RunHead]] = defaultdict(list)
+    for head in reversed(heads):
+        if head.id in ledger:
+            lines[line_of(head)].append(head)
+    return [
+        _judge_line(own, ledger, policies[line], _baselines(own, heads, ledger), now, current)
+        for line, own in lines.items()
+        if line in policies
+    ]
+
+
+def _baselines(own: list[RunHead], heads: Sequence[RunHead], ledger: Ledger) -> set[str]:
+    """The runs that the next gates will need: those that the latest ones did.
+
+    Of other lines' gates only the newest counts, or every pull request would hold a baseline for ever.
+    """
+    needed: set[str] = set()
+    selections = set()
+    for head in own:
+        holdings = ledger[head.id]
+        if head.measured and holdings.selection not in selections and (baseline := holdings.baseline()):
+            needed.update(baseline, [head.id])
+            selections.add(holdings.selection)
+            if not holdings.selection:
+                break
+    ids = {head.id for head in own}
+    for head in reversed(heads):
+        if head.measured and head.id not in ids and head.id in ledger:
+            baseline = ledger[head.id].baseline()
+            if not ids.isdisjoint(baseline):
+                return needed.union(baseline)
+    return needed
+
+
+def _judge_line(
+    heads: list[RunHead], ledger: Ledger, policies: Policies, baselines: set[str], now: datetime, current: str
+) -> Judged:
+    good = [head for head in heads if head.status == "passed"]
+    # The last good run may have built and measured nothing, or traced nothing.
+    whole = {head.id: _LAST_GOOD for head in good[:1]}
+    if measured := next((head for head in good if head.measured), None):
+        whole.setdefault(measured.id, f"{_LAST_GOOD} with measurements")
+    traced = next((head.id for head in good if ledger[head.id].traces), "")
+    whole |= {head.id: "pinned" for head in heads if ledger[head.id].pinned}
+    running = {head.id: "running" for head in heads if head.status == "running"}
+    whole |= running | {current: "it has just ended"}
+
+    logs = [
+        Item(head.id, head.timestamp, size, whole.get(head.id, ""), running.get(head.id, ""))
+        for head in heads
+        if (size := ledger[head.id].logs) is not None
+    ]
+    traces = [
+        Item(
+            head.id,
+            head.timestamp,
+            trace.size,
+            whole.get(head.id) or (f"{_LAST_GOOD} with traces" if head.id == traced else ""),
+            running.get(head.id, ""),
+            (trace.subject, trace.tracer),
+            files=trace.files,
+        )
+        for head in heads
+        for trace in ledger[head.id].traces
+    ]
+    log_verdicts, trace_verdicts = judge(logs, policies.logs, now), judge(traces, policies.traces, now)
+
+    # Logs with a limit of their own are not the run's, so that one flood cannot cost the history.
+    has_limit = policies.logs.max_size is not None
+    log_sizes = {} if has_limit else {v.item.run: v.item.size for v in log_verdicts if v.keep}
+    with_traces = {verdict.item.run for verdict in trace_verdicts if verdict.keep}
+    runs = []
+    for head in heads:
+        holdings = ledger[head.id]
+        item = Item(
+            head.id, head.timestamp, holdings.size + log_sizes.get(head.id, 0), minor=not head.measured
+        )
+        item.stays = (
+            whole.get(head.id)
+            or ("the gate's baseline needs it" if head.id in baselines else "")
+            or ("a level was accepted in it" if holdings.accepted else "")
+        )
+        if head.id in running or holdings.imported:
+            item.wanted = running.get(head.id, "imported")
+        elif policies.runs is None and (head.measured or head.id in with_traces):
+            item.wanted = "it has measurements" if head.measured else "its traces are kept"
+        runs.append(item)
+    run_verdicts = judge(runs, policies.runs or UNMEASURED_RUNS, now)
+
+    gone = {verdict.item.run for verdict in run_verdicts if not verdict.keep}
+    for verdict in (*log_verdicts, *trace_verdicts) if gone else ():
+        if verdict.keep and verdict.item.run in gone:
+            verdict.keep, verdict.reason = False, "its run goes"
+    return Judged(line_of(heads[0]), policies, run_verdicts, log_verdicts, trace_verdicts)
