@@ -2,15 +2,20 @@
 
 A run appends each name to its own locked file before it looks at the thing. Collection reads the files
 whose lock is still held, and removes only what none of them names. One more lock keeps the two apart.
+
+A Slurm job can outlive its run, so it has a lease of its own, `OWNER.JOB`, and a folder `jobs/OWNER.JOB`.
+That lease counts while its owner lives, and after that until Slurm reports the job's end.
 """
 
 import fcntl
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from engine.errors import FlowError
+from engine.files import remove_tree
 from engine.store.locks import try_lock
 
 _GUARD = ".guard"
@@ -18,13 +23,13 @@ _GUARD = ".guard"
 
 class Lease:
     def __init__(self, folder: Path) -> None:
-        self._path = folder / os.urandom(8).hex()
+        self.path = folder / os.urandom(8).hex()
         self._held: set[str] = set()
         self._threads = threading.Lock()
         self._guard = os.open(folder / _GUARD, os.O_RDWR | os.O_CREAT, 0o666)
         fcntl.flock(self._guard, fcntl.LOCK_SH)
         try:
-            self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+            self._file = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
             fcntl.flock(self._file, fcntl.LOCK_EX)
         finally:
             fcntl.flock(self._guard, fcntl.LOCK_UN)
@@ -41,34 +46,99 @@ class Lease:
 
     def release(self) -> None:
         with suppress(OSError):
-            self._path.unlink()
+            self.path.unlink()
         os.close(self._file)
         os.close(self._guard)
 
 
-def _read(folder: Path) -> Iterator[tuple[Path, list[str] | None]]:
-    """Each lease with the names that it holds, or None if its run has died."""
-    for path in folder.glob("[!.]*"):
-        with suppress(FileNotFoundError), path.open() as lease:
-            yield path, None if try_lock(lease.fileno(), fcntl.LOCK_SH) else lease.read().split()
+class JobLease:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.job_folder = path.parent.parent / "jobs" / path.name
+
+    @classmethod
+    def create(cls, owner: Lease) -> "JobLease":
+        lease = cls(Path(f"{owner.path}.{os.urandom(4).hex()}"))
+        lease.path.touch()
+        lease.job_folder.parent.mkdir(exist_ok=True)
+        lease.job_folder.mkdir(0o700)
+        return lease
+
+    def hold(self, names: Iterable[str]) -> None:
+        """The run calls it before the job starts, and the job after that: they never write at once."""
+        with open(self.path.parent / _GUARD, "a+") as guard:
+            fcntl.flock(guard, fcntl.LOCK_SH)
+            with open(os.open(self.path, os.O_WRONLY | os.O_APPEND), "w") as file:
+                file.writelines(f"{name}\n" for name in names)
+
+    def release(self) -> None:
+        with suppress(OSError):
+            remove_tree(self.job_folder)
+        with suppress(OSError):
+            self.path.unlink()
+
+
+def _names(folder: Path) -> list[str]:
+    try:
+        return [name for name in os.listdir(folder) if not name.startswith(".")]
+    except FileNotFoundError:
+        return []
+
+
+def _is_locked(path: Path) -> bool:
+    with suppress(FileNotFoundError), path.open() as lease:
+        return not try_lock(lease.fileno(), fcntl.LOCK_SH)
+    return False
+
+
+def orphans(folder: Path) -> list[JobLease]:
+    """The leases of jobs whose run is gone."""
+    jobs = [name for name in _names(folder) if "." in name]
+    alive = {owner for owner in {name.partition(".")[0] for name in jobs} if _is_locked(folder / owner)}
+    return [JobLease(folder / name) for name in jobs if name.partition(".")[0] not in alive]
+
+
+def _ended_jobs(folder: Path) -> set[str]:
+    """None has ended, as far as a host can tell that gets no answer from Slurm."""
+    names = {lease.path.name for lease in orphans(folder)}
+    if not names:
+        return names
+    from engine.store.slurm_commands import statuses
+
+    try:
+        return names - {name for name, job in statuses(of_all_users=True).items() if not job.has_ended}
+    except FlowError:
+        return set()
+
+
+def _read(folder: Path, ended_jobs: Collection[str]) -> Iterator[tuple[Path, list[str] | None]]:
+    """Each lease with the names that it holds, or None if its run has died or its job has ended."""
+    for name in _names(folder):
+        with suppress(FileNotFoundError), open(folder / name) as lease:
+            is_over = name in ended_jobs if "." in name else try_lock(lease.fileno(), fcntl.LOCK_SH)
+            yield folder / name, None if is_over else lease.read().split()
 
 
 def held(folder: Path) -> set[str]:
-    return {name for _, names in _read(folder) for name in names or ()}
+    return {name for _, names in _read(folder, _ended_jobs(folder)) for name in names or ()}
 
 
 def any_abandoned(folder: Path) -> bool:
     """Then a run was killed, and may have left rubbish."""
-    return any(names is None for _, names in _read(folder))
+    return any(names is None for _, names in _read(folder, _ended_jobs(folder)))
 
 
 @contextmanager
 def frozen(folder: Path) -> Iterator[set[str]]:
     """What is held, while no run can hold anything more."""
+    # Asked first, so that a slow controller holds up no run.
+    ended_jobs = _ended_jobs(folder)
     with open(folder / _GUARD, "a") as guard:
         fcntl.flock(guard, fcntl.LOCK_EX)
-        leases = list(_read(folder))
+        leases = list(_read(folder, ended_jobs))
         for path, names in leases:
-            if names is None:
+            if path.name in ended_jobs:
+                JobLease(path).release()
+            elif names is None:
                 path.unlink(missing_ok=True)
         yield {name for _, names in leases for name in names or ()}

@@ -1,0 +1,105 @@
+"""Slurm's client commands. They are here, below the executor, since collection asks about jobs too."""
+
+import os
+import re
+import subprocess
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+
+from msgspec import Struct
+
+from engine.errors import FlowError, describe
+
+GiveUp = Callable[[], bool]
+
+ENDED = frozenset(
+    ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "DEADLINE", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
+)  # fmt: skip
+
+_PASSING_TROUBLE = re.compile(
+    "unable to contact slurm controller|socket timed out|connection re(fused|set)|zero bytes were transmitted"
+    "|temporarily un|in standby mode|communication (connection )?failure|MaxSubmitJob",
+    re.IGNORECASE,
+)
+# These would hide jobs from a query, or change what a submission is.
+_IGNORED_VARIABLES = ("SQUEUE_", "SCANCEL_", "SBATCH_WAIT", "SBATCH_ARRAY_INX", "SBATCH_CLUSTERS")
+_COMMAND_SECONDS = 120
+_POLL_SECONDS = 0.2
+
+
+class SlurmAway(FlowError):
+    """The controller is not answering, or takes no more jobs for now. It is worth asking again."""
+
+
+class Status(Struct, frozen=True):
+    id: str
+    state: str
+    reason: str = ""
+    node: str = ""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ENDED
+
+
+def submit(options: Sequence[str], variables: Mapping[str, str], give_up: GiveUp) -> str:
+    """Returns the job's id."""
+    answer = _call(["sbatch", "--parsable", *options], variables, give_up)
+    # A site's wrapper may print more, and a federation adds the cluster's name.
+    if not (ids := re.findall(r"^(\d+)(?:;.*)?$", answer, re.MULTILINE)):
+        raise FlowError(f"sbatch printed no job id: {answer.strip()[:200]!r}")
+    return str(ids[-1])
+
+
+def statuses(give_up: GiveUp = bool, *, of_all_users: bool = False) -> dict[str, Status]:
+    """Every job that the controller remembers, by the name of its working folder.
+
+    A job is known by that, and not by its id, since sbatch can fail or be killed after it has submitted.
+    """
+    command = ["squeue", "--noheader", "--all", "--states=all", "--format=%i|%T|%N|%r|%Z"]
+    answer = _call(command if of_all_users else [*command, f"--user={os.getuid()}"], os.environ, give_up)
+    found: dict[str, Status] = {}
+    for fields in (line.split("|") for line in answer.splitlines()):
+        if len(fields) >= 5:
+            job_id, state, node, reason = fields[:4]
+            found[os.path.basename(fields[-1])] = Status(job_id, state, reason, node)
+    return found
+
+
+def cancel(job_ids: Iterable[str], give_up: GiveUp = bool) -> None:
+    _call(["scancel", "--quiet", *job_ids], os.environ, give_up)
+
+
+def _call(command: list[str], variables: Mapping[str, str], give_up: GiveUp) -> str:
+    try:
+        # In a session of its own, so that Ctrl-C does not cut a submission in half.
+        process = subprocess.Popen(
+            command,
+            env={name: value for name, value in variables.items() if not name.startswith(_IGNORED_VARIABLES)},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            errors="replace",
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise FlowError(f"cannot run {describe(error)}") from None
+    try:
+        for _ in range(int(_COMMAND_SECONDS / _POLL_SECONDS)):
+            with suppress(subprocess.TimeoutExpired):
+                answer, complaint = process.communicate(timeout=_POLL_SECONDS)
+                if process.returncode:
+                    raise _refusal(command[0], complaint)
+                return answer
+            if give_up():
+                break
+        raise SlurmAway(f"{command[0]} got no answer")
+    finally:
+        with process:
+            process.kill()
+
+
+def _refusal(program: str, complaint: str) -> FlowError:
+    lines = [re.sub(rf"^({program}: )?((error|fatal): )?", "", line) for line in complaint.splitlines()]
+    problem = f"{program}: {'; '.join(filter(None, lines)) or 'it failed, and printed nothing'}"
+    return SlurmAway(problem) if _PASSING_TROUBLE.search(complaint) else FlowError(problem)
