@@ -70,6 +70,8 @@ def install(packages: list[dict[str, Any]], prefix: str, cache: str) -> None:
         print(package["name"], package["version"], package["build"])
 
 
-def _record(url: str, sha256: str, **fields: Any) -> rattler.RepoDataRecord:
-    package = rattler.PackageRecord(sha256=bytes.fromhex(sha256) or None, **fields)
+def _record(url: str, build: str, sha256: str, **fields: Any) -> rattler.RepoDataRecord:
+    package = rattler.PackageRecord(
+        build=rattler.BuildString(build), sha256=bytes.fromhex(sha256) or None, **fields
+    )
     return rattler.RepoDataRecord(package, os.path.basename(url), url, url.rsplit("/", 2)[0])

@@ -49,7 +49,7 @@ class _Seer:
         if step.conditions and cause:
             return self._open(step, "pending", [f"its `if` waits for {cause}"])
         if unknown:
-            return self._open(step, "run", [f"it needs {unknown}, whose output is not known yet"])
+            return self._open(step, "run", [f"after {unknown}, which has no output yet"])
         decision = decide(step, action_named(step.action), self._products, self._context)
         if not isinstance(decision, Outcome):
             return self._open(step, *self._reasons(*decision))

@@ -159,10 +159,13 @@ def _checked(planner: Planner) -> list[Step]:
 
 def _with_benchmarks(planner: Planner, request: Request, for_actions: dict[str, Any]) -> list[Step]:
     from engine.actions import tracers, wiring
+    from engine.measure.naming import separate_namesakes
 
     tracing = tracers.choose(planner, request.trace, request.tracers)
-    live = [step for step in planner.steps.values() if not step.skipped]
-    wiring.group_variants([step for step in live if step.action == "measure"], planner.errors)
+    benchmarks = [step for step in planner.steps.values() if step.action == "measure" and not step.skipped]
+    wiring.group_variants(benchmarks, planner.errors)
+    if not planner.errors:
+        separate_namesakes(benchmarks, planner.errors)
     _checked(planner)
     picked = select(planner.steps, request.targets, request.tags)
     chosen = wiring.connect(planner.steps, picked, [t.step for t in tracing.tracers], closing=request.closing)

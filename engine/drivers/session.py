@@ -86,15 +86,16 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
 
 def _connected(plan: Plan, context: Context) -> AbstractContextManager[Executor | None]:
     """Any run cancels the jobs that a killed one has left."""
-    if plan.request.executor == "local" and not plan.request.remote and not _has_orphans(context):
+    request = plan.request
+    if (
+        request.executor == "local"
+        and not request.remote
+        and not leases.orphans(context.cache.root / "leases")
+    ):
         return nullcontext()
     from engine.drivers.lab import connected
 
     return connected(plan, context)
-
-
-def _has_orphans(context: Context) -> bool:
-    return bool(getattr(leases, "orphans", lambda _: ())(context.cache.root / "leases"))
 
 
 def _perform(plan: Plan, context: Context, executor: Executor | None) -> int:

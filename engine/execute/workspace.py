@@ -13,7 +13,7 @@ from engine.execute.failures import StepFailure
 from engine.execute.identity import HostFiles, names_for, variables
 from engine.execute.logs import Log
 from engine.execute.processes import Tree, describe_status
-from engine.execute.products import Products, Real, activations
+from engine.execute.products import Activation, Products, Real, activations
 from engine.execute.scratch import Scratch
 from engine.host import bash
 from engine.plan.late import render, words
@@ -143,9 +143,15 @@ class Workspace:
             **(self._hold.variables if self._hold else {}),
             **own,
         }
+        return self.activated(snippets, plain, own)
+
+    def activated(
+        self, snippets: Sequence[Activation], plain: dict[str, str], own: dict[str, str]
+    ) -> dict[str, str]:
+        """What the snippets make of the variables `plain`, among which are the step's `own`."""
         if not snippets:
             return plain
-        report = Path(folders.root, "environment")
+        report = Path(self.folders.root, "environment")
         script = environment.activation_script(snippets, str(report))
         status = self.call(self._bash(script, strict=False), env=plain, check=False)
         if not report.exists():

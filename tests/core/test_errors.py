@@ -130,7 +130,7 @@ def aliases():
 TOO_MUCH = {
     "file": (lambda: "#" * 20_000_001, "limit of 20 MB"),
     "matrix": (
-        lambda: f"steps: {{a: {{run: ls, matrix: {dict.fromkeys('abcd', [*range(99)])}}}}}",
+        lambda: f"steps: {{a: {{run: ls, matrix: { {axis: [*range(99)] for axis in 'abcd'} }}}}}",
         "100,000 steps",
     ),
     "range": (

@@ -179,7 +179,8 @@ def test_a_user_who_is_not_root_can_clear_what_steps_made_read_only(project):
             run: id -u; mkdir -p ro/x ${{ out }}/ro; touch ${{ out }}/ro/f; chmod -R a-w . ${{ out }}/ro
     """)
     script = """
-        set -e; flow run flow.yaml; flow logs a; flow run flow.yaml --force a; flow cache clear; flow run flow.yaml
+        set -e; flow run flow.yaml; flow logs a; flow run flow.yaml --force a
+        flow cache clear; flow run flow.yaml
         chmod -R a-w "$FLOW_HOME"; flow run flow.yaml || echo "status $?"; chmod -R u+w "$FLOW_HOME"
     """
     result = in_namespace(project, script, "--user", "--map-user=1000", "--map-group=1000")

@@ -223,7 +223,13 @@ def test_a_failure_blocks_its_dependants_and_nothing_else(project):
           cleanup: {needs: [bad], always: true, run: "echo ${{ steps.bad.status }}"}
     """)
     result = project.run(status=1)
-    assert result.statuses == dict(bad="failed", after="blocked", later="blocked", other="ran", cleanup="ran")
+    assert result.statuses == {
+        "bad": "failed",
+        "after": "blocked",
+        "later": "blocked",
+        "other": "ran",
+        "cleanup": "ran",
+    }
     assert said(result, "cleanup") == "failed"
     assert result.json["status"] == "failed"
     assert re.search(r"failed +bad: exit status 7\n +\| oh no", result.stderr)
