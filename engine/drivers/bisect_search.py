@@ -27,7 +27,8 @@ Round = tuple[float, ...]
 class Subject(Protocol):
     """The commits of one repository, and one metric of one benchmark."""
 
-    better: Better
+    @property
+    def better(self) -> Better: ...
 
     def rounds(self, commits: Sequence[str], count: int) -> list[Round] | None:
         """At least `count` rounds of these commits. None if one of them does not build or run."""
@@ -46,8 +47,6 @@ class Trial(Struct):
     """Over the good end."""
     sure: bool = True
     """False where it lies between the ends, and was given to the nearer."""
-    remaining: int = 0
-    """How many commits were still in question before it."""
 
 
 class Outcome(Struct, kw_only=True):
@@ -102,7 +101,7 @@ class Search:
         last_good, candidates = self._narrow(self._good, self._subject.line(self._good, self._bad))
         while len(candidates) == 1 and (branch := self._bad_branch(candidates[0])):
             forked_from = self._subject.parents(branch[0])
-            if not forked_from or self._side(forked_from[0], len(branch)) != "good":
+            if not forked_from or self._side(forked_from[0]) != "good":
                 break
             last_good, candidates = self._narrow(forked_from[0], branch)
         step = self._compare(last_good, candidates[-1])
@@ -119,7 +118,7 @@ class Search:
         first, *others = self._subject.parents(merge) or [""]
         for tip in others:
             branch = self._subject.line(first, tip)
-            if branch and self._side(tip, len(branch)) == "bad":
+            if branch and self._side(tip) == "bad":
                 return branch
         return []
 
@@ -135,7 +134,7 @@ class Search:
             if high - low == 1:
                 return commits[good], commits[good + 1 : bad + 1]
             middle = (low + high) // 2
-            match self._side(commits[middle], bad - good):
+            match self._side(commits[middle]):
                 case "good":
                     good = middle
                 case "bad":
@@ -143,12 +142,11 @@ class Search:
                 case "skipped":
                     skipped.append(middle)
 
-    def _side(self, commit: str, remaining: int) -> Side:
+    def _side(self, commit: str) -> Side:
         if commit == self._good:
             return "good"
         if commit not in self._trials:
             trial = self._trials[commit] = self._try(commit)
-            trial.remaining = remaining
             self._tell(trial)
         return self._trials[commit].side
 

@@ -140,11 +140,11 @@ class _Explainer:
             return  # An imported run does not say what it was made of.
         cause.changed = differences(old, Side(self._run, self._measurements, [benchmark]))
         for change in cause.changed:
-            if change.kind == "commit" and change.old and change.new and cause.judgement:
+            if change.kind == "commit" and change.old and change.new and change.name in benchmark.sources:
                 cause.bisect = [
-                    *("flow", "bisect", self._run.source, "--step", change.name),
-                    *("--good", change.old[:12], "--bad", change.new[:12]),
-                    *("--benchmark", benchmark.name, "--metric", cause.metric, "--like", self._run.id),
+                    *("flow", "bisect", "--like", self._run.id, "--step", change.name),
+                    *("--good", change.old, "--bad", change.new),
+                    *("--benchmark", benchmark.name, "--metric", cause.metric),
                 ]
                 break
 

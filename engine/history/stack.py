@@ -62,6 +62,8 @@ def _commits(old: dict[str, StepRecord], new: dict[str, StepRecord]) -> Iterator
         was = before.get(name) or (before[twins[0]] if twins else {})
         if was.get("commit") != pinned["commit"]:
             yield Difference("commit", name, was.get("commit"), pinned["commit"], pinned.get("url", ""))
+        if was.get("onto") and pinned.get("onto") and was["onto"] != pinned["onto"]:
+            yield Difference("commit", f"{name} (onto)", was["onto"], pinned["onto"], pinned.get("url", ""))
 
 
 def _versions(side: Side) -> dict[str, str]:
@@ -69,7 +71,12 @@ def _versions(side: Side) -> dict[str, str]:
 
 
 def _packages(side: Side) -> dict[str, str]:
-    return {}
+    """With the build, since a rebuild of one version can differ as much as two versions do."""
+    found: dict[str, set[str]] = {}
+    for step in side.sources().values():
+        for package in step.pinned.get("packages", ()):
+            found.setdefault(package["name"], set()).add(f"{package['version']} {package['build']}")
+    return {name: ", ".join(sorted(versions)) for name, versions in found.items()}
 
 
 def _params(side: Side) -> dict[str, str]:
@@ -83,5 +90,6 @@ def _text(value: Any) -> str:
 def _facts(side: Side) -> dict[str, str]:
     facts = {"name": side.run.hostname}
     for benchmark in side.benchmarks:
+        facts["name"] = benchmark.hostname or facts["name"]
         facts |= side.measurements.hosts.get(benchmark.host, {})
     return facts

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from engine.history.gate import Gate, Judgement
 from engine.measure.records import Comparison
-from engine.measure.units import format_change, format_value
+from engine.measure.units import format_change, format_interval, format_value
 from engine.quantities import counted
 
 _GROUPED = 3
@@ -36,7 +36,7 @@ def describe(judgement: Judgement) -> str:
 def describe_comparison(comparison: Comparison) -> str:
     change = format_change(comparison.ratio)
     if comparison.low is not None and comparison.high is not None:
-        change += f", {format_change(comparison.low)} to {format_change(comparison.high)}"
+        change += f", {format_interval(comparison.low, comparison.high)}"
     name = f"{comparison.benchmark}: {comparison.metric}"
     return f"{name} is {comparison.verdict} than {comparison.baseline} ({change})"
 

@@ -1,0 +1,114 @@
+"""`flow bisect`: finds the commit that changed a benchmark."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from engine.cli.bisect_output import Narrator, conclusion, document
+from engine.cli.options import json_option, results_option
+from engine.cli.output import print_error, print_json
+from engine.cli.requests import given_params
+from engine.drivers.bisect import Interrupted, Question, Stuck, open_bisection
+from engine.drivers.bisect_search import Search
+from engine.drivers.planning import Request
+from engine.history.settings import read_threshold
+from engine.plan.params import Given
+from engine.results.folder import Results
+
+
+@click.command("bisect")
+@click.argument("workflow", required=False)
+@click.option("--good", required=True, metavar="REV", help="A revision from before the change.")
+@click.option("--bad", required=True, metavar="REV", help="A revision from after it.")
+@click.option("--benchmark", metavar="NAME", help="What to measure, if the workflow has several.")
+@click.option("--metric", metavar="NAME", help="Its metric.  [default: the parsed one, or else wall]")
+@click.option("--param", metavar="NAME", help="The param that takes each commit.")
+@click.option("--step", metavar="STEP", help="Or: the `git` step that does.")
+@click.option("--like", metavar="RUN", help="Take the workflow, params, other commits and packages from it.")
+@click.option("-p", "assignments", multiple=True, metavar="NAME=VALUE", help="Set another param.")
+@click.option("--params", "params_files", multiple=True, type=click.Path(), help="Read params from a file.")
+@click.option("--threshold", default="2%", show_default=True, help="The smallest change that matters.")
+@click.option(
+    "--max-rounds",
+    type=click.IntRange(3),
+    default=100,
+    help="The most samples for one verdict.  [default: 100]",
+)
+@click.option("--restart", is_flag=True, help="Forget what an interrupted bisection measured.")
+@click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="CPUs for builds.  [default: all]")
+@results_option
+@json_option
+def command(
+    *,
+    workflow: str | None,
+    like: str | None,
+    assignments: Sequence[str],
+    params_files: Sequence[str],
+    threshold: str,
+    max_rounds: int,
+    restart: bool,
+    jobs: int | None,
+    results: Results,
+    as_json: bool,
+    **asked: Any,
+) -> int:
+    """Find the commit that made a benchmark worse.
+
+    Builds commits through the cache, measures each in turns with both ends, and skips those that do
+    not build. After an interruption, the same command resumes.
+
+    Exit status: 0 it names one commit, 1 it cannot, 2 nothing was run, 128+N signal N.
+    """
+    question, smallest = Question(**asked), read_threshold(threshold)
+    if question.param and question.step:
+        raise click.UsageError("give --param or --step, not both")
+    if question.param and "=" in question.param:
+        raise click.UsageError("--param names the param that takes each commit; set the others with -p")
+    request = _like(results, like) if like else Request(workflow="", results=results)
+    request.workflow, request.jobs = workflow or request.workflow, jobs
+    request.params = [*request.params, *given_params(assignments, params_files)]
+    if not request.workflow:
+        raise click.UsageError("name a WORKFLOW, or a run of it with --like")
+
+    narrator = Narrator(sys.stderr if as_json else sys.stdout)
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        with narrator, open_bisection(request, question, narrator) as bisection:
+            bisection.start(question, restart=restart)
+            narrator.began(bisection)
+            state = bisection.state
+            search = Search(bisection, state.good, state.bad, smallest, max_rounds, narrator.tried)
+            narrator.compared_ends(search.compare_ends())
+            outcome = search.run()
+            bisection.finish()
+            found, lines = document(bisection, outcome), list(conclusion(bisection, outcome, smallest))
+    except (Interrupted, KeyboardInterrupt) as interruption:
+        print("interrupted: the same command resumes the bisection", file=sys.stderr)
+        return 128 + getattr(interruption, "signal", signal.SIGINT)
+    except Stuck as error:
+        print_error(error)
+        if as_json:
+            print_json({"status": "failed", "error": error.problem})
+        return 1
+    if as_json:
+        print_json(found)
+    else:
+        print("", *lines, sep="\n")
+    return 0 if outcome.status == "found" else 1
+
+
+def _interrupt(number: int, _frame: object) -> None:
+    raise Interrupted(number)
+
+
+def _like(results: Results, name: str) -> Request:
+    run = results.find(name)
+    return Request(
+        workflow=run.source,
+        results=results,
+        params=[Given(name, run.params[name]) for name in run.given_params if name in run.params],
+        pins={step.id: step.pinned for step in run.steps if step.pinned and step.action != "download"},
+    )

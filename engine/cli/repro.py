@@ -1,0 +1,45 @@
+"""`flow repro`: writes a pinned recipe from a run."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from engine.cli.options import json_option, results_option
+from engine.cli.output import print_json
+from engine.quantities import counted
+from engine.results.folder import Results
+from engine.results.logs import printable
+
+
+@click.command("repro")
+@click.argument("run")
+@click.argument("benchmarks", nargs=-1, metavar="[BENCHMARK]...")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="A new or empty folder.",
+)
+@results_option
+@json_option
+def command(run: str, benchmarks: tuple[str, ...], output: Path, results: Results, as_json: bool) -> None:
+    """Write a recipe that repeats a run's benchmarks anywhere.
+
+    It has only the steps that they need, their small inputs as they were, and every commit, package
+    and param pinned. RUN is an id, a label or `latest`. A BENCHMARK is a name or a pattern; the default
+    is all.
+    """
+    from engine.drivers.repro import write_recipe
+
+    recipe = write_recipe(results, results.find(run), benchmarks, output)
+    if as_json:
+        print_json(recipe)
+        return
+    counts = f"{counted(len(recipe.benchmarks), 'benchmark')} in {counted(len(recipe.steps), 'step')}"
+    print(f"Wrote {counts} from run {recipe.run}. To run it:")
+    print(f"  {shlex.join(['flow', 'run', str(recipe.workflow)])}")
+    for need in recipe.needs:
+        print(f"note: {printable(need)}")
