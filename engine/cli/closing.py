@@ -1,4 +1,4 @@
-"""What a run ends with in the terminal: its measurements, where their time went, and each regression's cause."""
+"""What a run ends with in the terminal: its measurements, their hot calls, and each regression's cause."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from engine.cli.output import console, print_table, print_warning
 from engine.results.folder import DamagedFile, Results
+from engine.results.logs import printable
 from engine.results.records import RunRecord
 
 if TYPE_CHECKING:
@@ -46,8 +47,6 @@ def _text(*parts: str | tuple[str, str]) -> "Text":
     """Text that a benchmark or a trace supplied cannot steer the terminal."""
     from rich.text import Text
 
-    from engine.report.evidence import printable
-
     styled = [(part, "") if isinstance(part, str) else part for part in parts]
     return Text.assemble(*((printable(words), style) for words, style in styled))
 
@@ -76,11 +75,14 @@ def _print_rows(headers: list[str], rows: Iterable[tuple[str, ...]], numeric: li
 
 
 def _print_measurements(results: Results, story: "Story") -> None:
-    from engine.report.readings import readings, variants
+    from engine.report.readings import footnote, readings, variants
 
     if story.measurements.benchmarks:
         numeric = ["Median", "Spread", "vs last"]
-        _print_rows(["Benchmark", "Metric", *numeric, "Gate"], readings(results, story), numeric)
+        rows = readings(results, story)
+        _print_rows(["Benchmark", "Metric", *numeric, "Gate"], rows, numeric)
+        if note := footnote(rows):
+            _print((note, "dim"))
     numeric = ["Change", "99% interval"]
     _print_rows(["Variant", "Metric", *numeric, "Verdict"], variants(story), numeric)
 
@@ -104,12 +106,10 @@ def _print_hot_calls(results: Results, story: "Story") -> None:
 
 
 def _print_gate(story: "Story") -> None:
-    from engine.history.wording import tally
-
     if not story.gate:
         return
     print()
-    _print(("Gate: ", "bold"), tally(story.gate))
+    _print(("Gate: ", "bold"), story.tally)
     for note in story.notes[:_MOST_LISTED]:
         _print(note, indent=2)
     if more := len(story.notes[_MOST_LISTED:]):
@@ -119,17 +119,19 @@ def _print_gate(story: "Story") -> None:
 def _print_regression(results: Results, finding: "Finding") -> None:
     from engine.measure.units import format_change
     from engine.report import evidence
-    from engine.report.story import qualified
     from engine.trace.wording import format_amount, labelled
 
     print()
-    name = qualified(finding.benchmark, finding.series)
-    _print(("Regression: ", "bold red"), (f"{name} {finding.metric} {format_change(finding.ratio)}", "bold"))
+    _print(
+        ("Regression: ", "bold red"),
+        (f"{finding.name} {finding.metric} {format_change(finding.ratio)}", "bold"),
+    )
     _print(f"{finding.values}, {finding.basis}", indent=2)
     cause = finding.cause
     if not cause:
         return
-    _print(finding.explanation, indent=2)
+    if not any(trace.diff.causes for trace in cause.traces):
+        _print(finding.explanation, indent=2)
     for trace in cause.traces:
         if trace.diff.causes:
             _print((f"What grew in the {trace.tracer} trace", "bold"), indent=2)
@@ -151,7 +153,7 @@ def _print_regression(results: Results, finding: "Finding") -> None:
     for purpose, line in evidence.commands(cause, *_results_option(results)):
         _print((purpose, "bold"), indent=2)
         # The terminal wraps it, so that it is copied as one line.
-        print(f"    {evidence.printable(line)}")
+        print(f"    {printable(line)}")
 
 
 def _results_option(results: Results) -> Iterator[str]:

@@ -151,7 +151,7 @@ def _write_run(results: Results, run: RunRecord, folder: Path, version: str) -> 
         host=run.host,
         timestamp=run.timestamp,
         status=run.status,
-        seconds=run.seconds,
+        seconds=story.seconds,
         measured=bool(story.measurements.benchmarks),
         partial=run.partial,
         headline=story.headline,

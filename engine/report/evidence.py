@@ -8,23 +8,18 @@ from typing import NamedTuple
 from engine.history.causes import Cause
 from engine.history.stack import Difference
 from engine.results.folder import Results
+from engine.results.logs import printable
 from engine.results.records import RunRecord, StepRecord
 
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _REPOSITORY = re.compile(
     r"(?:https?://(?:[^/]*@)?(?P<web>[\w.:-]+)/|ssh://(?:[^/]*@)?(?P<ssh>[\w.-]+)(?::\d+)?/|[\w.-]+@(?P<scp>[\w.-]+):)"
-    r"(?P<path>[\w./~-]+?)(?:\.git)?/?"
+    r"(?P<path>[\w./~-]+?)(?:/?\.git)?/?"
 )
 
 
 class Command(NamedTuple):
     purpose: str
     line: str
-
-
-def printable(text: str) -> str:
-    """Without colour codes and control characters, but for tabs and line ends."""
-    return _TERMINAL_CODES.sub("", text)
 
 
 def log_tail(results: Results, run: RunRecord, step: StepRecord, size: int) -> str:
@@ -37,7 +32,9 @@ def log_tail(results: Results, run: RunRecord, step: StepRecord, size: int) -> s
             text = log.read(size).decode(errors="replace")
     except FileNotFoundError:
         return ""
-    text = printable("\n".join(text.splitlines())).rstrip()
+    # Of a line that a progress bar rewrote, only its last state.
+    lines = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
+    text = printable("\n".join(lines)).rstrip()
     return "…\n" + (text.partition("\n")[2] or text) if start else text
 
 

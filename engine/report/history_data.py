@@ -19,6 +19,7 @@ from engine.results.folder import DamagedFile, Results
 _SPARKLINE_POINTS = 30
 _JUDGED_RUNS = 20
 """Series that only older runs measured show no verdict but `worse`, which the index knows."""
+_NO_POINT = ("failed", "missing")
 _DIGITS = 6
 _POINTS_IN_A_PART = 20_000
 _POINTS_LIKE_A_NAME = 40
@@ -40,7 +41,9 @@ def write_history(results: Results, workflow: str, label: str, folder: Path) -> 
             places[series.key.benchmark] = number
             groups[series.newest.group].add(series.key.benchmark)
     # Links from older runs use former names.
-    renamed = {alias: s.key.benchmark for s in scope.series for alias in s.newest.aliases if alias not in places}
+    renamed = {
+        alias: s.key.benchmark for s in scope.series for alias in s.newest.aliases if alias not in places
+    }
     contents = {
         "runs": [run.id for run in history.runs],
         "parts": places,
@@ -86,8 +89,8 @@ class _Scope:
         rows = []
         for series in self.series:
             run = self._history.runs[series.runs[-1]]
-            verdict = verdicts.get((run.id, series.key), "worse" if series.worse[-1] else "")
-            if verdict or self._is_headline(series):
+            verdict = verdicts.get(series.key, "worse" if series.worse[-1] else "")
+            if self._is_headline(series) or verdict not in ("", *_NO_POINT):
                 template, is_nested, _ = series.newest.step.partition("[")[0].partition("/")
                 rows.append(
                     _names(series)
@@ -126,16 +129,28 @@ class _Scope:
             return series.newest.parsed
         return self._last_parsed.get(_benchmark_of(series.key), -1) < int(series.runs[-1])
 
-    def _verdicts(self, results: Results) -> Iterator[tuple[tuple[str, SeriesKey], str]]:
-        """What the gate said of the newest points."""
+    def _verdicts(self, results: Results) -> Iterator[tuple[SeriesKey, str]]:
+        """What the gate said of each newest point, and then of later runs that should have had one."""
         history = self._history
-        for position in sorted({int(series.runs[-1]) for series in self.series})[-_JUDGED_RUNS:]:
-            run_id = history.runs[position].id
-            with suppress(DamagedFile):
-                gate = gates.load(results, run_id)
-                for judgement in gate.judgements if gate else ():
-                    verdict = "drifting" if judgement.drifting else judgement.verdict
-                    yield (run_id, judgement.key(history.workflow, history.label)), verdict
+        by_benchmark = defaultdict(list)
+        for series in self.series:
+            by_benchmark[_benchmark_of(series.key)].append(series)
+        newest = {int(series.runs[-1]) for series in self.series} | {len(history.runs) - 1}
+        for position in sorted(newest - {-1})[-_JUDGED_RUNS:]:
+            for judgement in _judgements(results, history.runs[position].id):
+                key = judgement.key(history.workflow, history.label)
+                for series in by_benchmark.get(_benchmark_of(key), ()):
+                    last = series.runs[-1]
+                    is_of_run = last < position if judgement.verdict in _NO_POINT else last == position
+                    if is_of_run and key.metric in ("", series.key.metric):
+                        yield series.key, "drifting" if judgement.drifting else judgement.verdict
+
+
+def _judgements(results: Results, run_id: str) -> list[gates.Judgement]:
+    with suppress(DamagedFile):
+        if gate := gates.load(results, run_id):
+            return gate.judgements
+    return []
 
 
 def _benchmark_of(key: SeriesKey) -> object:

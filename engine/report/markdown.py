@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from engine.history import wording
 from engine.measure.units import format_change
 from engine.quantities import format_duration
 from engine.report import evidence, readings
-from engine.report.story import Finding, Story, qualified, tell
+from engine.report.story import Finding, Story, tell
 from engine.results.folder import Results
+from engine.results.logs import printable
 from engine.results.records import RunRecord, StepRecord
 from engine.trace.wording import format_amount, labelled
 
@@ -34,6 +34,8 @@ def render(results: Results, run: RunRecord) -> str:
     if story.measurements.benchmarks:
         rows = readings.readings(results, story)
         page.table("Benchmarks", "Benchmark|Metric|Median>|Spread>|Since last run>|Gate", map(_cells, rows))
+        if note := readings.footnote(rows):
+            page.add(text(note))
     page.table(
         "Where the time went",
         "Benchmark|Tracer|Largest shares of self time",
@@ -64,7 +66,7 @@ def code(words: str) -> str:
 
 
 def _one_line(words: str) -> str:
-    words = " ".join(evidence.printable(words).split())
+    words = " ".join(printable(words).split())
     return words if len(words) <= _LONGEST_TEXT else words[: _LONGEST_TEXT - 1] + "…"
 
 
@@ -100,15 +102,15 @@ def _about(story: Story) -> str:
         f"Run {code(run.id)}",
         f"{run.timestamp:%Y-%m-%d %H:%M} UTC",
         run.label != "default" and f"label {code(run.label)}",
-        format_duration(run.seconds) if run.seconds else "",
+        format_duration(story.seconds) if story.seconds else "",
         text(run.host),
     ]
     about = " · ".join(fact for fact in facts if fact)
-    return f"{about}\n\nGate: {wording.tally(story.gate)}." if story.gate else about
+    return f"{about}\n\nGate: {story.tally}." if story.gate else about
 
 
 def _finding(finding: Finding) -> str:
-    name = f"{code(qualified(finding.benchmark, finding.series))} {text(finding.metric)}"
+    name = f"{code(finding.name)} {text(finding.metric)}"
     return f"{name} **{format_change(finding.ratio)}**: {text(finding.values)}, {text(finding.basis)}."
 
 
@@ -155,7 +157,7 @@ def _failure(results: Results, run: RunRecord, step: StepRecord) -> str:
 
 
 class _Page:
-    """Sections, most important first. Each may take half of the room that is left, and says what it left out."""
+    """Sections, most important first. Each may take half of the room left, and says what it omits."""
 
     _LAST_WORDS = 200
 

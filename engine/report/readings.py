@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from engine.measure import statistics, units
 from engine.measure.records import Benchmark, Measurement
-from engine.report.story import Story, format_interval, qualified
+from engine.report.story import Story, namesakes, qualified
 from engine.results.folder import DamagedFile, Results
 from engine.trace.summary import OTHER, Summary, load_summary
 from engine.trace.wording import labelled
 
+IMPRECISE = "*"
 _HOT_CALLS = 3
 _SMALLEST_SHARE = 0.02
 _GATE_WORDS = {"same": "ok", "new": "new", "changed": "restarted"}
@@ -52,11 +53,10 @@ def readings(results: Results, story: Story) -> list[Reading]:
         for j in (story.gate.judgements if story.gate else ())
     }
     earlier = _Earlier(results, story)
-    # What all benchmarks share tells none apart.
-    mixed = len({frozenset(benchmark.series.items()) for benchmark in benchmarks if benchmark.series}) > 1
+    shared = namesakes(story.measurements)
     rows = []
     for benchmark in benchmarks:
-        name = qualified(benchmark.name, benchmark.series if mixed else {})
+        name = qualified(benchmark.name, benchmark.series if benchmark.name in shared else {})
         if benchmark.error:
             rows.append(Reading(name, "", "", "", "", "failed"))
         headline = {measured.metric for measured in benchmark.headline}
@@ -65,13 +65,20 @@ def readings(results: Results, story: Story) -> list[Reading]:
             if verdict or measured.metric in headline:
                 median = units.format_value(measured.median, measured.unit)
                 change = earlier.change(benchmark, measured)
-                rows.append(Reading(name, measured.metric, median, _spread(measured), change, verdict))
+                spread = _spread(measured) + IMPRECISE * (benchmark.stopped in ("budget", "max"))
+                rows.append(Reading(name, measured.metric, median, spread, change, verdict))
     return rows
+
+
+def footnote(rows: list[Reading]) -> str:
+    if any(row.spread.endswith(IMPRECISE) for row in rows):
+        return f"{IMPRECISE} Sampling reached its limit before the precision that was asked for."
+    return ""
 
 
 def variants(story: Story) -> list[Variant]:
     return [
-        Variant(c.benchmark, c.metric, units.format_change(c.ratio), format_interval(c), c.verdict)
+        Variant(c.benchmark, c.metric, units.format_change(c.ratio), units.format_interval(c.low, c.high), c.verdict)
         for c in story.measurements.comparisons
     ]
 

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator
-from graphlib import TopologicalSorter
 from pathlib import Path
 
 from msgspec.structs import asdict
@@ -12,6 +11,7 @@ from engine.report import evidence
 from engine.report.datafiles import describe_units, keep_only, write_data
 from engine.report.story import Finding, Story
 from engine.results.folder import DamagedFile, Results
+from engine.results.logs import printable
 from engine.results.records import Capture, RunRecord, StepRecord
 from engine.trace import topdown, wording
 from engine.trace.flame import flame_graph
@@ -40,6 +40,7 @@ def _parts(results: Results, story: Story) -> Iterator[tuple[str, object]]:
         {
             "findings": [_finding(finding) for finding in (*story.regressions, *story.improvements)],
             "failures": [_failure(step) for step in story.failures],
+            "tally": story.tally,
             "notes": [*story.notes, *run.warnings],
             "comparisons": measurements.comparisons,
             "units": units,
@@ -48,8 +49,21 @@ def _parts(results: Results, story: Story) -> Iterator[tuple[str, object]]:
     for number, finding in enumerate(story.regressions):
         if finding.cause:
             yield f"cause-{number}", _cause(results, run, finding.cause)
+    points = {
+        (b.step, b.name): {
+            "benchmark": b.name,
+            "series": b.series,
+            "host": b.host,
+            "variant": b.variant is not None,
+        }
+        for b in (measurements.benchmarks if run.captures else ())
+        if not b.error
+    }
     for number, capture in enumerate(run.captures):
-        yield f"capture-{number}", _capture(results, run, capture)
+        yield (
+            f"capture-{number}",
+            _capture(results, run, capture) | {"point": points.get((capture.step, capture.subject))},
+        )
 
 
 def _finding(finding: Finding) -> object:
@@ -57,23 +71,23 @@ def _finding(finding: Finding) -> object:
 
 
 def _failure(step: StepRecord) -> dict[str, object]:
-    return {"step": step.id, "error": evidence.printable(step.error), "allowed": step.allowed_failure}
+    return {"step": step.id, "error": printable(step.error), "allowed": step.allowed_failure}
 
 
 def _run(results: Results, story: Story) -> object:
     run = story.run
-    critical = _critical_path(run.steps)
     return {
         **asdict(run),
+        "relies_on": None,
         "steps": [
             {
                 "id": step.id,
                 "status": step.status,
+                "action": step.action,
                 "needs": step.needs,
                 "why": step.why,
                 "started": step.started,
                 "seconds": step.seconds,
-                "critical": step.id in critical,
                 "summary": step.summary and _html(step.summary),
             }
             for step in run.steps
@@ -96,20 +110,6 @@ def _source(step: StepRecord) -> object:
         "page": evidence.repository_page(step.pinned.get("url", "")),
         "packages": {p["name"]: f"{p['version']} {p['build']}" for p in step.pinned.get("packages", ())},
     }
-
-
-def _critical_path(steps: list[StepRecord]) -> set[str]:
-    """The chain of dependencies that took the longest."""
-    by_id = {step.id: step for step in steps}
-    needs = {step.id: [need for need in step.needs if need in by_id] for step in steps}
-    ends: dict[str, float] = {}
-    for step_id in TopologicalSorter(needs).static_order():
-        ends[step_id] = by_id[step_id].seconds + max(map(ends.__getitem__, needs[step_id]), default=0)
-    path, earlier = set(), list(ends)
-    while earlier:
-        path.add(step_id := max(earlier, key=ends.__getitem__))
-        earlier = needs[step_id]
-    return path
 
 
 def _html(markdown: str) -> str:
@@ -153,7 +153,7 @@ def _flame(summary: Summary, baseline: Summary | None = None) -> object:
     return [(box.name, box.parent, box.total, box.old_total) for box in flame_graph(summary, baseline)]
 
 
-def _capture(results: Results, run: RunRecord, capture: Capture) -> object:
+def _capture(results: Results, run: RunRecord, capture: Capture) -> dict[str, object]:
     picked = ["--benchmark", capture.subject, "--tracer", capture.tracer]
     export = shlex.join(["flow", "trace", "export", run.id, *picked, "-o", "trace.json"])
     about = {**asdict(capture), "export": export, "summary": None}
@@ -163,6 +163,8 @@ def _capture(results: Results, run: RunRecord, capture: Capture) -> object:
         return about | {"problem": error.problem}
     if not summary:
         return about
+    tree = [node for node in topdown.tree(summary) if node.level]
+    in_tree = {node.name for node in tree}
     counters = [
         {
             "name": c.name,
@@ -171,10 +173,11 @@ def _capture(results: Results, run: RunRecord, capture: Capture) -> object:
             "note": wording.counter_note(c),
         }
         for c in summary.counters
+        if c.name not in in_tree
     ]
     return about | {
         "summary": {**asdict(summary), "frames": None, "counters": counters},
         "flame": _flame(summary),
-        "topdown": [node for node in topdown.tree(summary) if node.level],
+        "topdown": tree,
         "taskNote": any(row.kind == "task" for row in summary.rows) and wording.TASK_NOTE,
     }

@@ -1,6 +1,7 @@
-"""What a run came to: its failures, regressions and improvements. Terminal, Markdown and dashboard tell this."""
+"""A run's failures, regressions and improvements, as terminal, Markdown and dashboard all tell them."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import Struct, field
@@ -12,7 +13,7 @@ from engine.history.causes import Cause
 from engine.history.gate import Gate, Judgement
 from engine.measure import storage
 from engine.measure.records import Comparison, Measurements
-from engine.measure.units import format_change, format_value
+from engine.measure.units import format_interval, format_value
 from engine.quantities import counted
 from engine.results.folder import Results
 from engine.results.records import RunRecord, StepRecord
@@ -33,7 +34,12 @@ class Finding(Struct, kw_only=True):
     series: dict[str, str] = field(default_factory=dict)
     host: str = ""
     variant: bool = False
+    has_namesake: bool = False
     cause: Cause | None = None
+
+    @property
+    def name(self) -> str:
+        return qualified(self.benchmark, self.series if self.has_namesake else {})
 
     @property
     def values(self) -> str:
@@ -61,6 +67,20 @@ class Story(Struct, kw_only=True):
     """What the gate could not judge, and why."""
 
     @property
+    def tally(self) -> str:
+        """The gate's verdicts, counted. Empty without a gate."""
+        if not self.gate:
+            return ""
+        # It ends with those that have too little history, whose notes say how little.
+        progress = {judgement.note.partition(": ")[2] for judgement in self.gate.having("new")} - {""}
+        return wording.tally(self.gate) + (f" ({progress.pop()})" if len(progress) == 1 else "")
+
+    @property
+    def seconds(self) -> float:
+        """Its length, or that so far."""
+        return self.run.seconds or max((step.started + step.seconds for step in self.run.steps), default=0)
+
+    @property
     def headline(self) -> str:
         """`nightly failed: 1 step failed, 2 regressions`"""
         counts = {
@@ -86,12 +106,16 @@ def tell(results: Results, run: RunRecord) -> Story:
         *map(_against_history, gate.having("better") if gate else ()),
         *(_against_variant(c) for c in measurements.comparisons if c.verdict == "better"),
     ]
+    regressions = list(_regressions(results, run)) if worse else []
+    shared = namesakes(measurements)
+    for finding in (*regressions, *better):
+        finding.has_namesake = finding.benchmark in shared
     return Story(
         run=run,
         measurements=measurements,
         gate=gate,
         failures=[step for step in run.steps if step.status == "failed"],
-        regressions=list(_regressions(results, run)) if worse else [],
+        regressions=regressions,
         improvements=sorted(better, key=lambda finding: -change_size(finding.ratio)),
         notes=_notes(gate, measurements) if gate else [],
     )
@@ -102,16 +126,16 @@ def change_size(ratio: float | None) -> float:
     return abs(math.log(ratio)) if ratio and ratio > 0 else math.inf
 
 
+def namesakes(measurements: Measurements) -> set[str]:
+    """The names that several benchmarks share, so that only their `series` tells them apart."""
+    counts = Counter(benchmark.name for benchmark in measurements.benchmarks)
+    return {name for name, count in counts.items() if count > 1}
+
+
 def qualified(benchmark: str, series: dict[str, str]) -> str:
     """A name that tells apart the series of one benchmark."""
     settings = ", ".join(f"{key}={value}" for key, value in sorted(series.items()))
     return f"{benchmark} ({settings})" if settings else benchmark
-
-
-def format_interval(comparison: Comparison) -> str:
-    if comparison.low is None or comparison.high is None:
-        return "too few samples"
-    return f"{format_change(comparison.low)} to {format_change(comparison.high)}"
 
 
 def _regressions(results: Results, run: RunRecord) -> Iterator[Finding]:
@@ -152,13 +176,17 @@ def _against_variant(comparison: Comparison) -> Finding:
         value=comparison.new,
         baseline=comparison.old,
         ratio=comparison.ratio,
-        basis=f"against {comparison.baseline}, 99% interval {format_interval(comparison)}",
+        basis=f"against {comparison.baseline}, 99% interval {format_interval(comparison.low, comparison.high)}",
         variant=True,
     )
 
 
 def _notes(gate: Gate, measurements: Measurements) -> list[str]:
-    # A benchmark whose step failed is among the failures already.
+    # A benchmark whose step failed is among the failures already, and the tally counts the new ones.
     failed = {benchmark.name for benchmark in measurements.benchmarks if benchmark.error}
-    others = [j for j in gate.judgements if j.verdict != "failed" or j.benchmark not in failed]
+    others = [
+        j
+        for j in gate.judgements
+        if j.verdict != "new" and (j.verdict != "failed" or j.benchmark not in failed)
+    ]
     return list(wording.caveats(replace(gate, judgements=others)))

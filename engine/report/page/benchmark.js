@@ -89,8 +89,23 @@ function titleLines(lines) {
   for (const line of lines) line.title = dotted(telling.map((part) => part(line))).join("") || "median";
 }
 
+/** Another point or line, with the chart set up as it is. */
 function lineAddress(line, run, params) {
-  return benchmarkAddress(line, run) + (params.with ? `&with=${encodeURIComponent(params.with)}` : "");
+  return benchmarkAddress(line, run, { with: params.with, days: params.days, from: params.from, to: params.to });
+}
+
+/** The times that the chart spans: those dragged over, or the last days of the line, or null for all. */
+function periodOf(params, line) {
+  const end = line.points.at(-1).time;
+  const period = params.days ? [end - params.days * DAY_MS, end] : [params.from, params.to].map(Date.parse);
+  return period[0] < period[1] ? period : null;
+}
+
+function periodChooser(params, line) {
+  const length = (line.points.at(-1).time - line.points[0].time) / DAY_MS;
+  const presets = [30, 90, 365].filter((days) => days < length).map((days) => [`${days}`, `Last ${days} days`]);
+  const options = [["", "All runs"], ...presets, params.from && ["zoomed", "Zoomed in"]].filter(Boolean);
+  return options.length > 1 && chooser("Period", options, params.from ? "zoomed" : params.days, (days) => go({ days, from: null, to: null }));
 }
 
 function changesCard(line, params) {
@@ -121,20 +136,21 @@ async function benchmarkView(params) {
   titleLines([line, ...others]);
 
   const metrics = lines.filter((other) => isBeside(other, line));
-  const metricTab = (other) => h("a.button", { href: lineAddress(other, chosen.run.id, params), "aria-current": other === line && "true" }, other.metric);
+  const metricTab = (other) => ({ href: lineAddress(other, chosen.run.id, params), text: other.metric, current: other === line });
   const stepper = (id, text, point) => h("button", { id, type: "button", disabled: !point, onclick: () => go({ run: point.run.id }) }, text);
   const chart = h("div.chart", { role: "img", "aria-label": `The history of ${line.metric}, ${counted(line.points.length, "run")}` });
   const point = await pointCards({ ...line, names: [line.benchmark, ...line.aliases] }, chosen.run, line.points[at - 1]?.run);
   const choose = (clicked, run) => (location.hash = clicked ? lineAddress(clicked, run, params) : address("run", { id: run }));
+  const zoom = (from, to) => go({ from, to, days: null });
   return {
     title: line.benchmark,
-    whenShown: () => drawHistory(chart, { line, others, chosen, runs, choose }),
+    whenShown: () => drawHistory(chart, { line, others, chosen, runs, period: periodOf(params, line), choose, zoom }),
     body: [
       heading(line.benchmark, point.description, line.workflow, line.label !== "default" && line.label, formatSeries(line.series), line.host),
       params.run && chosen.run.id !== params.run && card(null, "Run ", runLink(params.run), " has no result for this benchmark. The latest one is shown."),
       point.verdict,
       card(null,
-        h("div.controls", h("nav.tabs", { "aria-label": "Metrics" }, metrics.map(metricTab)),
+        h("div.controls", tabs("Metrics", metrics.map(metricTab)), periodChooser(params, line),
           besides.length > 1 && chooser("Lines to draw", besides.map(({ value, text }) => [value, text]), beside.value, (value) => go({ with: value })),
           stepper("earlier", "← Earlier", line.points[at - 1]), stepper("later", "Later →", line.points[at + 1])),
         chart,

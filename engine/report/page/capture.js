@@ -40,13 +40,13 @@ function callsCard({ rows, unit, host_ns, device_ns }) {
 
 function topdownCard(nodes) {
   const value = (node) => (node.value == null ? node.problem || "not counted" : `${node.value.toFixed(1)} ${node.unit}`);
-  return nodes.length > 0 && card("Top-down", table([
+  return nodes.length > 0 && card("Top-down", h("div.topdown", table([
     ["Metric", "name", (node) => h("div", { style: { paddingLeft: `${(node.level - 1) * 18}px` } },
       node.level === 1 ? h("b", node.name) : node.name,
-      h("span.quiet.small", ` ${dotted([node.pmu, node.running < 100 && `counted ${node.running}% of the time`]).join("")}`))],
-    ["", "tight", (node) => node.flagged && h("span.badge.warn", "▲ high")],
+      " ", node.flagged && h("span.badge.warn", "▲ high"),
+      h("span.quiet.small", " ", dotted([node.pmu, node.running < 100 && `counted ${node.running}% of the time`])))],
     ["Value", "number", (node) => [value(node), meter((node.value ?? 0) / 100, node.flagged ? "warn" : "")]],
-  ], nodes));
+  ], nodes)));
 }
 
 function countersCard(counters) {
@@ -73,10 +73,14 @@ async function captureView({ run: id, n }) {
   if (!Object.hasOwn(run.captures, n ?? "")) throw new Unavailable(`Run ${id} has no such capture.`);
   const capture = await loadRunPart(id, `capture-${n}`);
   const { summary } = capture;
+  const siblings = run.captures.flatMap(({ step, subject, tracer }, other) => (step === capture.step && subject === capture.subject
+    ? [{ href: address("capture", { run: id, n: other }), text: tracer, current: `${other}` === n }] : []));
   return {
     title: `${capture.subject}: ${capture.tracer}`,
     body: [
-      heading(capture.subject, `${capture.tracer} capture`, runLink(id, formatTime(run.timestamp))),
+      heading(capture.subject, `${capture.tracer} capture`, runLink(id, `run of ${formatTime(run.timestamp)}`),
+        capture.point && h("a", { href: benchmarkAddress(capture.point, id) }, "its measurements")),
+      siblings.length > 1 && tabs("Tracers", siblings),
       summary ? [
         totalsCard(capture),
         callsCard(summary),

@@ -19,7 +19,7 @@ function stackTable(differences) {
   return table([
     ["What", "name", ({ name }) => name],
     ["Was", "", (difference) => value(difference.old)],
-    ["Now", "", (difference) => [value(difference.new), difference.url && [" ", outsideLink(difference.url, "commits")]]],
+    ["Now", "", (difference) => [value(difference.new), difference.url && [" · ", outsideLink(difference.url, "the commits between")]]],
   ], differences, 10);
 }
 
@@ -45,9 +45,9 @@ function counterChanges({ counters }) {
 function traceCard({ traces }, run) {
   const { params } = currentRoute();
   const trace = traces.find(({ tracer }) => tracer === params.tracer) ?? traces[0];
-  const tab = (other) => h("a.button", { href: addressWith({ tracer: other.tracer, zoom: null }), "aria-current": other === trace && "true" }, other.tracer);
+  const tab = (other) => ({ href: addressWith({ tracer: other.tracer, zoom: null }), text: other.tracer, current: other === trace });
   return card(["What grew in the trace", h("a.small", { href: address("capture", { run, n: trace.capture }) }, `Open the ${trace.tracer} capture`)],
-    traces.length > 1 && h("div.controls", h("nav.tabs", { "aria-label": "Tracers" }, traces.map(tab))),
+    traces.length > 1 && h("div.controls", tabs("Tracers", traces.map(tab))),
     trace !== traces[0] && h("p.lead", trace.verdict),
     growthTable(trace),
     counterChanges(trace),

@@ -10,6 +10,11 @@ function plotlyText(text) {
   return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }
 
+/** Plotly shows a number in the reader's time zone, and text as it is. */
+function plotlyTime(time) {
+  return new Date(time).toISOString().slice(0, -1);
+}
+
 function translucent(colour, opacity) {
   return colour + Math.round(opacity * 255).toString(16).padStart(2, "0");
 }
@@ -35,7 +40,7 @@ function missingPoints(line, runs) {
 
 function pointsTrace(points, factor, style) {
   return {
-    x: points.map(({ time }) => time),
+    x: points.map(({ time }) => plotlyTime(time)),
     y: points.map(({ value }) => (value == null ? null : value * factor)),
     customdata: points.map(({ run }) => run?.id),
     ...style,
@@ -102,30 +107,52 @@ function chartLayout(line, unit, missing) {
     xaxis: { type: "date", showgrid: false, linecolor: grid, automargin: true, anchor: missing.length ? "y2" : "y" },
     yaxis: {
       title: { text: plotlyText(dotted([unit, `${line.better} is better`]).join("")), standoff: 8 },
-      gridcolor: grid, zeroline: false, automargin: true, domain: [missing.length ? 0.07 : 0, 1],
+      gridcolor: grid, zeroline: false, fixedrange: true, automargin: true, domain: [missing.length ? 0.07 : 0, 1],
     },
     yaxis2: { domain: [0, 0.06], visible: false, fixedrange: true },
-    shapes: events.map(({ time }) => ({ type: "line", x0: time, x1: time, yref: "paper", y0: 0, y1: 1, line: { color: quiet, width: 1, dash: "dot" } })),
+    shapes: events.map(({ time }) => ({ type: "line", x0: plotlyTime(time), x1: plotlyTime(time), yref: "paper", y0: 0, y1: 1, line: { color: quiet, width: 1, dash: "dot" } })),
     annotations: events.map(({ time, text, below }) => ({
-      x: time, text, yref: "paper", y: 1, yanchor: below ? "top" : "bottom", xanchor: below ? "right" : "center", showarrow: false,
+      x: plotlyTime(time), text, yref: "paper", y: 1, yanchor: below ? "top" : "bottom", xanchor: below ? "right" : "center", showarrow: false,
     })),
   };
 }
 
-/** Draws `line` in full and `others` beside it. `choose` gets the line and the run of a point that is clicked. */
-async function drawHistory(node, { line, others, chosen, runs, choose }) {
+/** The part of a line within a period, so that the vertical axis fits what is seen. */
+function within(line, period) {
+  const inside = ({ time }) => !period || (time >= period[0] && time <= period[1]);
+  const levels = line.levels.map((level) => ({ ...level, points: level.points.filter(inside) }));
+  return {
+    ...line,
+    points: line.points.filter(inside),
+    levels: levels.filter(({ points }) => points.length > 1),
+    changes: line.changes.filter(({ first }) => inside(first)),
+    missing: line.missing?.filter(inside),
+  };
+}
+
+/**
+ * Draws `line` in full and `others` beside it. `choose` gets the line and the run of a point that is clicked,
+ * and `zoom` the times that are dragged over, or none after a double click.
+ */
+async function drawHistory(node, { line: whole, others, chosen, runs, period, choose, zoom }) {
   await loadScript("page/plotly.min.js");
   if (!node.isConnected) return;
-  const [unit, factor] = readable(line.points.at(-1).value, line.unit);
-  const missing = missingPoints(line, runs);
-  const lines = [line, ...others];
+  const [unit, factor] = readable(whole.points.at(-1).value, whole.unit);
+  const lines = [{ ...whole, missing: missingPoints(whole, runs) }, ...others].map((each) => within(each, period));
+  const [line] = lines;
+  const gaps = line.missing.map(({ time }) => ({ time }));
   const draw = () => Plotly.react(node, [
-    ...lines.map((each, i) => lineTrace(each, i, factor * conversion(each.unit, line.unit), i ? [] : missing.map(({ time }) => ({ time })))),
+    ...lines.map((each, i) => lineTrace(each, i, factor * conversion(each.unit, line.unit), i ? [] : gaps)),
     line.levels.length > 0 && bandTrace(line, factor),
-    ...markTraces(line, chosen, factor, missing),
-  ].filter(Boolean), chartLayout(line, unit, missing), { displayModeBar: false, responsive: true });
+    ...markTraces(line, line.points.includes(chosen) && chosen, factor, line.missing),
+  ].filter(Boolean), chartLayout(line, unit, line.missing), { displayModeBar: false, responsive: true, showTips: false, doubleClick: false });
   await draw();
   node.on("plotly_click", ({ points: [{ curveNumber, customdata }] }) => customdata && choose(lines[curveNumber], customdata));
+  node.on("plotly_relayout", (change) => {
+    const [from, to] = [0, 1].map((end) => change[`xaxis.range[${end}]`]);
+    if (from && to) zoom(...[from, to].map((time) => new Date(`${time.replace(" ", "T")}${time.includes(":") ? "Z" : ""}`).toISOString()));
+  });
+  node.on("plotly_doubleclick", () => zoom());
   addEventListener("themechange", draw);
   addEventListener("viewleft", () => {
     removeEventListener("themechange", draw);

@@ -67,12 +67,11 @@ function comparisonTable(comparisons, run) {
   const rows = comparisons.toSorted((a, b) => rank(a) - rank(b) || changeSize(b.ratio) - changeSize(a.ratio));
   const [, largest] = extent(rows.filter(({ ratio }) => ratio > 0).map(({ ratio }) => changeSize(ratio)));
   const reach = Math.max(0.1, largest * 1.3);
-  const interval = ({ low, high }) => (low == null ? "too few samples" : `${formatChange(low)} to ${formatChange(high)}`);
   return table([
     ["Benchmark", "name", (row) => benchmarkName(row, run, row.baseline && `against ${row.baseline}`)],
     ["Old", "number.wide", (row) => formatValue(row.old, row.unit, row.new)],
     ["New", "number.wide", (row) => formatValue(row.new, row.unit)],
-    ["Change", "number", (row) => [changeText(row.ratio, row.verdict), h("div.quiet.small", interval(row))]],
+    ["Change", "number", (row) => [changeText(row.ratio, row.verdict), h("div.quiet.small", formatInterval(row))]],
     ["99% interval", "wide", (row) => intervalPlot(row, reach)],
     ["Verdict", "tight", (row) => badge(row.verdict)],
   ], rows);

@@ -76,6 +76,11 @@ function formatChange(ratio) {
   return `${ratio < 1 && percent !== "0.0" ? "−" : "+"}${percent}%`;
 }
 
+function formatInterval({ low, high }) {
+  if (low == null) return "too few samples";
+  return [low, high].map((end) => (high >= 2 && end < 2 ? `×${end.toPrecision(3)}` : formatChange(end))).join(" to ");
+}
+
 function formatShare(share) {
   return `${(share * 100).toFixed(Math.abs(share) < 0.1 ? 1 : 0)}%`;
 }
@@ -91,6 +96,15 @@ function formatDuration(seconds) {
 /** In UTC, as run ids are, so that a shared link reads the same to everyone. */
 function formatTime(iso) {
   return `${iso.slice(0, 10)} ${iso.slice(11, 16)} UTC`;
+}
+
+const AGO = new Intl.RelativeTimeFormat("en");
+
+/** A nightly that has stopped must not pass for last night's. */
+function formatAge(iso) {
+  const minutes = Math.max(1, (Date.now() - Date.parse(iso)) / 60e3);
+  const [size, unit] = minutes < 90 ? [1, "minute"] : minutes < 36 * 60 ? [60, "hour"] : [24 * 60, "day"];
+  return AGO.format(-Math.round(minutes / size), unit);
 }
 
 function counted(count, noun) {

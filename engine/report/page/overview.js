@@ -3,6 +3,8 @@
 
 const MOST_TABS = 6;
 const MOST_FINDINGS = 10;
+const NEEDS_ATTENTION = ["better", "changed", "drifting", "missing", "failed", "worse"];
+const BY_NAME = new Intl.Collator("en", { numeric: true });
 // A host that has been silent for a week no longer speaks for its label.
 const RECENT_MS = 7 * 86400e3;
 
@@ -20,7 +22,7 @@ function newestOfScopes(runs) {
 function scopeTabs(scopes, chosen) {
   if (scopes.length < 2) return null;
   const several = unique(scopes.map((run) => run.workflow)).length > 1;
-  const nameOf = ({ workflow, label }) => (several ? `${workflow}${label === "default" ? "" : ` · ${label}`}` : label);
+  const nameOf = ({ workflow, label }) => (label === "default" ? workflow : several ? `${workflow} · ${label}` : label);
   const addressOf = ({ workflow, label }) => address("overview", { workflow, label });
   const tab = (run) => h("a.button", { href: addressOf(run), "aria-current": run === chosen && "true", title: run.status },
     h(`span.toned.${stateOf(run.status).tone}`, `${stateOf(run.status).sign}\u00a0`), nameOf(run));
@@ -40,18 +42,18 @@ function findingRow(finding, run, recent) {
       h("span.size", changeText(finding.ratio, verdict)),
       h("p.quiet.small", `${formatValue(baseline, unit, value)} → ${formatValue(value, unit)}`),
     ]),
-    h("div.wide", sparkline(recent, verdict)));
+    recent && h("div.wide", sparkline(recent, verdict)));
 }
 
 function failureRow(failure, run) {
   return h("div.finding",
     h("div", badge("failed")),
     h("div", h("a", { href: address("run", { id: run }) }, failure.step),
-      h("p.quiet.small", dotted([failure.error.split("\n")[0], failure.allowed && "allowed to fail"]))));
+      h("p.quiet.small", dotted([message(failure.error.split("\n")[0]), failure.allowed && "allowed to fail"]))));
 }
 
 /** Regressions, failures and improvements. `recentOf` gives a finding's sparkline. */
-function findingsCard(story, run, recentOf = () => []) {
+function findingsCard(story, run, recentOf = () => null) {
   const draw = (finding) => findingRow(finding, run, recentOf(finding));
   const having = (wanted) => story.findings.filter(({ verdict }) => verdict === wanted);
   const lists = [
@@ -66,20 +68,28 @@ function findingsCard(story, run, recentOf = () => []) {
       const list = h("div");
       return [list, inBatches(list, rows, drawRow, MOST_FINDINGS)];
     }),
-    story.notes.length > 0 && [notes, inBatches(notes, story.notes, (note) => h("li", note), MOST_FINDINGS)]);
+    story.notes.length > 0 && [notes, inBatches(notes, story.notes, (note) => h("li", message(note)), MOST_FINDINGS)]);
 }
 
 function variantsCard(story, run) {
   return story.comparisons.length > 0 && card("A/B", comparisonTable(story.comparisons.map((row) => ({ ...row, variant: true })), run));
 }
 
+function attention({ verdict }) {
+  return NEEDS_ATTENTION.indexOf(verdict);
+}
+
+function lastChange({ recent }) {
+  return recent.at(-2) ? recent.at(-1) / recent.at(-2) : null;
+}
+
 function seriesTable(rows, newest, runsById) {
   const hosts = unique(rows.map((row) => row.host)).length > 1;
   return table([
     ["Benchmark", "name", (row) => benchmarkName(row, row.run, hosts && row.host, !newest.has(row.run) && `last measured ${runsById.get(row.run)?.timestamp.slice(0, 10) ?? "long ago"}`)],
-    ["History", "", (row) => sparkline(row.recent, row.verdict)],
+    ["History", "tight", (row) => sparkline(row.recent, row.verdict)],
     ["Median", "number", (row) => [formatValue(row.recent.at(-1), row.unit), h("div.narrow.small", row.verdict !== "same" && badge(row.verdict))]],
-    ["Since last run", "number.wide", (row) => changeText(row.recent.at(-1) / row.recent.at(-2), "")],
+    ["Since last run", "number.wide", (row) => changeText(lastChange(row), "")],
     ["Gate", "tight.wide", (row) => badge(row.verdict)],
   ], rows);
 }
@@ -99,13 +109,13 @@ async function overviewView(params) {
 
   const keyOf = (row) => JSON.stringify([row.benchmark, row.metric, row.host, formatSeries(row.series)]);
   const rowsByKey = new Map(rows.map((row) => [keyOf(row), row]));
-  const recentOf = (finding) => rowsByKey.get(keyOf(finding))?.recent;
+  const recentOf = (finding) => rowsByKey.get(keyOf(finding))?.recent ?? [];
   return {
     title: `${latest.workflow}: ${latest.status}`,
     body: [
       scopeTabs(scopes, latest),
       newest.map((run, i) => [
-        verdictBanner(run, h("a.button", { href: address("run", { id: run.id }) }, "Steps and logs")),
+        verdictBanner(run, stories[i], recentRuns(run, runs), h("a.button", { href: address("run", { id: run.id }) }, "Steps and logs")),
         findingsCard(stories[i], run.id, recentOf),
         variantsCard(stories[i], run.id),
       ]),
@@ -118,6 +128,11 @@ async function overviewView(params) {
           host: (row) => [row.host],
           device: (row) => [row.series.device],
         },
+        orders: [
+          ["", "Problems first", (a, b) => attention(b) - attention(a)],
+          ["change", "Largest change first", (a, b) => changeSize(lastChange(b) ?? 1) - changeSize(lastChange(a) ?? 1)],
+          ["name", "By name", (a, b) => BY_NAME.compare(a.benchmark, b.benchmark)],
+        ],
         draw: (passing) => seriesTable(passing, new Set(newest.map(({ id }) => id)), byId),
       }),
       damaged.length > 0 && card("Left out", damaged.map((problem) => h("p.quiet", problem))),

@@ -2,6 +2,7 @@
 "use strict";
 
 const ROWS_AT_ONCE = 100;
+const RECENT_RUNS = 21;
 
 function card(title, ...content) {
   return h("section.card", title && h("h2", title), content);
@@ -77,8 +78,11 @@ function chooser(label, options, chosen, changed) {
     options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
 }
 
-/** A search box and a filter for each facet that has a choice, over whatever `draw` makes of the rows that pass. */
-function filtered(rows, { title, textOf, facets = {}, draw, parameter = "q" }) {
+/**
+ * A search box and a filter for each facet that has a choice, over whatever `draw` makes of the rows that pass.
+ * `orders` are [value, text, comparison], of which the first is the default.
+ */
+function filtered(rows, { title, textOf, facets = {}, orders = [], draw, parameter = "q" }) {
   const result = h("div");
   function update(changes) {
     if (changes) remember(changes);
@@ -86,6 +90,8 @@ function filtered(rows, { title, textOf, facets = {}, draw, parameter = "q" }) {
     const active = Object.entries(facets).filter(([name]) => params[name]);
     const passing = rows.filter((row) =>
       matches(textOf(row), params[parameter] ?? "") && active.every(([name, of]) => of(row).includes(params[name])));
+    const [, , order] = orders.find(([value]) => value === params.sort) ?? orders[0] ?? [];
+    if (order) passing.sort(order);
     fill(result, passing.length ? draw(passing) : h("p.quiet", "Nothing matches."));
   }
   const { params } = currentRoute();
@@ -96,8 +102,9 @@ function filtered(rows, { title, textOf, facets = {}, draw, parameter = "q" }) {
     return narrows && chooser(name, options, params[name], (value) => update({ [name]: value }));
   });
   const search = searchBox("Search", params[parameter], (text) => update({ [parameter]: text }));
+  const sorter = orders.length > 0 && rows.length > 1 && chooser("Order", orders, params.sort, (sort) => update({ sort }));
   update();
-  return h("section.card", h("div.controls", h("h2", title), search, filters), result);
+  return h("section.card", h("div.controls", h("h2", title), search, filters, sorter), result);
 }
 
 function copyable(command) {
@@ -130,8 +137,8 @@ function sparkline(values = [], state = "") {
 }
 
 /** The address of a benchmark's view, at its point in one run. */
-function benchmarkAddress({ benchmark, metric, series, host, variant }, run) {
-  return address(variant ? "variant" : "benchmark", { name: benchmark, metric, series: series && formatSeries(series), host, run });
+function benchmarkAddress({ benchmark, metric, series, host, variant }, run, more = {}) {
+  return address(variant ? "variant" : "benchmark", { name: benchmark, metric, series: series && formatSeries(series), host, run, ...more });
 }
 
 function benchmarkName(row, run, ...details) {
@@ -141,9 +148,32 @@ function benchmarkName(row, run, ...details) {
   ];
 }
 
-function verdictBanner(run, ...links) {
+/** flow's messages quote keys and commands in backticks. */
+function message(text) {
+  return text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? h("code", part) : part));
+}
+
+function tabs(label, links) {
+  return h("nav.tabs", { "aria-label": label },
+    links.map(({ href, text, current }) => h("a.button", { href, "aria-current": current && "true" }, text)));
+}
+
+/** How the runs up to this one ended, each a link. */
+function recentRuns(run, runs) {
+  const recent = runs.filter((other) => other.scope === run.scope && other.host === run.host && other.order <= run.order).slice(-RECENT_RUNS);
+  const tick = ({ id, status, timestamp, headline }) => {
+    const title = `${formatTime(timestamp)}: ${headline}`;
+    return h(`a.${stateOf(status).tone}`, { href: address("run", { id }), title, "aria-label": title, tabindex: -1 }, status !== "passed" && stateOf(status).sign);
+  };
+  return recent.length > 1 && h("div.recent", h("div", recent.map(tick)), h("span.quiet.small", `The last ${recent.length} runs`));
+}
+
+function verdictBanner(run, story, ...beside) {
   const { sign, tone } = stateOf(run.status);
-  const details = [formatTime(run.timestamp), run.label !== "default" && run.label, run.seconds > 0 && formatDuration(run.seconds), run.host];
+  const when = [formatAge(run.timestamp), formatTime(run.timestamp), run.seconds > 0 && `took ${formatDuration(run.seconds)}`];
+  const what = [run.label !== "default" && `label ${run.label}`, run.partial && "chosen steps only", run.host];
   return h(`section.card.verdict.${tone}`,
-    h("span.sign", { "aria-hidden": "true" }, sign), h("div", h("h1", run.headline), h("p.quiet", dotted(details))), links);
+    h("span.sign", { "aria-hidden": "true" }, sign),
+    h("div", h("h1", run.headline), story.tally && h("p", `Gate: ${story.tally}`), h("p.quiet.small", dotted([...when, ...what]))),
+    beside);
 }

@@ -26,7 +26,7 @@ function sampleFacts(benchmark, measurement) {
       ["95% interval", low != null && `${show(low)} to ${show(high)}`],
       ["Samples", dotted([`${samples.length}, ${STOPPED[benchmark.stopped]}`, outliers.length && counted(outliers.length, "outlier")])],
       ["Measured again", repeated.length && `${show(median(repeated))}, from ${repeated.length} more`],
-      ...benchmark.warnings.map((warning) => ["Warning", warning]),
+      ...benchmark.warnings.map((warning) => ["Warning", message(warning)]),
     ]),
     h("details", h("summary", "All samples"), h("p.small", [...samples, ...repeated].map(show).join(", "))),
     benchmark.command && h("details", h("summary", "Command"), h("pre", benchmark.command)),
@@ -35,7 +35,7 @@ function sampleFacts(benchmark, measurement) {
 
 function sourceFacts({ run, benchmark, host }) {
   const sources = benchmark.sources.map((step) => [step, run.sources[step]]).filter(([, source]) => source);
-  const captures = run.captures.map((capture, n) => ({ ...capture, n })).filter(({ subject, step }) => subject === benchmark.name && step.startsWith(benchmark.step));
+  const captures = run.captures.map((capture, n) => ({ ...capture, n })).filter(({ subject, step }) => subject === benchmark.name && step === benchmark.step);
   return [
     facts([
       ["Run", runLink(run.id)],
@@ -66,8 +66,8 @@ async function pointCards(line, head, previous) {
   const measurement = benchmark.measurements.find(({ metric }) => metric === line.metric) ?? headlineOf(benchmark)[0];
   const n = story.findings.findIndex((finding) => finding.benchmark === benchmark.name && finding.metric === measurement?.metric && isOfLine(finding, line));
   const finding = story.findings[n];
-  const cause = finding?.verdict === "worse" && (await loadRunPart(head.id, `cause-${n}`));
-  const since = previous && [
+  const cause = finding?.verdict === "worse" ? await loadRunPart(head.id, `cause-${n}`) : null;
+  const since = previous && previous.id !== cause?.baseline && [
     h("h3", "Since the point before ", h("a.small", { href: address("compare", { old: previous.id, new: head.id }) }, "Compare the two runs")),
     stackTable(stackDifferences(await loadPoint(line, previous.id), point)),
   ];

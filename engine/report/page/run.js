@@ -27,7 +27,7 @@ async function runsView() {
 function failureCard(failure) {
   return h("section.card",
     h("h2", badge("failed"), ` ${failure.step}`, failure.allowed && h("span.quiet.small", " allowed to fail")),
-    failure.error.split("\n").map((line, i) => h(i ? "p.quiet" : "p", line)),
+    failure.error.split("\n").map((line, i) => h(i ? "p.quiet" : "p", message(line))),
     failure.log ? h("pre.log", { tabindex: 0 }, failure.log) : h("p.quiet", "It has no log."),
     failure.log && [h("p.quiet.small", "The whole log:"), copyable(failure.command)]);
 }
@@ -60,7 +60,7 @@ function capturesCard(run) {
 function summaryCard({ id, summary }) {
   const prose = h("div.prose");
   prose.innerHTML = summary;
-  return card(id, prose);
+  return card(`From step ${id}`, prose);
 }
 
 async function runView(params) {
@@ -69,12 +69,14 @@ async function runView(params) {
   const [run, story] = await Promise.all([loadRunPart(id, "run"), loadRunPart(id, "story")]);
   const head = byId.get(id);
   const tally = [...groupBy(run.steps, (step) => step.status)].map(([status, steps]) => `${steps.length} ${status}`);
+  const linked = linkSteps(run);
   const failures = h("div.stack");
   const more = inBatches(failures, run.failures, failureCard, MOST_FINDINGS);
-  let steps = stepsCard(run.steps);
+  const ordered = run.steps.toSorted((a, b) => WORST_FIRST.indexOf(a.status) - WORST_FIRST.indexOf(b.status));
+  let steps = stepsCard(ordered);
   function findStep(name) {
     remember({ step: name, status: null });
-    steps.replaceWith((steps = stepsCard(run.steps)));
+    steps.replaceWith((steps = stepsCard(ordered)));
     steps.querySelector("input").focus();
   }
   const spelt = (value) => (typeof value === "string" ? value : JSON.stringify(value));
@@ -82,16 +84,16 @@ async function runView(params) {
     title: `Run ${id}`,
     whenShown: () => failures.querySelectorAll(".log").forEach((log) => (log.scrollTop = log.scrollHeight)),
     body: [
-      verdictBanner(head, head.measured && runs.filter((other) => other.measured).length > 1 && h("a.button", { href: address("compare", { new: id }) }, "Compare")),
+      verdictBanner(head, story, head.measured && runs.filter((other) => other.measured).length > 1 && h("a.button", { href: address("compare", { new: id }) }, "Compare")),
       run.failures.length > 0 && [failures, more && h("div", more)],
       findingsCard({ ...story, failures: [] }, id),
       variantsCard(story, id),
       run.steps.filter((step) => step.summary).map(summaryCard),
-      run.steps.length > 0 && [
-        card(["Graph ", h("span.quiet.small", dotted(tally))], stepGraph(run.steps, findStep)),
-        card("Timeline", timeline(run.steps)),
-        steps,
+      linked.length > 0 && [
+        card(["Graph ", h("span.quiet.small", dotted(tally))], stepGraph(linked, findStep)),
+        card("Timeline", timeline(linked)),
       ],
+      run.steps.length > 0 && steps,
       capturesCard(run),
       card("About this run",
         facts([["Id", run.id], ["Workflow", run.source], ["Machine", run.hostname], ["flow", run.flow_version], ["Steps asked for", run.targets.join(", ")]]),

@@ -3,11 +3,41 @@
 
 const MOST_NODES = 120;
 const MOST_BARS = 60;
-const NODE = { width: 176, height: 40, across: 220, down: 52, letters: 21 };
+const NODE = { height: 40, gap: 40, down: 50, letters: 30, letterWidth: 7, narrowest: 120 };
+const END_SLACK = 0.02;
 const WORST_FIRST = ["failed", "cancelled", "blocked", "ran", "cached", "skipped"];
 
 function withoutMatrix(id) {
   return id.replace(/\[.*?\](?=\/|$)/g, "");
+}
+
+/** The steps that were not skipped, with the waits that no workflow writes, and marked if they are `critical`. */
+function linkSteps({ steps, captures }) {
+  const linked = new Map(steps.filter(({ status }) => status !== "skipped").map((step) => [step.id, { ...step }]));
+  const doing = (action) => [...linked.values()].filter((step) => step.action === action).map(({ id }) => id);
+  const [benchmarks, gates] = [doing("measure"), doing("gate")];
+  const traced = groupBy(captures, ({ step }) => step);
+  for (const step of linked.values()) {
+    const tracers = (traced.get(step.id) ?? []).map(({ tracer }) => [...linked.keys()].findLast((id) => `${id}/`.startsWith(`${tracer}/`)));
+    const waits = step.action === "gate" ? benchmarks : step.action === "report" ? (gates.length ? gates : benchmarks) : tracers;
+    step.needs = unique([...step.needs, ...waits]).filter((id) => linked.has(id) && id !== step.id);
+  }
+  markCriticalPath(linked);
+  return [...linked.values()];
+}
+
+/** From the last step to end, back through whatever held each one up longest: a dependency, or the benchmark before it. */
+function markCriticalPath(steps) {
+  const end = (step) => step.started + step.seconds;
+  const last = (candidates) => candidates.reduce((a, b) => (!a || end(b) > end(a) ? b : a), null);
+  const worked = [...steps.values()].filter(({ seconds }) => seconds > 0);
+  const behind = (step) => step.needs.map((id) => steps.get(id));
+  for (let step = last(worked); step; ) {
+    step.critical = true;
+    const ended = (other) => !other.critical && other.seconds > 0 && end(other) <= step.started + END_SLACK;
+    // A benchmark has the machine to itself, so it also waits for whatever else runs.
+    step = last((step.action === "measure" ? worked : behind(step)).filter(ended));
+  }
 }
 
 /** One node per step; in a larger graph per matrix, and then per template. */
@@ -42,22 +72,25 @@ function layOut(nodes) {
   nodes.forEach(visit);
   const columns = [...groupBy(nodes, (node) => node.column)].sort(([a], [b]) => a - b).map(([, column]) => column);
   const rows = Math.max(...columns.map((column) => column.length));
-  columns.forEach((column, across) => {
+  let x = 0;
+  for (const column of columns) {
+    const letters = Math.min(NODE.letters, Math.max(...column.map((node) => Math.max(node.name.length, stateText(node).length - 2))));
+    const width = Math.max(NODE.narrowest, letters * NODE.letterWidth + 22);
     const pull = (node) => node.needs.reduce((sum, need) => sum + (need.y ?? 0), 0) / (node.needs.length || 1);
     column.sort((a, b) => pull(a) - pull(b)).forEach((node, row) => {
-      node.x = across * NODE.across;
-      node.y = (row + (rows - column.length) / 2) * NODE.down;
+      Object.assign(node, { x, width, y: (row + (rows - column.length) / 2) * NODE.down });
     });
-  });
-  return { width: (columns.length - 1) * NODE.across + NODE.width, height: (rows - 1) * NODE.down + NODE.height };
+    x += width + NODE.gap;
+  }
+  return { width: x - NODE.gap, height: (rows - 1) * NODE.down + NODE.height };
 }
 
 function graphEdges(node) {
   // An edge that a longer path implies only adds clutter.
   const direct = node.needs.filter((need) => !node.needs.some((other) => other.earlier.has(need)));
   return direct.map((need) => {
-    const [x1, y1, y2] = [need.x + NODE.width, need.y + NODE.height / 2, node.y + NODE.height / 2];
-    const bend = node.x - (NODE.across - NODE.width);
+    const [x1, y1, y2] = [need.x + need.width, need.y + NODE.height / 2, node.y + NODE.height / 2];
+    const bend = node.x - NODE.gap;
     const middle = (bend + node.x) / 2;
     return svg(`path.edge.${node.critical && need.critical ? "critical" : ""}`, {
       d: `M${x1},${y1}H${bend}C${middle},${y1} ${middle},${y2} ${node.x},${y2}`,
@@ -65,20 +98,23 @@ function graphEdges(node) {
   });
 }
 
-function graphNode(node, choose) {
-  const { name, members, status } = node;
+function stateText({ members, status }) {
   const count = members.length > 1 ? `${members.filter((step) => step.status === status).length} of ${members.length} ` : "";
   const seconds = members.reduce((sum, step) => sum + step.seconds, 0);
+  return `${STATES[status].sign} ${count}${status}${seconds >= 0.05 ? ` · ${formatDuration(seconds)}` : ""}`;
+}
+
+function graphNode(node, choose) {
+  const { name, status } = node;
   const onclick = (event) => {
     event.preventDefault();
     choose(name);
   };
   return svg(`a.node.${STATES[status].tone}`, { href: addressWith({ step: name }), onclick },
     svg("title", name),
-    svg("rect", { x: node.x, y: node.y, width: NODE.width, height: NODE.height, rx: 7 }),
+    svg("rect", { x: node.x, y: node.y, width: node.width, height: NODE.height, rx: 7 }),
     svg("text", { x: node.x + 10, y: node.y + 17 }, name.length > NODE.letters ? `…${name.slice(1 - NODE.letters)}` : name),
-    svg("text.state", { x: node.x + 10, y: node.y + 32 },
-      `${STATES[status].sign} ${count}${status}${seconds >= 0.05 ? ` · ${formatDuration(seconds)}` : ""}`));
+    svg("text.state", { x: node.x + 10, y: node.y + 32 }, stateText(node)));
 }
 
 /** `choose` gets the name of a node that is picked. */
@@ -89,6 +125,7 @@ function stepGraph(steps, choose) {
   return h("div.scroll", svg("svg.graph", {
     viewBox: `-2 -2 ${width + 4} ${height + 4}`,
     style: { maxWidth: `${width}px`, minWidth: `${width * 0.72}px` },
+    role: "group",
     "aria-label": "The graph of steps",
   }, nodes.map(graphEdges), nodes.map((node) => graphNode(node, choose))));
 }
@@ -97,7 +134,7 @@ function timeline(steps) {
   const worked = steps.filter((step) => step.seconds > 0 && step.status !== "cached");
   const [, end] = extent(worked.map((step) => step.started + step.seconds));
   const shown = worked
-    .toSorted((a, b) => b.critical - a.critical || b.seconds - a.seconds)
+    .toSorted((a, b) => !!b.critical - !!a.critical || b.seconds - a.seconds)
     .slice(0, MOST_BARS)
     .sort((a, b) => a.started - b.started);
   if (!shown.length) return h("p.quiet", "No step had to run.");
@@ -114,7 +151,7 @@ function timeline(steps) {
         h("span.number", formatDuration(step.seconds)),
       ]),
       h("span"), h("div.axis.quiet", [0, 0.5, 1].map((part) => h("span", formatDuration(end * part))))),
-    h("p.quiet.small", "◆ The critical path: the longest chain of steps that need each other.",
+    h("p.quiet.small", "◆ The critical path: each of these steps waited for the one before, so together they made the run this long.",
       worked.length > shown.length && ` ${counted(worked.length - shown.length, "shorter step")} not drawn.`),
   ];
 }
