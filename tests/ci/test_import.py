@@ -143,7 +143,7 @@ def test_importing_again_moves_a_run_to_where_it_is_now_sent(project, old):
 
     benchmark = stored(project)["submit/in"]
     assert (benchmark["host"], benchmark["series"]) == ("Xeon", {"device": "gpu", "adapter": "l0"})
-    assert (benchmark["tags"], benchmark["versions"]) == (["api"], {"sycl": "abc"})
+    assert (benchmark["tags"], benchmark["versions"]) == (["api"], {"dpcpp": "abc"})
     assert project.flow("show", "pvc", "--json").json["id"].startswith("20250301_050000")
 
 

@@ -26,7 +26,7 @@ WORKFLOW = """
           warmup: 0
       check:
         run: echo "the log of check"; test ${{ params.broken }} = false
-      gate: {gate: {window: 1}}
+      gate: {gate: {window: 2}}
 """
 AB_WORKFLOW = (ROOT / "docs/ci.md").read_text().split("```yaml\n")[1].split("```")[0]
 TEXT = "a 'b' \"c\" $(touch x) `y` ; $HOME * --z=1"
@@ -75,7 +75,7 @@ def failures(junit):
 
 
 def test_github_keeps_cache_and_history_and_judges_a_manual_run_against_the_nightly(github):
-    night = github.run("flow-nightly.yml")
+    first, night = github.run("flow-nightly.yml"), github.run("flow-nightly.yml")
     assert night.status == 0, night.log
     assert "bench" in night.summary
     assert "<html" in night.artifact("report/index.html")
@@ -85,7 +85,7 @@ def test_github_keeps_cache_and_history_and_judges_a_manual_run_against_the_nigh
     assert "::error title=bench got worse::" in manual.log
 
     runs = {run["label"]: run for run in github.history()}
-    assert (runs["default"]["id"], runs["manual"]["id"]) == (night.outputs["run"], manual.outputs["run"])
+    assert {run["id"] for run in github.history()} == {job.outputs["run"] for job in (first, night, manual)}
     assert runs["manual"]["params"].items() >= {"note": TEXT, "preset": "cpu", "ms": 20}.items()
     assert {step["id"]: step["status"] for step in runs["manual"]["steps"]}["build"] == "cached"
 
@@ -144,8 +144,8 @@ def test_github_says_so_if_flows_repository_is_not_named(github):
 
 
 def test_gitlab_keeps_cache_and_history_and_reports_a_regression_as_junit(gitlab):
-    night = gitlab.run("schedule")
-    assert night.status == 0, night.log
+    for night in gitlab.run("schedule"), gitlab.run("schedule"):
+        assert night.status == 0, night.log
 
     manual = gitlab.run("web", FLOW_CI_PARAMS=f"ms=20\nnote={TEXT}")
     assert manual.status == 3, manual.log

@@ -25,10 +25,7 @@ steps:
   component:
     matrix: *components
     git: {url: "${{ steps.manifest.values.repository }}", ref: "${{ steps.manifest.values.revision }}"}
-  gmmlib:
-    uses: flow:cmake
-    matrix: {component: [gmmlib]}
-    with: {source: component, install: true, outputs: [lib/libigdgmm.so]}
+  gmmlib: {uses: "flow:cmake", matrix: {component: [gmmlib]}, with: {source: component, install: true, outputs: [lib/libigdgmm.so]}}
   level-zero:
     uses: flow:cmake
     matrix: {component: [level_zero]}
@@ -55,7 +52,10 @@ steps:
     with:
       source: igc-source
       dir: igc
-      patch: ": IGC's build patches the trees beside it"
+      patch: |  # IGC patches these with `git am`, and silently does not where there is no repository.
+        for tree in llvm-project/llvm/projects/llvm-spirv llvm-project; do
+          (cd $tree && git init -q && git config user.name flow && git config user.email flow@localhost && git add -Af && git commit -qm import)
+        done
       options: {CMAKE_C_FLAGS: -Wno-error, CMAKE_CXX_FLAGS: -Wno-error}
       install: true
   driver:
@@ -66,13 +66,8 @@ steps:
       patch: |
         sed -i -E 's/\s-Werror(=[a-zA-Z-]*)?//g' CMakeLists.txt
         sed -i 's/${LEVEL_ZERO_ROOT}/& NO_DEFAULT_PATH/' level_zero/cmake/FindLevelZero.cmake
-      options:
-        NEO_ENABLE_i915_PRELIM_DETECTION: 1
-        NEO_ENABLE_I915_PRELIM_DETECTION: 1
-        NEO_SKIP_UNIT_TESTS: 1
-        GMM_DIR: ${{ steps.gmmlib.out }}
-        LEVEL_ZERO_ROOT: ${{ steps.level-zero.out }}
-        IGC_DIR: ${{ steps.igc.out if params.igc else none }}
+      options: {NEO_ENABLE_i915_PRELIM_DETECTION: 1, NEO_ENABLE_I915_PRELIM_DETECTION: 1, NEO_SKIP_UNIT_TESTS: 1, GMM_DIR: "${{ steps.gmmlib.out }}",
+                LEVEL_ZERO_ROOT: "${{ steps.level-zero.out }}", IGC_DIR: "${{ steps.igc.out if params.igc else none }}"}
       lib: bin
       outputs: [bin/libze_intel_gpu.so, bin/libigdrcl.so]
   use:

@@ -43,9 +43,9 @@ def to_harness(run: RunRecord, measurements: Measurements, points: list[Point]) 
             results=results,
             name=run.label,
             hostname=run.hostname or "Unknown",
-            git_hash=versions.get("sycl") or _commit(run),
+            git_hash=versions.get("dpcpp") or _commit(run),
             date=run.timestamp.isoformat(),
-            compute_runtime=versions.get("driver", "Unknown"),
+            compute_runtime=versions.get("compute-runtime") or versions.get("driver", "Unknown"),
         )
     )
 

@@ -201,7 +201,7 @@ def _measurement(benchmark: str, repeats: list[Result], target: Target | None) -
 
 def _versions(old: HarnessRun) -> dict[str, str]:
     compiler = old.platform.clang_version if old.platform else ""
-    return _known({"sycl": old.git_hash, "compiler": compiler, "driver": old.compute_runtime})
+    return _known({"dpcpp": old.git_hash, "compiler": compiler, "compute-runtime": old.compute_runtime})
 
 
 def _host_facts(old: HarnessRun) -> dict[str, str]:

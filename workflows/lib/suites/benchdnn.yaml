@@ -40,8 +40,7 @@ steps:
     matrix: {problem: "${{ params.problems | list }}", mode: [direct, graph], where: "${{ matrix.mode == 'direct' or matrix.problem in params.graphs }}"}
     activate: [oneapi, device, build]  # In this order, or oneAPI's own oneDNN would be measured.
     measure:
-      run: >-
-        ${{ steps.build.out }}/tests/benchdnn/benchdnn --${{ matrix.problem.split('-')[0] }} --mode=P --engine=gpu
+      run: ${{ steps.build.out }}/tests/benchdnn/benchdnn --${{ matrix.problem.split('-')[0] }} --mode=P --engine=gpu
         --max-ms-per-prb=${{ 10 if traced else 100 }} --execution-mode=${{ matrix.mode }} ${{ params.problems[matrix.problem].split() }}
       parse: {format: benchdnn, name: time}
       group: ${{ matrix.problem }}

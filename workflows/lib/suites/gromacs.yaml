@@ -10,10 +10,7 @@ params:
       url: https://zenodo.org/record/11234002/files/grappa-1.5k-6.1M_rc0.9.tar.gz
       sha384: cc02be35ba85c8b044e47d097661dffa8bea57cdb3db8b5da5d01cdbc94fe6c8902652cfe05fb9da7f2af0698be283a2
   packages: {default: ["gromacs ==2026.3 nompi_h*"], help: "The specs for `from: packages`"}
-defaults:
-  lazy: true
-  tags: [gromacs, application, simulation]
-  measure: {lazy: false}
+defaults: {lazy: true, tags: [gromacs, application, simulation], measure: {lazy: false}}
 steps:
   oneapi: {lazy: true, uses: "flow:oneapi", with: {libraries: [mkl, dnnl, tbb]}}
   source: {git: {url: "${{ params.url }}", ref: "${{ params.ref }}"}}
@@ -23,9 +20,8 @@ steps:
     defaults: {activate: [oneapi]}
     with:
       source: source
-      options:
-        {GMX_GPU: SYCL, GMX_SYCL_ENABLE_GRAPHS: ON, GMX_SYCL_ENABLE_EXPERIMENTAL_SUBMIT_API: ON, GMX_OPENMP: OFF,
-         GMX_FFT_LIBRARY: MKL, GMX_GPU_FFT_LIBRARY: MKL, MKLROOT: "$ENV{MKLROOT}", GMX_GPU_NB_CLUSTER_SIZE: 8, GMX_GPU_NB_NUM_CLUSTER_PER_CELL_X: 1}
+      options: {GMX_GPU: SYCL, GMX_SYCL_ENABLE_GRAPHS: ON, GMX_SYCL_ENABLE_EXPERIMENTAL_SUBMIT_API: ON, GMX_OPENMP: OFF, GMX_FFT_LIBRARY: MKL,
+                GMX_GPU_FFT_LIBRARY: MKL, MKLROOT: "$ENV{MKLROOT}", GMX_GPU_NB_CLUSTER_SIZE: 8, GMX_GPU_NB_NUM_CLUSTER_PER_CELL_X: 1}
       outputs: [bin/gmx]
   grappa:
     matrix: &methods {method: [pme, rf]}

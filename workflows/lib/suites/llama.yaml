@@ -10,10 +10,7 @@ params:
       url: https://huggingface.co/ggml-org/DeepSeek-R1-Distill-Qwen-1.5B-Q4_0-GGUF/resolve/main/deepseek-r1-distill-qwen-1.5b-q4_0.gguf
       sha384: 791f6091059b653a24924b9f2b9c3141c8f892ae13fff15725f77a2bf7f9b1b6b71c85718f1e9c0f26c2549aba44d191
   packages: {default: ["llama.cpp ==9222 cpu*"], help: "The specs for `from: packages`"}
-defaults:
-  lazy: true
-  tags: [llama, application, inference]
-  measure: {lazy: false, parse: llama-bench}
+defaults: {lazy: true, tags: [llama, application, inference], measure: {lazy: false, parse: llama-bench}}
 steps:
   oneapi: {lazy: true, uses: "flow:oneapi", with: {libraries: [mkl, dnnl, tbb]}}
   source: {git: {url: "${{ params.url }}", ref: "${{ params.ref }}"}}
@@ -23,9 +20,8 @@ steps:
     defaults: {activate: [oneapi]}
     with:
       source: source
-      options:
-        {GGML_SYCL: ON, SYCL_COMPILER: ON, DNNL_GPU_VENDOR: INTEL, LLAMA_CURL: OFF,
-         TBB_DIR: "$ENV{TBBROOT}/lib/cmake/tbb", DNNL_DIR: "$ENV{DNNLROOT}/lib/cmake/dnnl", MKL_DIR: "$ENV{MKLROOT}/lib/cmake/mkl"}
+      options: {GGML_SYCL: ON, SYCL_COMPILER: ON, DNNL_GPU_VENDOR: INTEL, LLAMA_CURL: OFF,
+                TBB_DIR: "$ENV{TBBROOT}/lib/cmake/tbb", DNNL_DIR: "$ENV{DNNLROOT}/lib/cmake/dnnl", MKL_DIR: "$ENV{MKLROOT}/lib/cmake/mkl"}
       targets: [llama-bench]
       outputs: [bin/llama-bench]
   gpu:
@@ -41,10 +37,7 @@ steps:
         - {label: llama\.cpp DeepSeek\S+ Text Generation Batched 2048, metric: tg128}
   packages: {packages: "${{ params.packages }}"}
   gguf: {packages: [gguf]}
-  small-model:
-    activate: [gguf]
-    inputs: [llama/model.py]
-    run: python -B llama/model.py ${{ out }}/model.gguf
+  small-model: {activate: [gguf], inputs: [llama/model.py], run: "python -B llama/model.py ${{ out }}/model.gguf"}
   cpu:
     if: ${{ params.from == 'packages' }}
     activate: [packages]

@@ -19,7 +19,7 @@ steps:
   oneapi: {lazy: true, uses: "flow:oneapi", with: {libraries: [mkl, dnnl, tbb]}}
   device: {lazy: true, uses: "flow:sycl-device", with: {oneapi: oneapi, device: gpu, adapter: "${{ params.adapter }}"}}
   compute:
-    if: ${{ params.preset in ['Full', 'SYCL', 'Normal', 'Minimal', 'Core'] and params.adapter != 'hip' }}
+    if: ${{ params.preset in ['Minimal', 'Core'] or params.preset in ['Full', 'SYCL', 'Normal'] and params.adapter != 'hip' }}
     uses: ./compute-benchmarks.yaml
     with: >-
       ${{ dict(oneapi='oneapi', device='device', adapter=params.adapter, core=params.preset == 'Core', gpu=params.gpu or
@@ -33,11 +33,11 @@ steps:
     uses: ./sycl-bench.yaml
     with: ${{ dict(oneapi='oneapi', device='device', adapter=params.adapter, gpu=params.gpu) | combine(params.suites['sycl-bench'] | default({})) }}
   sycl-perf:
-    if: ${{ params.preset in ['Full', 'SYCL', 'SYCLPerf'] and params.adapter not in ['cuda', 'hip'] }}
+    if: ${{ params.preset == 'SYCLPerf' or params.preset in ['Full', 'SYCL'] and params.adapter not in ['cuda', 'hip'] }}
     uses: ./sycl-perf.yaml
     with: ${{ dict(oneapi='oneapi', device='device') | combine(params.suites['sycl-perf'] | default({})) }}
   benchdnn:
-    if: ${{ params.preset in ['Full', 'Normal', 'OneDNN'] and params.adapter not in ['cuda', 'hip'] }}
+    if: ${{ params.preset == 'OneDNN' or params.preset in ['Full', 'Normal'] and params.adapter not in ['cuda', 'hip'] }}
     uses: ./benchdnn.yaml
     with: ${{ dict(oneapi='oneapi', device='device') | combine(params.suites.benchdnn | default({})) }}
   umf:
@@ -52,7 +52,4 @@ steps:
     if: ${{ params.preset in ['LLama', 'cpu'] }}
     uses: ./llama.yaml
     with: ${{ dict(oneapi='oneapi', device='device', from='packages' if params.preset == 'cpu') | combine(params.suites.llama | default({})) }}
-  pytorch:
-    if: ${{ params.preset == 'Pytorch' }}
-    uses: ./pytorch.yaml
-    with: ${{ params.suites.pytorch | default({}) }}
+  pytorch: {if: "${{ params.preset == 'Pytorch' }}", uses: ./pytorch.yaml, with: "${{ params.suites.pytorch | default({}) }}"}

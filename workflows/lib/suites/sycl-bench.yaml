@@ -33,8 +33,7 @@ steps:
     matrix: {program: "${{ params.sizes | list }}"}
     activate: [oneapi, device]
     measure:
-      run: >-
-        ${{ steps.build.out }}/${{ matrix.program }} --size=${{ params.sizes[matrix.program] }}
+      run: ${{ steps.build.out }}/${{ matrix.program }} --size=${{ params.sizes[matrix.program] }}
         --output=results.csv ${{ '--num-runs=1' if traced else ['--warmup-run', '--num-runs=3'] }}
       parse: {format: sycl-bench, file: results.csv}
       aliases:

@@ -4,20 +4,16 @@ params:
   url: https://github.com/oneapi-src/unified-memory-framework
   ref: v1.0.3
   packages: {default: [umf=1.0.3, benchmark=1.9.5, tbb], help: "The specs for `from: packages`"}
-defaults:
-  lazy: true
-  tags: [umf, micro, memory]
-  measure: {lazy: false, parse: {format: google-benchmark, name: time}, trace: {xpti: false}}
+defaults: {lazy: true, tags: [umf, micro, memory], measure: {lazy: false, parse: {format: google-benchmark, name: time}, trace: {xpti: false}}}
 steps:
   source: {git: {url: "${{ params.url }}", ref: "${{ params.ref }}"}}
   build:
     uses: flow:cmake
     with:
       source: source
-      options:
-        {UMF_BUILD_SHARED_LIBRARY: ON, UMF_BUILD_BENCHMARKS: ON, UMF_BUILD_BENCHMARKS_MT: ON, UMF_BUILD_LIBUMF_POOL_JEMALLOC: ON,
-         UMF_BUILD_LEVEL_ZERO_PROVIDER: ON, UMF_BUILD_CUDA_PROVIDER: ON, UMF_BUILD_TESTS: OFF, UMF_BUILD_EXAMPLES: OFF,
-         UMF_FORMAT_CODE_STYLE: OFF, UMF_DEVELOPER_MODE: OFF}
+      options: {UMF_BUILD_SHARED_LIBRARY: ON, UMF_BUILD_BENCHMARKS: ON, UMF_BUILD_BENCHMARKS_MT: ON, UMF_BUILD_LIBUMF_POOL_JEMALLOC: ON,
+                UMF_BUILD_LEVEL_ZERO_PROVIDER: ON, UMF_BUILD_CUDA_PROVIDER: ON, UMF_BUILD_TESTS: OFF, UMF_BUILD_EXAMPLES: OFF,
+                UMF_FORMAT_CODE_STYLE: OFF, UMF_DEVELOPER_MODE: OFF}
       outputs: [benchmark/umf-benchmark, lib/libumf_proxy.so]
   allocators: {packages: [libjemalloc, tbb]}
   run:

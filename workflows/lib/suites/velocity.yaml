@@ -16,10 +16,7 @@ params:
       train-labels: {url: https://raw.githubusercontent.com/fgnt/mnist/master/train-labels-idx1-ubyte.gz, sha384: ba9c11bf9a7f7c2c04127b8b3e568cf70dd3429d9029ca59b7650977a4ac32f8ff5041fe42bc872097487b06a6794e00}
       t10k-images: {url: https://raw.githubusercontent.com/fgnt/mnist/master/t10k-images-idx3-ubyte.gz, sha384: 1bf45877962fd391f7abb20534a30fd2203d0865309fec5f87d576dbdbefdcb16adb49220afc22a0f3478359d229449c}
       t10k-labels: {url: https://raw.githubusercontent.com/fgnt/mnist/master/t10k-labels-idx1-ubyte.gz, sha384: ccc1ee70f798a04e6bfeca56a4d0f0de8d8eeeca9f74641c1e1bfb00cf7cc4aa4d023f6ea1b40e79bb4707107845479d}
-defaults:
-  lazy: true
-  tags: [velocity, sycl, application]
-  measure: {lazy: false, activate: [oneapi, device], parse: {format: velocity, name: time}}
+defaults: {lazy: true, tags: [velocity, sycl, application], measure: {lazy: false, activate: [oneapi, device], parse: {format: velocity, name: time}}}
 steps:
   oneapi: {lazy: true, uses: "flow:oneapi", with: {libraries: [mkl, dnnl]}}
   source: {git: {url: "${{ params.url }}", ref: "${{ params.ref }}"}}
@@ -52,8 +49,7 @@ steps:
       aliases: Velocity-Bench Hashtable
   bitcracker:
     measure:
-      run: >-
-        ${{ steps.build.at(dir='bitcracker').out }}/bitcracker -f ${{ steps.source.out }}/bitcracker/hash_pass/img_win8_user_hash.txt
+      run: ${{ steps.build.at(dir='bitcracker').out }}/bitcracker -f ${{ steps.source.out }}/bitcracker/hash_pass/img_win8_user_hash.txt
         -d ${{ steps.source.out }}/bitcracker/hash_pass/user_passwords_60000.txt -b 60000
       aliases: Velocity-Bench Bitcracker
   quicksilver:
@@ -65,8 +61,7 @@ steps:
   easywave:
     if: &intel ${{ params.adapter not in ['cuda', 'hip'] }}
     measure:
-      run: >-
-        ${{ steps.build.at(dir='easywave').out }}/easyWave_sycl -grid ${{ steps.data.at(set='easywave').out }}/examples/e2Asean.grd
+      run: ${{ steps.build.at(dir='easywave').out }}/easyWave_sycl -grid ${{ steps.data.at(set='easywave').out }}/examples/e2Asean.grd
         -source ${{ steps.data.at(set='easywave').out }}/examples/BengkuluSept2007.flt -time ${{ 10 if traced else 120 }}
       parse: {format: velocity, name: time, file: easywave.log}
       aliases: Velocity-Bench Easywave
@@ -101,7 +96,6 @@ steps:
     if: ${{ params.opencv }}
     env: {OPENCV_IO_MAX_IMAGE_PIXELS: 1677721600}
     measure:
-      run: >-
-        ${{ steps.build.at(dir='sobel_filter').out }}/sobel_filter
+      run: ${{ steps.build.at(dir='sobel_filter').out }}/sobel_filter
         -i ${{ steps.data.at(set='sobel').out }}/sobel_filter_data/silverfalls_32Kx32K.png -n ${{ 1 if traced else 5 }}
       aliases: Velocity-Bench Sobel Filter
