@@ -53,7 +53,8 @@ class Param(Struct, frozen=True):
                 if as_text(item) not in allowed:
                     problem = f"the param '{self.name}' cannot be '{as_text(item)}'"
                     raise FlowError(problem, suggest(as_text(item), allowed))
-        if self.type == "path":
+        # As git tells them apart: a colon before any slash names a host.
+        if self.type == "path" or (self.type == "url" and ":" not in converted.partition("/")[0]):
             return os.path.abspath(os.path.join(folder, os.path.expanduser(converted))) if converted else None
         return converted
 
