@@ -3,14 +3,11 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
 
-from engine import host
 from engine.errors import FlowError, suggest
-from engine.execute.environment import activated, activation_script
 from engine.execute.identity import find_tool, names_for, variables
 from engine.execute.products import Real, activations
 from engine.plan.expansion import declared_params
@@ -54,14 +51,7 @@ class Tracer(Struct):
         folders = [folder for snippet in snippets for folder in snippet.tool_folders]
         folders += [os.path.dirname(find_tool(step, name)) for name in step.tools]
         found = space.environment | {"PATH": ":".join([*folders, space.environment["PATH"]])} | own
-        if snippets:
-            report = Path(space.folders.root, "tracer-environment")
-            script = activation_script(snippets, str(report))
-            space.call([host.bash(), "--norc", "-c", script], env=found, check=False)
-            if not report.exists():
-                raise FlowError("the `exports` of a step that the tracer activates ended the shell")
-            found = activated(report.read_bytes(), own)
-            report.unlink()
+        found = space.activated(snippets, found, own) if snippets else found
         return {name: value for name, value in found.items() if space.environment.get(name) != value}
 
     def block(self, space: "Workspace", capture: dict[str, str], options: dict[str, Any]) -> dict[str, Any]:

@@ -39,8 +39,7 @@ def main() -> None:
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
     """An empty request ends whatever has been left running."""
     if not request:
-        _end_children(set())
-        return {}
+        return {"cpu": _cpu(_end_children(set()))}
     try:
         return _run(request)
     except OSError as error:
@@ -67,10 +66,14 @@ def _run(request: dict[str, Any]) -> dict[str, Any]:
     return {
         "status": os.waitstatus_to_exitcode(status),
         "wall": round(wall, 9),
-        "cpu": round(max(0.0, sum(used.ru_utime + used.ru_stime for used in usages) - cpu_before), 6),
+        "cpu": round(max(0.0, _cpu(usages) - cpu_before), 6),
         "max_rss": max(used.ru_maxrss for used in usages) * 1024,
         "busy": busy,
     }
+
+
+def _cpu(usages: list[Any]) -> float:
+    return sum(float(used.ru_utime + used.ru_stime) for used in usages)
 
 
 def _prepare(request: dict[str, Any]) -> tuple[int, int]:

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -140,12 +141,16 @@ class Runs:
         finally:
             if shown:
                 self._log()
-            self._launcher.ask()
+            # A server that `setup` has started is no noise.
+            self.others -= self._launcher.ask()["cpu"]
 
     def arguments(self) -> list[str]:
+        return self._simple or self.space.argv(self.recipe.run)
+
+    @cached_property
+    def _simple(self) -> list[str] | None:
         run = self.recipe.run
-        simple = without_shell(run, self.space.environment["PATH"]) if isinstance(run, str) else None
-        return simple or self.space.argv(run)
+        return without_shell(run, self.space.environment["PATH"]) if isinstance(run, str) else None
 
     def time(self, argv: Sequence[str], variables: Mapping[str, str] | None = None) -> Usage:
         return self._launch(argv, variables or {}, (self.stdout, self.stderr), timed=True)

@@ -69,6 +69,26 @@ def test_whole_suite_pairs_up_by_name(project):
     }
 
 
+def test_variant_that_cannot_be_compared_says_so(project):
+    project.workflow(f"""
+        defaults:
+          measure:
+            repeat: 2
+            compare: v
+            {PARSE}
+        steps:
+          build: {{matrix: {{v: [old, new]}}, run: "test ${{{{ matrix.v }}}} = new"}}
+          alone: {{matrix: {{v: [old, new]}}, needs: [build], measure: {{run: echo 1 s}}}}
+          units: {{matrix: {{v: [s, GB/s]}}, measure: {{run: "echo 1 ${{{{ matrix.v }}}}"}}}}
+    """)
+
+    run = project.run(status=1)
+
+    assert run.json["comparisons"] == []
+    assert "alone[v=new]: no other variant has a result" in run.stderr
+    assert "units[v=GB/s]: t is not compared" in run.stderr
+
+
 def test_two_runs_compare_and_say_what_else_differed(project, tmp_path):
     repository = tmp_path / "repository"
     old = commit(repository, {"result": "2 ms"})

@@ -17,7 +17,11 @@ steps:
   stacks:
     lazy: true
     tracer:
-      wrap: [sh, -c, 'echo "main;$TRACED_BY 7" > "$0.out"; : > "$0.empty"; "$@"; exit 0', "${{ capture.prefix }}"]
+      wrap:
+        - sh
+        - -c
+        - 'echo "main;$TRACED_BY 7" > "$0.out"; : > "$0.empty"; "$@"; exit 0'
+        - ${{ capture.prefix }}
       env: {TRACED_BY: "${{ options.frame | default('work') }}"}
       files: {.out: folded}
       finish: cp ${{ capture.stdout }} ${{ capture.prefix }}.txt
@@ -33,15 +37,23 @@ steps:
   lazy-wrapper:
     lazy: true
     tracer: {wrap: "true", files: {.out: raw}}
+  build: {lazy: true, run: exit 1}
+  unbuilt:
+    lazy: true
+    tracer: {wrap: "${{ steps.build.out }}/trace", files: {.out: raw}}
   bench:
     measure:
       warmup: 0
       repeat: 2
       setup: echo "setup:${TRACED_BY-}" >> "$NOTES"
-      run: echo "${{ traced }}:${TRACED_BY-}" >> "$NOTES"; echo ${{ 30 if traced else 10 }} ms; ${{ (params.then if traced else 'true') | raw }}
+      run: |
+        echo "${{ traced }}:${TRACED_BY-}" >> "$NOTES"
+        echo ${{ 30 if traced else 10 }} ms
+        ${{ (params.then if traced else 'true') | raw }}
       parse: {regex: '(?P<value>\d+) (?P<unit>ms)'}
       trace: {stacks: {frame: hot}}
   shy: {measure: {repeat: 1, traceable: false, run: "true"}}
+  choosy: {measure: {repeat: 1, trace: {stacks: false}, run: "true"}}
 """
 
 
@@ -85,6 +97,7 @@ def test_exclusive_only_traces_and_off_only_measures(project, notes):
         ("silent", "true", "the trace is empty"),
         ("eventless", "true", "the trace is empty"),
         ("refusing", "true", "unusable"),
+        ("unbuilt", "true", "the tracer is not ready: build did not succeed"),
     ],
 )
 def test_failed_capture_fails_the_step_and_the_measurements_survive(
@@ -113,7 +126,9 @@ def test_one_tracers_failure_does_not_stop_the_next(project, notes):
 def test_namesakes_never_share_a_file(project):
     project.workflow("""
         steps:
-          t: {lazy: true, tracer: {files: {.out: raw}, finish: "cp ${{ capture.stdout }} ${{ capture.prefix }}.out"}}
+          t:
+            lazy: true
+            tracer: {files: {.out: raw}, finish: "cp ${{ capture.stdout }} ${{ capture.prefix }}.out"}
           bench:
             matrix: {size: [1, 2, 3]}
             measure: {name: copy, series: {size: "${{ matrix.size }}"}, run: "echo ${{ matrix.size }}"}
@@ -124,12 +139,80 @@ def test_namesakes_never_share_a_file(project):
     assert sorted(path.read_text() for path in project.results.glob("traces/copy/*")) == ["1\n", "2\n", "3\n"]
 
 
+@pytest.mark.parametrize("direct", [False, True])
+def test_wrapper_has_its_steps_environment_and_the_benchmark_keeps_its_own(project, direct):
+    script = '#!/bin/sh\nout=$1; shift; echo "$WHOSE $OWN $ACTIVE ${1##*/}" > "$out"; exec "$@"'
+    project.write("bin/wrapper", script, executable=True)
+    project.write("bin/uname", "#!/bin/sh\necho impostor", executable=True)
+    project.workflow(r"""
+        params: {direct: false}
+        env: {WHOSE: workflow}
+        steps:
+          kit: {lazy: true, exports: export ACTIVE=kit}
+          t:
+            lazy: true
+            tools: [bin/wrapper]
+            activate: [kit]
+            env: {OWN: tracer}
+            tracer:
+              wrap: wrapper ${{ capture.prefix }}.out
+              direct: ${{ params.direct }}
+              files: {.out: raw}
+              finish: echo "$(uname) $(cat ${{ capture.stdout }})" >> ${{ capture.prefix }}.out
+          bench: {env: {WHOSE: benchmark}, measure: {run: uname}}
+    """)
+
+    project.run("--trace", "exclusive", "--tracers", "t", "-p", f"direct={direct}")
+
+    (file,) = project.results.glob("traces/bench/*")
+    started = "uname" if direct else "sh"
+    assert file.read_text().splitlines() == [f"benchmark tracer kit {started}", "impostor Linux"]
+
+
+def test_mistakes_about_tracers_show_before_anything_runs(project):
+    project.workflow("""
+        steps:
+          t: {lazy: true, tracer: {files: {.out: crome}}}
+          a: {measure: {run: x, trace: {xtpi: {}}}}
+          b: {measure: {run: x, trace: {xpti: {veiw: json}}}}
+          c: {measure: {run: x, trace: {flamegraph: {rate: often}}}}
+        trace: {tracers: [t]}
+    """)
+
+    errors = {
+        error["line"]: f"{error['problem']} {error['hint']}" for error in project.run(status=2).json["errors"]
+    }
+
+    expected = {2: "mean 'chrome'", 3: "mean 'xpti'", 4: "mean 'view'", 5: "a whole number"}
+    assert errors.keys() == expected.keys() and all(expected[line] in errors[line] for line in errors)
+
+
+def test_variants_are_traced_apart_and_secrets_are_masked(project):
+    project.workflow("""
+        steps:
+          t:
+            lazy: true
+            tracer: {files: {.out: raw}, finish: "cp ${{ capture.stdout }} ${{ capture.prefix }}.out"}
+          b:
+            matrix: {v: [old, new]}
+            secrets: [TOKEN]
+            measure: {name: n, compare: v, repeat: 1, run: "echo ${{ matrix.v }} $TOKEN"}
+    """)
+
+    project.run("--tracers", "t", env={"TOKEN": "hunter2hunter2"})
+
+    found = {path.parent.name: path.read_text() for path in project.results.glob("traces/*/*")}
+    assert found == {"n[v=old]": "old ***\n", "n[v=new]": "new ***\n"}
+
+
 def test_large_capture_is_compressed(project):
     event = {"name": "call", "ph": "X", "ts": 0, "dur": 5, "pid": 1, "tid": 1, "args": {"a": "x" * 100_000}}
     trace = project.write("big.json", json.dumps([event] * (COMPRESS_FROM // 100_000)))
     project.workflow(f"""
         steps:
-          t: {{lazy: true, tracer: {{files: {{.out: chrome}}, finish: "cp {trace} ${{{{ capture.prefix }}}}.out"}}}}
+          t:
+            lazy: true
+            tracer: {{files: {{.out: chrome}}, finish: "cp {trace} ${{{{ capture.prefix }}}}.out"}}
           bench: {{measure: {{repeat: 1, run: "true"}}}}
     """)
 

@@ -1,14 +1,17 @@
 """The `measure` action."""
 
 import json
+import math
 import os
 import signal
+import subprocess
 import sys
 
 import jsonschema
 import psutil
 import pytest
 
+from engine.measure import doctor
 from support import ROOT, finish, wait_until
 
 NOTES = 'env: {NOTES: "${{ env.NOTES }}"}'
@@ -37,7 +40,7 @@ steps:
       repeat: 3
       setup: test ! -e left; test "$(cat in.txt)" = clean; echo setup >> "$NOTES"
       run: echo run >> "$NOTES"; touch left; echo dirty > in.txt; echo "took $SPEED ms, pid $$"
-      check: test -e left; echo check >> "$NOTES"
+      check: test -e left; echo check >> "$NOTES"; echo once >> "$FLOW_SUMMARY"
       parse:
         - {regex: 'took (?P<value>\S+) (?P<unit>\w+)', name: latency}
         - {regex: 'pid (\d+)', name: pid, better: higher}
@@ -60,6 +63,7 @@ steps:
         "samples": [12] * 3,
     }
     assert expected.items() <= run.json["measurements"][0].items()
+    assert run.step("bench").summary.split() == ["once"]
     assert "took 12 ms" in run.step("bench").log.read_text()
     assert project.run().statuses["bench"] == "ran"
 
@@ -180,11 +184,15 @@ def test_each_measures_every_listed_item_apart(project, stored):
               parse: {regex: 'took (\d)', unit: ms}
           named: {measure: {each: echo x, name: "own-${{ item }}", run: "true"}}
           none: {measure: {each: "true", run: "true"}}
+          no-each: {measure: {run: "echo ${{ item }}"}}
     """)
 
-    found = stored(project.run(status=1))
+    run = project.run(status=1)
 
-    assert set(found) == {"suite/1", "suite/broken", "suite/2; 3", "own-x", "none"}
+    found = stored(run)
+    assert set(found) == {"suite/1", "suite/broken", "suite/2; 3", "own-x", "none", "no-each"}
+    assert run.step("suite").log.read_text().endswith("took broken ms\n")
+    assert "'item'" in found["no-each"]["error"]
     assert found["suite/2; 3"]["metrics"]["value"]["median"] == 2
     assert "nothing matches" in found["suite/broken"]["error"]
     assert "no names" in found["none"]["error"]
@@ -225,18 +233,92 @@ def test_record_holds_the_keys_the_versions_and_the_host(project, stored):
     jsonschema.validate(document, json.loads((ROOT / "schemas/measurements.schema.json").read_text()))
 
 
-def test_two_benchmarks_cannot_share_a_name(project):
-    project.workflow("""
+def test_namesakes_get_series_of_their_own_whichever_are_run(project, stored):
+    once = "defaults: {measure: {warmup: 0, repeat: 1}}\n"
+    project.workflow(
+        once + "steps: {b: {measure: {name: triad, aliases: [old], run: 'true'}}}", name="s.yaml"
+    )
+    project.workflow(
+        once
+        + """
+steps:
+  one: {uses: ./s.yaml}
+  two: {uses: ./s.yaml}
+  sizes: {matrix: {size: [1, 2]}, measure: {name: copy, run: "true"}}
+"""
+    )
+
+    found = stored(project.run())
+
+    assert list(found) == ["one/triad", "two/triad", "copy[size=1]", "copy[size=2]"]
+    assert found["two/triad"]["aliases"] == ["two/old"]
+    assert list(stored(project.run("two/b"))) == ["two/triad"]
+
+
+def test_name_that_turns_out_to_be_taken_fails_the_second_and_spares_the_first(project, stored):
+    project.workflow(r"""
+        defaults: {measure: {repeat: 1, each: echo x, name: "${{ item }}"}}
         steps:
-          bench:
-            matrix: {size: [1, 2]}
-            measure: {name: copy, repeat: 1, run: "true"}
+          first: {measure: {run: "true"}}
+          second: {measure: {run: "true"}}
     """)
 
     run = project.run(status=1)
 
-    assert sorted(run.statuses.values()) == ["failed", "ran"]
-    assert "'copy'" in run.stderr
+    assert run.statuses == {"first": "ran", "second": "failed"}
+    assert "first has already measured a benchmark named 'x'" in run.stderr
+    assert stored(run)["x"]["step"] == "first"
+
+
+def test_mistakes_are_reported_at_their_keys_before_anything_runs(project):
+    project.workflow("""
+        steps:
+          a: {measure: {run: x, repeat: {min: 5, max: 2}}}
+          b: {measure: {run: x, pin: all}}
+          c: {measure: {run: x, parse: gromac}}
+          d: {measure: {run: x, parse: [gromacs, {regex: "a("}]}}
+          e: {measure: {run: x, threshold: 3}}
+    """)
+
+    errors = project.run(status=2).json["errors"]
+
+    parts = ["above its max", "not a list of CPUs", "no format 'gromac'", "is not valid", "no share"]
+    assert [error["line"] for error in errors] == [2, 3, 4, 5, 6]
+    assert all(part in error["problem"] for part, error in zip(parts, errors, strict=True))
+    project.workflow("steps: {a: {measure: {run: x, name: n}}, b: {measure: {run: x, name: n}}}")
+    assert "a and b are both named 'n'" in project.flow("check", "flow.yaml", status=2).stderr
+
+
+def test_time_out_keeps_the_items_that_were_done_and_fails_the_rest(project, stored):
+    project.workflow("""
+        steps:
+          b:
+            timeout: 4s
+            measure: {each: echo -e '0\\n600\\n0.0', warmup: 0, repeat: 1, run: "sleep ${{ item }}"}
+    """)
+
+    found = stored(project.run(status=1))
+
+    late = "timed out after 4 seconds"
+    assert [(b["item"], b["error"]) for b in found.values()] == [("0", ""), ("600", late), ("0.0", late)]
+
+
+def test_busy_machine_is_reported_once_and_recorded_with_each_benchmark(project, stored):
+    project.workflow("""
+        steps:
+          b: {matrix: {n: [1, 2]}, measure: {warmup: 0, repeat: 1, run: sleep 0.6}}
+    """)
+    count = math.ceil(doctor.busy_cpus()) + 1
+    burners = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(count)]
+    try:
+        run = project.run()
+    finally:
+        for burner in burners:
+            burner.kill()
+            burner.wait()
+
+    assert run.stderr.count("other processes were busy") == 1
+    assert all("other processes were busy" in " ".join(b["warnings"]) for b in stored(run).values())
 
 
 def test_pin_confines_the_command(project, notes):
@@ -244,7 +326,8 @@ def test_pin_confines_the_command(project, notes):
     project.workflow(f"""
         {NOTES}
         steps:
-          good: {{measure: {{pin: {last}, warmup: 0, repeat: 1, run: 'grep Cpus_allowed_list /proc/self/status > "$NOTES"'}}}}
+          good:
+            measure: {{pin: {last}, repeat: 1, run: 'grep Cpus_allowed_list /proc/self/status > "$NOTES"'}}
           bad: {{measure: {{pin: 9999, run: "true"}}}}
     """)
 
@@ -262,7 +345,9 @@ def test_server_from_setup_lives_for_one_repeat(project, notes):
             measure:
               warmup: 0
               repeat: 2
-              setup: for old in $(cat "$NOTES"); do test ! -e /proc/$old; done; sleep 60 & echo $! | tee pid >> "$NOTES"
+              setup: |
+                for old in $(cat "$NOTES"); do test ! -e /proc/$old; done
+                sleep 60 & echo $! | tee pid >> "$NOTES"
               run: kill -0 $(cat pid); setsid sleep 60 & echo $! >> "$NOTES"
               check: kill -0 $(cat pid)
     """)

@@ -9,7 +9,10 @@ from engine.measure.parsers import rules
 from engine.measure.parsers.text import clean
 
 TIME = r"took (?P<value>\S+) (?P<unit>\w+)"
-GBENCH_CSV = "name,iterations,real_time,cpu_time,time_unit,bytes_per_second,items_per_second,label,error_occurred,error_message"
+GBENCH_CSV = (
+    "name,iterations,real_time,cpu_time,time_unit,"
+    "bytes_per_second,items_per_second,label,error_occurred,error_message"
+)
 COMPUTE = "TestCase,Mean,Median,StdDev,Min,Max,Type\n"
 SYCL_BENCH = "# Benchmark name,Verification,run-time-mean,run-time-median,run-time-min\n"
 BENCHDNN = "Output template: perf,%engine%,%prb%,%-time%,%0time%\n"
@@ -41,6 +44,8 @@ GOOD = [
     ),
     ({"regex": TIME}, "took 1 s\ntook 3000 ms\ntook 8 s\n", {"value": (3, "s", "lower")}),
     ({"regex": TIME, "match": "last", "name": "t"}, "took nan s\ntook 8 s\n", {"t": (8, "s", "lower")}),
+    ({"regex": r"took (?P<value>\S+) (?P<unit>\S+)"}, "It took 3 ms.\n", {"value": (3, "ms", "lower")}),
+    ({"csv": 1024, "unit": "s"}, "name,512,1024\na,1,2\n", {"a": (2, "s", "lower")}),
     ({"regex": r"took (\S+)", "unit": "ms"}, "took 0.25s\n", {"value": (250, "ms", "lower")}),
     ({"json": "a.b", "unit": "s"}, '{\n "a": {\n  "b": 1.5\n }\n}\n', {"value": (1.5, "s", "lower")}),
     ({"json": "t", "unit": "s"}, '{"t": 1}\n{"other": 0}\nlog: {"t": 3}\n', {"value": (2, "s", "lower")}),
@@ -223,6 +228,12 @@ BAD = [
         "cycles: not supported",
     ),
     ("perf-stat", "<not counted>,,cycles,0,100.00,,\n", "not counted"),
+    ({"csv": "time", "unit": "s"}, "name,time\na,\n", "a: it has no value"),
+    ({"regex": TIME, "json": "t"}, "", "both json and regex"),
+    ({"format": "gromacs", "csv": "t"}, "", "both csv and gromacs"),
+    ({"unit": "s"}, "", "nothing to look for"),
+    ("regex", "", "needs a pattern"),
+    ({"csv": {"valeu": "t"}}, "", "did you mean 'value'"),
     ("gogle-benchmark", "", "did you mean 'google-benchmark'"),
 ]
 
