@@ -12,10 +12,8 @@ from engine.errors import FlowError, describe
 
 GiveUp = Callable[[], bool]
 
-ENDED = frozenset(
-    ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "DEADLINE", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
-)  # fmt: skip
-
+_ENDED = {"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "DEADLINE", "OUT_OF_MEMORY"}
+_LOST = {"NODE_FAIL", "BOOT_FAIL", "PREEMPTED"}
 _PASSING_TROUBLE = re.compile(
     "unable to contact slurm controller|socket timed out|connection re(fused|set)|zero bytes were transmitted"
     "|temporarily un|in standby mode|communication (connection )?failure|MaxSubmitJob",
@@ -39,7 +37,7 @@ class Status(Struct, frozen=True):
 
     @property
     def has_ended(self) -> bool:
-        return self.state in ENDED
+        return self.state in _ENDED or self.state in _LOST
 
 
 def submit(options: Sequence[str], variables: Mapping[str, str], give_up: GiveUp) -> str:
