@@ -28,6 +28,7 @@ LAUNCHES_PER_FLUSH = 2000
 
 class Timing(NamedTuple):
     seconds: float
+    cpu_seconds: float
     megabytes: float
     rows: dict[str, dict[str, Any]]
 
@@ -111,9 +112,8 @@ def timed(*command: str | Path) -> Timing:
     seconds = time.perf_counter() - began
     if status:
         sys.exit(f"{command} failed")
-    return Timing(
-        seconds, usage.ru_maxrss * 1024 / MB, {row["name"]: row for row in json.loads(output)["rows"]}
-    )
+    rows = {row["name"]: row for row in json.loads(output)["rows"]}
+    return Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / MB, rows)
 
 
 def check_agreement(ours: Timing, theirs: Timing) -> None:
@@ -133,10 +133,10 @@ def main() -> None:
     if options.peer:
         peer(options.peer)
     size = 30 if options.quick else 300
-    print("| Trace | Program | Time | Peak memory | Ratio | Target |\n|---|---|--:|--:|---|---|")
+    print("| Trace | Program | Time | CPU | Peak memory | Ratio | Target |\n|---|---|--:|--:|--:|---|---|")
 
     def report(megabytes: int, program: str, timing: Timing, ratio: str = "", target: str = "") -> None:
-        figures = f"{timing.seconds:.1f} s | {timing.megabytes:,.0f} MB"
+        figures = f"{timing.seconds:.1f} s | {timing.cpu_seconds:.1f} s | {timing.megabytes:,.0f} MB"
         print(f"| {megabytes:,} MB | {program} | {figures} | {ratio} | {target} |", flush=True)
 
     with tempfile.TemporaryDirectory(prefix="flow-benchmark-") as folder:

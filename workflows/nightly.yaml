@@ -31,7 +31,7 @@ require:
     message: "`device=gpu`, but this host shows no GPU. If the steps run elsewhere, name theirs with `gpu`"
 defaults:
   measure:
-    trace: ${{ params.tracing }}
+    trace: "${{ ({'flamegraph': {'rate': 4999}} if params.preset == 'quick' else {}) | combine(params.tracing) }}"  # Its loops are short.
     pin: "${{ none if params.numa_node is none else {'node': params.numa_node} }}"
     series:
       device: &device ${{ params.device or ('cpu' if params.preset in ['quick', 'cpu'] and params.adapter in [none, 'opencl'] else 'gpu') }}

@@ -69,12 +69,15 @@ def summary_command(files: tuple[str, ...], top: int, sort: str, as_json: bool, 
     FILE is a trace (plain, gzip or zstd), a folder of traces, - for standard input, or a run such as latest.
     """
     from engine.cli.trace_tables import print_summary
+    from engine.trace.summary import OTHER
 
     trace = _find(files, **where)
-    summary = trace.summary()
+    summary = trace.summary(whole=as_json or not top)
     if summary.empty and summary.wall_ns is None and summary.warnings and not summary.truncated:
         raise FlowError(f"there is nothing to summarise: {summary.warnings[0]}")
-    summary.rows.sort(key=lambda row: -getattr(row, sort if sort == "calls" else f"{sort}_ns"))
+    summary.rows.sort(
+        key=lambda row: (row.name == OTHER, -getattr(row, sort if sort == "calls" else f"{sort}_ns"))
+    )
     for warning in summary.warnings:
         print_warning(warning)
     if as_json:

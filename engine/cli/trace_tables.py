@@ -58,7 +58,7 @@ def _print_rows(summary: Summary, rows: Sequence[Row]) -> None:
         return f"{row.self_ns / whole:.1%}" if whole else ""
 
     sampled = all(row.kind == "sampled" for row in rows)
-    columns = {"samples" if sampled else "calls": [f"{row.calls:,}" for row in rows]}
+    columns = {"samples" if sampled else "calls": [f"{row.calls:,}" if row.calls else "" for row in rows]}
     if summary.unit != "calls":
         columns["self"] = [amount(row.self_ns) for row in rows]
         columns["share"] = [share(row) for row in rows]

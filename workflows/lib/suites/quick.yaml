@@ -30,14 +30,14 @@ steps:
     matrix: {queue: [in-order, out-of-order]}
     measure:
       group: submit
-      run: ${{ steps.build.at(program='submit').out }}/submit ${{ 20 if traced or params.size == 'small' else 100 }} ${{ matrix.queue }}
+      run: ${{ steps.build.at(program='submit').out }}/submit ${{ 100 if traced else 20 if params.size == 'small' else 300 }} ${{ matrix.queue }}
   usm:
     description: Time to allocate and free one block of unified shared memory
     activate: [device]
     matrix: {kind: [device, shared]}
     measure:
       group: usm
-      run: ${{ steps.build.at(program='usm').out }}/usm ${{ 50 if traced or params.size == 'small' else 500 }} ${{ matrix.kind }}
+      run: ${{ steps.build.at(program='usm').out }}/usm ${{ 500 if traced else 50 if params.size == 'small' else 1500 }} ${{ matrix.kind }}
   copy:
     description: Bandwidth of a 64 MiB copy between pinned host memory and the device
     activate: [device]

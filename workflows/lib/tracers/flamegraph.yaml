@@ -10,11 +10,14 @@ steps:
     tracer:
       wrap: >-
         ${{ steps.perf.out }}/bin/perf record --quiet --no-buildid --no-buildid-cache --no-bpf-event -o ${{ capture.scratch }}/perf.data
-        -F ${{ options.rate }} --call-graph ${{ options.call_graph }} ${{ ['-e', options.event] if options.event else [] }} --
+        -k monotonic -F ${{ options.rate }} --call-graph ${{ options.call_graph }} ${{ ['-e', options.event] if options.event else [] }} --
       files: {.out: perf-script, .folded: raw, .svg: raw}
       finish: |
         prefix=${{ capture.prefix }}
-        ${{ steps.perf.out }}/bin/perf script --no-inline -i ${{ capture.scratch }}/perf.data > "$prefix.out"
+        samples() { ${{ steps.perf.out }}/bin/perf script --no-inline -i ${{ capture.scratch }}/perf.data "$@" > "$prefix.out"; }
+        regions=$(sed -nE 's/^flow region: ([0-9.]+,[0-9.]+)\r?$/\1/p' ${{ capture.stdout }} | sort -n | paste -sd ' ')
+        [ -z "$regions" ] || samples --time "$regions"
+        [ -s "$prefix.out" ] || { echo 'The flame graph is of the whole run.'; samples; }
         [ -s "$prefix.out" ] || { echo 'The program ended before perf took a sample. Give it more work, or raise `rate`.' >&2; exit 1; }
         flow trace export "$prefix.out" --from perf-script --format folded -o "$prefix.folded"
         flow trace export "$prefix.folded" --from folded --format svg --title ${{ capture.benchmark }} -o "$prefix.svg"

@@ -19,15 +19,21 @@ inline void expect(bool holds, const std::string &problem) {
   if (!holds) throw std::runtime_error(problem);
 }
 
+// Seconds on CLOCK_MONOTONIC.
+inline double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+
 // The median time of `round`, in seconds. A first, untimed call pays for compiling kernels and touching pages.
 template <class Round> double median_seconds(int rounds, Round round) {
   round();
   std::vector<double> seconds(rounds);
+  const double began = now();
   for (double &taken : seconds) {
-    const auto start = std::chrono::steady_clock::now();
+    const double start = now();
     round();
-    taken = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    taken = now() - start;
   }
+  // The flame graph keeps to this span. Of the whole process, it would show mostly the JIT compiler.
+  std::printf("flow region: %.6f,%.6f\n", began, now());
   std::nth_element(seconds.begin(), seconds.begin() + rounds / 2, seconds.end());
   return seconds[rounds / 2];
 }
