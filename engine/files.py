@@ -8,6 +8,19 @@ from pathlib import Path
 
 _NOT_IN_NAMES = re.compile(r"[^\w.,=+@\[\]-]")
 _NAME_BYTES = 120
+_SMALL_BYTES = 16_384
+
+
+def read_bytes(path: str | Path) -> bytes:
+    """For the many small files of the hot path, where a file object costs more than the reading."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        content = os.read(descriptor, _SMALL_BYTES)
+        if len(content) == _SMALL_BYTES:
+            content += os.read(descriptor, os.fstat(descriptor).st_size)
+        return content
+    finally:
+        os.close(descriptor)
 
 
 def write_atomically(

@@ -53,7 +53,10 @@ def main() -> None:
     gc.set_threshold(200_000, 50, 100)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-    sys.exit(_dispatch())
+    status = _dispatch()
+    # Or Python would look through everything once more, only to free it.
+    gc.freeze()
+    sys.exit(status)
 
 
 def _dispatch() -> int:

@@ -1,10 +1,8 @@
 """Keeps a run's folder true while the run goes on."""
 
 import fcntl
-import threading
-from collections.abc import MutableMapping
 from contextlib import suppress
-from functools import cached_property
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -22,7 +20,6 @@ class Journal:
         self._results = results
         self._run = run
         self._folder = results.run_folder(run.id)
-        self._first_use = threading.Lock()
         try:
             (self._folder / "logs").mkdir(parents=True)
             self._marker = open(self._folder / ".running", "wb")  # noqa: SIM115
@@ -33,24 +30,12 @@ class Journal:
             hint = "name a folder that you can write with --results, on a disk with room"
             raise FlowError(f"cannot write the results: {describe(error)}", hint) from None
 
-    @cached_property
-    def _logger(self) -> Any:
-        # Slow to import, and a run with nothing to do has no events.
-        import structlog
-
-        def as_json(_logger: object, _level: str, event: MutableMapping[str, Any]) -> bytes:
-            return msgspec.json.encode(event)
-
-        processors = [structlog.processors.TimeStamper(fmt="iso"), as_json]
-        logger = structlog.BytesLogger(self._events)
-        return structlog.BoundLogger(logger, processors, {"format": EVENTS_FORMAT})  # type: ignore[arg-type]
-
     def log(self, event: str, **fields: Any) -> None:
-        with self._first_use:
-            logger = self._logger
+        """Appends a line of JSON in one write, so any thread may call it."""
+        line = {"format": EVENTS_FORMAT, "event": event, "timestamp": datetime.now(UTC), **fields}
         # On a full disk, the steps' own failures say more than a lost event would.
         with suppress(OSError):
-            logger.info(event, **fields)
+            self._events.write(msgspec.json.encode(line) + b"\n")
 
     def close(self) -> None:
         try:

@@ -31,7 +31,7 @@ class Place(Struct, frozen=True, gc=False):
 
     @property
     def folder(self) -> str:
-        return os.path.dirname(self.file)
+        return self.file.rpartition("/")[0] or "/"
 
     def position(self, *, of_key: bool = False, of_text: str = "") -> tuple[int, int]:
         """Line and column, from 1: of the value, of its key, or of some text within the value."""

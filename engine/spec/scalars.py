@@ -1,6 +1,5 @@
 """YAML 1.2 scalars, and how a value is written out again."""
 
-import json
 import re
 from typing import Any
 
@@ -64,6 +63,8 @@ def as_text(value: object) -> str:
     if isinstance(value, list | tuple):
         return " ".join(map(as_text, value))
     if isinstance(value, dict):
+        import json
+
         return json.dumps(plain(value), ensure_ascii=False)
     return str(value)
 

@@ -10,7 +10,7 @@ from blake3 import blake3
 from msgspec import Struct, field
 
 from engine.errors import FlowError, describe
-from engine.files import write_atomically
+from engine.files import read_bytes, write_atomically
 from engine.store import trees
 from engine.store.leases import Lease
 
@@ -66,8 +66,7 @@ def checked(content: bytes) -> bytes:
 
 def read_checked(path: str | Path) -> memoryview | None:
     try:
-        with open(path, "rb", buffering=0) as file:
-            stored = memoryview(file.read())
+        stored = memoryview(read_bytes(path))
     except OSError:
         return None
     content = stored[_CHECK_BYTES:]
