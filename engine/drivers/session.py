@@ -11,6 +11,7 @@ from msgspec import Struct
 from engine.actions import action_named
 from engine.drivers import tidying
 from engine.drivers.planning import Plan, preflight
+from engine.errors import describe
 from engine.execute.context import Context, Observer
 from engine.execute.jobs import Executor
 from engine.execute.runner import Runner
@@ -72,16 +73,28 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
     context.cache.open()
     with closing(context.cache):
         with _connected(plan, context) as executor:
-            recorder.journal = Journal(context.results, run)
+            journal = recorder.journal = Journal(context.results, run)
             for problem in dict.fromkeys(error.problem for error in unchecked):
                 recorder.warned(f"on this host, though perhaps not where the steps run: {problem}")
             shown.planned(len(plan.steps))
-            with closing(recorder.journal):
-                stopped_by = _perform(plan, context, executor)
-        removed = request.closing and not stopped_by and tidying.after_run(plan.retention, context)
+            runner = Runner(plan.steps, action_named, context, executor)
+            with _stoppable(runner) as signals, _writing_results(context), closing(journal):
+                _perform(plan, context, runner)
+        removed = request.closing and not signals and tidying.after_run(plan.retention, context)
     if removed or any(step.action == "report" and step.status == "ran" for step in run.steps):
-        _refresh_dashboard(context)
-    return Ended(run, stopped_by)
+        with _writing_results(context):
+            _refresh_dashboard(context)
+    return Ended(run, signals[0] if signals else 0)
+
+
+@contextmanager
+def _writing_results(context: Context) -> Iterator[None]:
+    """Steps have run by now, so a full disk fails the run, which still tells what it has."""
+    try:
+        yield
+    except OSError as error:
+        context.run.status = "failed"
+        context.observer.warned(f"cannot write the results: {describe(error)}")
 
 
 def _connected(plan: Plan, context: Context) -> AbstractContextManager[Executor | None]:
@@ -98,35 +111,30 @@ def _connected(plan: Plan, context: Context) -> AbstractContextManager[Executor 
     return connected(plan, context)
 
 
-def _perform(plan: Plan, context: Context, executor: Executor | None) -> int:
+def _perform(plan: Plan, context: Context, runner: Runner) -> None:
     run, began = plan.run, time.monotonic()
-    runner = Runner(plan.steps, action_named, context, executor)
-    with _stoppable(runner) as signals:
-        try:
-            if run.measured:
-                from engine.drivers import snapshot
+    if run.measured:
+        from engine.drivers import snapshot
 
-                snapshot.save(plan, context)
-            runner.run()
-        finally:
-            context.supervisor.close()
-            run.status, run.seconds = runner.status, round(time.monotonic() - began, 4)
-            if digests := context.sources.memo():
-                context.memory.digests = digests
-            if digests or runner.learnt:
-                remember(context.memory_file, context.memory)
-        run.steps = [runner.records[step.id] for step in plan.steps]
-        run.steps += [
-            StepRecord(
-                step.id, "skipped", step.action, why=[step.skipped or "it is lazy, and nothing needs it"]
-            )
-            for step in plan.unneeded
-        ]
-        if run.measured:
-            from engine.measure import storage
+        snapshot.save(plan, context)
+    try:
+        runner.run()
+    finally:
+        context.supervisor.close()
+        run.status, run.seconds = runner.status, round(time.monotonic() - began, 4)
+        if digests := context.sources.memo():
+            context.memory.digests = digests
+        if digests or runner.learnt:
+            remember(context.memory_file, context.memory)
+    run.steps = [runner.records[step.id] for step in plan.steps]
+    run.steps += [
+        StepRecord(step.id, "skipped", step.action, why=[step.skipped or "it is lazy, and nothing needs it"])
+        for step in plan.unneeded
+    ]
+    if run.measured:
+        from engine.measure import storage
 
-            run.measured = bool(storage.finish(context.results, run).benchmarks)
-    return signals[0] if signals else 0
+        run.measured = bool(storage.finish(context.results, run).benchmarks)
 
 
 @contextmanager

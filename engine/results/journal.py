@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from engine.errors import FlowError, describe
+from engine.files import remove_tree
 from engine.results.events import EVENTS
 from engine.results.folder import Results
 from engine.results.records import RunRecord
@@ -27,6 +28,8 @@ class Journal:
             self._events = open(self._folder / EVENTS, "ab", buffering=0)  # noqa: SIM115
             results.save(run)
         except OSError as error:
+            with suppress(OSError):
+                remove_tree(self._folder)
             hint = "name a folder that you can write with --results, on a disk with room"
             raise FlowError(f"cannot write the results: {describe(error)}", hint) from None
 

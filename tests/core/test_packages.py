@@ -43,7 +43,7 @@ def test_the_solved_list_outlives_the_cache_and_an_altered_environment_is_repair
     ("spec", "error"),
     [
         ("ninja=0.0.1", "cannot solve"),
-        ("ninja=*=x y", "cannot read the spec"),
+        ("ninja[oops", "cannot read the spec"),
         ("other::ninja", "conda-forge alone"),
     ],
 )
