@@ -64,7 +64,11 @@ def run_week(base):
         night(6, "submit*", "--label", "pr")
         bad = push(submit=18, flushes=4, copy=26)
         last = night(7, "--tracers", "calls,counters", "-p", "compiler=2026.1", "-p", "broken=true", status=1)
-    ids = [run["id"] for run in sorted(_records(project), key=lambda run: run["timestamp"]) if run["label"] != "pr"]
+    ids = [
+        run["id"]
+        for run in sorted(_records(project), key=lambda run: run["timestamp"])
+        if run["label"] != "pr"
+    ]
     return SimpleNamespace(
         project=project,
         page=project.results / "report" / "index.html",

@@ -120,6 +120,18 @@ function changesCard(line, params) {
   ], line.changes.toReversed()));
 }
 
+/** A banner, if the benchmark failed after its last point. */
+async function latestFailure(line, runs) {
+  const last = line.points.at(-1).run;
+  const newest = runs.findLast((run) => run.scope === line.scope && run.host === last.host && run.measured && !run.partial);
+  if (!(newest?.order > last.order)) return null;
+  const { benchmarks } = await loadRunPart(newest.id, "measurements");
+  const { error } = benchmarks.find(({ name, error }) => error && name === line.benchmark) ?? {};
+  return error && banner("failed",
+    [h("h2", "It failed in the latest run"), h("p", message(error.split("\n")[0]))],
+    h("a.button", { href: address("run", { id: newest.id }) }, "Steps and logs"));
+}
+
 async function benchmarkView(params) {
   const { runs, byId } = await loadRuns();
   const scopes = chartedScopes(runs);
@@ -141,6 +153,7 @@ async function benchmarkView(params) {
   const chart = h("div.chart", { role: "img", "aria-label": `The history of ${line.metric}, ${counted(line.points.length, "run")}` });
   const point = await pointCards({ ...line, names: [line.benchmark, ...line.aliases] }, chosen.run, line.points[at - 1]?.run);
   const choose = (clicked, run) => (location.hash = clicked ? lineAddress(clicked, run, params) : address("run", { id: run }));
+  const failure = await latestFailure(line, runs);
   const zoom = (from, to) => go({ from, to, days: null });
   return {
     title: line.benchmark,
@@ -148,6 +161,7 @@ async function benchmarkView(params) {
     body: [
       heading(line.benchmark, point.description, line.workflow, line.label !== "default" && line.label, formatSeries(line.series), line.host),
       params.run && chosen.run.id !== params.run && card(null, "Run ", runLink(params.run), " has no result for this benchmark. The latest one is shown."),
+      chosen === latest && failure,
       point.verdict,
       card(null,
         h("div.controls", tabs("Metrics", metrics.map(metricTab)), periodChooser(params, line),

@@ -3,13 +3,11 @@
 
 function findingBanner(finding) {
   const { verdict, metric, ratio, value, baseline, unit, basis, reason } = finding;
-  const { sign, tone } = stateOf(verdict);
-  return h(`section.card.verdict.${tone}`,
-    h("span.sign", { "aria-hidden": "true" }, sign),
-    h("div",
-      h("h2", `${metric} is ${verdict}: `, changeText(ratio, verdict)),
-      reason !== basis && h("p", reason),
-      h("p.quiet", `${formatValue(baseline, unit, value)} → ${formatValue(value, unit)}, ${basis}`)));
+  return banner(verdict, [
+    h("h2", `${metric} is ${verdict}: `, changeText(ratio, verdict)),
+    reason !== basis && h("p", reason),
+    h("p.quiet", `${formatValue(baseline, unit, value)} → ${formatValue(value, unit)}, ${basis}`),
+  ]);
 }
 
 /** `differences` are {name, old, new, url}. */

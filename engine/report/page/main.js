@@ -47,11 +47,14 @@ async function drawView() {
   }
   shownSubject = title;
   await whenShown?.();
-  if (drawing === latestDrawing) main.removeAttribute("aria-busy");
+  if (drawing !== latestDrawing) return;
+  main.removeAttribute("aria-busy");
+  drawnAddress = location.hash;
 }
 
 addEventListener("hashchange", drawView);
 addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && event.target.matches("input[type=search]")) event.target.closest(".card").querySelector("tbody a")?.click();
   if (event.key !== "/" || event.target.matches("input, select")) return;
   event.preventDefault();
   main.querySelector("input[type=search]")?.focus();

@@ -168,12 +168,14 @@ function recentRuns(run, runs) {
   return recent.length > 1 && h("div.recent", h("div", recent.map(tick)), h("span.quiet.small", `The last ${recent.length} runs`));
 }
 
+function banner(state, text, ...beside) {
+  const { sign, tone } = stateOf(state);
+  return h(`section.card.verdict.${tone}`, h("span.sign", { "aria-hidden": "true" }, sign), h("div", text), beside);
+}
+
 function verdictBanner(run, story, ...beside) {
-  const { sign, tone } = stateOf(run.status);
   const when = [formatAge(run.timestamp), formatTime(run.timestamp), run.seconds > 0 && `took ${formatDuration(run.seconds)}`];
   const what = [run.label !== "default" && `label ${run.label}`, run.partial && "chosen steps only", run.host];
-  return h(`section.card.verdict.${tone}`,
-    h("span.sign", { "aria-hidden": "true" }, sign),
-    h("div", h("h1", run.headline), story.tally && h("p", `Gate: ${story.tally}`), h("p.quiet.small", dotted([...when, ...what]))),
-    beside);
+  return banner(run.status,
+    [h("h1", run.headline), story.tally && h("p", `Gate: ${story.tally}`), h("p.quiet.small", dotted([...when, ...what]))], beside);
 }

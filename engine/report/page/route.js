@@ -1,6 +1,9 @@
 // The address holds all of a view's state, as #/view?name=value, so that any view can be shared.
 "use strict";
 
+/** The address whose view is complete on the page. */
+var drawnAddress = null;
+
 function currentRoute() {
   const [, view, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
   return { view: view || "overview", params: Object.fromEntries(new URLSearchParams(query)) };
@@ -19,6 +22,7 @@ function addressWith(changes) {
 /** Notes a change that the view has already drawn. */
 function remember(changes) {
   history.replaceState(null, "", addressWith(changes));
+  drawnAddress = location.hash;
 }
 
 /** Draws the view again with these changes, as a step that Back undoes. */

@@ -1,0 +1,44 @@
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from report.browsing import Reader, launch
+from report.week import run_week
+
+
+@pytest.fixture(scope="session")
+def week(tmp_path_factory):
+    """Shared, so a test that changes results takes `copied`."""
+    return run_week(tmp_path_factory.mktemp("week"))
+
+
+@pytest.fixture
+def copied(week, project):
+    shutil.copytree(week.project.results, project.results)
+    return project
+
+
+# Not for the session: while Playwright is up, no other test could start an event loop.
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield launch(playwright)
+
+
+@pytest.fixture
+def new_reader(browser):
+    readers = []
+
+    def make(**options):
+        readers.append(Reader(browser, **options))
+        return readers[-1]
+
+    yield make
+    for each in readers:
+        each.close()
+
+
+@pytest.fixture
+def reader(new_reader):
+    return new_reader()

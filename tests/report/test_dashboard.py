@@ -1,0 +1,270 @@
+"""The page in Chromium. Every test also fails on a console error, or on a request that leaves the disk."""
+
+import json
+import re
+import shlex
+from urllib.parse import quote, unquote, urlparse
+
+import pytest
+
+from report.week import ODD_NAME, SLOWER, served
+
+pytestmark = pytest.mark.xdist_group("report")
+
+
+def at(week, view=""):
+    return f"{week.page.as_uri()}#/{view}"
+
+
+def chart(page):
+    """The traces that Plotly drew, by name."""
+    traces = page.evaluate("document.querySelector('.chart').data.map(({name, x, y}) => ({name, x, y}))")
+    return {trace["name"]: trace for trace in traces}
+
+
+def names(reader):
+    return reader.card("Benchmarks").locator("tbody a").all_inner_texts()
+
+
+def test_from_the_overview_to_a_regressions_cause_and_its_reproduction(week, new_reader, tmp_path):
+    reader = new_reader(permissions=["clipboard-read", "clipboard-write"])
+    page = reader.open(at(week))
+
+    assert page.locator("h1").inner_text() == "nightly: 1 step failed, 1 regression, 2 improvements"
+    findings = page.locator(".finding")
+    assert findings.locator("a").all_inner_texts() == [SLOWER, "reduce", "copy", "unroll[by=four]"]
+    assert "flush<Queue> grew most" in findings.first.inner_text()
+    assert not any("plotly" in url for url in reader.requests)
+
+    reader.follow(SLOWER)
+
+    assert re.fullmatch(r"latency is worse: \+5\d\.\d%", page.locator(".verdict h2").inner_text())
+    assert reader.rows("What grew") == [
+        ["flush<Queue> more calls: 50 → 200", "100 µs", "400 µs", "+300 µs", "100%"]
+    ]
+    assert "×4.00 flush<Queue>" in page.locator(".frame").all_inner_texts()
+    stack = reader.rows("What changed in the stack")
+    assert stack[0] == ["source", week.good[:10], f"{week.bad[:10]} · the commits between"]
+    assert ["compiler", "2026.0", "2026.1"] in stack
+    link = page.get_by_role("link", name="the commits between").get_attribute("href")
+    assert link == f"{week.repository}/compare/{week.good}...{week.bad}"
+    bisect, repro, _ = page.locator(".command pre").all_inner_texts()
+    assert bisect.startswith("flow bisect") and f"--bad {week.bad[:12]}" in bisect
+
+    page.get_by_role("button", name="Copy").nth(1).click()
+    page.get_by_text("Copied").wait_for()
+    assert page.evaluate("navigator.clipboard.readText()") == repro
+    program, *words = shlex.split(repro)
+    week.project.flow(*words, "--results", week.project.results, cwd=tmp_path)
+    assert program == "flow"
+    assert any(week.bad in path.read_text() for path in (tmp_path / "repro").iterdir() if path.is_file())
+
+
+def test_the_overview_lists_every_benchmark_with_problems_first(week, reader):
+    page = reader.open(at(week))
+
+    assert names(reader) == [SLOWER, "reduce", "copy", "submit[queue=out-of-order]", ODD_NAME]
+    assert [row[-1] for row in reader.rows("Benchmarks")] == [
+        "! worse",
+        "✕ failed",
+        "✓ better",
+        "= same",
+        "= same",
+    ]
+    assert reader.card("Benchmarks").locator("svg.spark").count() == 5
+    assert page.locator(".recent a").all_inner_texts() == ["", "", "", "", "", "✕"]
+
+
+@pytest.mark.parametrize(
+    ("control", "value", "expected"),
+    [
+        ("tag", "memory", ["reduce", "copy"]),
+        ("device", "gpu", ["copy"]),
+        ("suite", "submit", [SLOWER, "submit[queue=out-of-order]"]),
+        ("Order", "name", ["copy", "reduce", ODD_NAME, SLOWER, "submit[queue=out-of-order]"]),
+    ],
+)
+def test_a_filter_is_kept_in_the_address(week, reader, control, value, expected):
+    page = reader.open(at(week))
+
+    page.get_by_label(control, exact=True).select_option(value)
+
+    assert names(reader) == expected
+    reader.open(page.url)
+    assert names(reader) == expected
+
+
+def test_the_keyboard_alone_reaches_a_benchmark_whose_name_looks_like_markup(week, reader):
+    page = reader.open(at(week))
+
+    page.keyboard.press("/")
+    page.keyboard.type("VECTOR<t>")
+    assert names(reader) == [ODD_NAME]
+    page.keyboard.press("Enter")
+
+    assert reader.settled().locator("h1").inner_text() == ODD_NAME
+    assert page.title() == f"{ODD_NAME} · flow"
+
+
+def test_each_label_has_its_own_overview(week, reader):
+    page = reader.open(at(week))
+
+    page.get_by_label("Workflows and labels").get_by_text("pr").click()
+
+    assert reader.settled().locator("h1").inner_text() == "nightly passed"
+    assert names(reader) == [SLOWER, "submit[queue=out-of-order]"]
+
+
+def test_a_history_shows_labels_noise_and_missing_nights_in_utc(week, new_reader):
+    reader = new_reader(timezone_id="America/Los_Angeles")
+    page = reader.open(at(week, f"benchmark?name={quote(SLOWER)}"))
+
+    drawn = chart(page)
+    assert [value and round(value) for value in drawn["default"]["y"]] == [12, 12, 12, None, 12, 12, 18]
+    assert [round(value) for value in drawn["pr"]["y"]] == [12]
+    assert drawn["missing"]["x"] == ["2026-03-04T02:00:00.000"]
+    assert drawn["worse"]["x"] == ["2026-03-07T02:00:00.000"]
+    assert all(11.5 < value < 12.5 for value in drawn["noise"]["y"] if value)
+
+    page.get_by_label("Lines to draw").select_option("group")
+    assert {SLOWER, "submit[queue=out-of-order]"} < set(chart(reader.settled()))
+
+
+def test_a_night_on_which_a_benchmark_failed_is_missing_too(week, reader):
+    page = reader.open(at(week, "benchmark?name=reduce"))
+
+    assert [time[:10] for time in sorted(chart(page)["missing"]["x"])] == ["2026-03-04", "2026-03-07"]
+    assert "failed in the latest run" in page.locator(".verdict").inner_text()
+
+
+def test_clicking_a_point_shows_its_samples_commit_and_versions(week, reader):
+    page = reader.open(at(week, "benchmark?name=copy&with=nothing"))
+
+    page.locator(".scatterlayer .trace .point").nth(1).click(force=True)
+    page.wait_for_url(f"**run={week.ids[1]}*")
+
+    point = reader.settled() and reader.card("Measured on 2026-03-02 02:00 UTC")
+    assert point.locator("svg.samples circle").count() == 7
+    assert (
+        point.get_by_role("link", name=week.good[:10]).get_attribute("href").endswith(f"/commit/{week.good}")
+    )
+    assert "2026.0" in point.inner_text()
+
+
+def test_dragging_zooms_and_the_address_keeps_it(week, reader):
+    page = reader.open(at(week, "benchmark?name=copy&with=nothing"))
+    box = page.locator(".nsewdrag").first.bounding_box()
+
+    page.mouse.move(box["x"] + box["width"] * 0.55, box["y"] + 30)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.99, box["y"] + 30, steps=3)
+    page.mouse.up()
+    page.wait_for_url("**from=2026-03-04*")
+
+    assert [round(value) for value in chart(reader.open(page.url))["median"]["y"]] == [20, 20, 26]
+
+
+def test_comparing_two_runs_agrees_with_flow_compare(week, reader):
+    old, new = week.ids[1], week.ids[-1]
+    printed = week.project.flow("compare", old, new, "--json", status=None).json["comparisons"]
+    page = reader.open(at(week, "compare"))
+
+    page.get_by_label("Old run", exact=True).select_option(old)
+    reader.settled()
+
+    shown = dict(zip(names(reader), reader.rows("Benchmarks"), strict=True))
+    assert len(shown) == len(printed) == 6
+    for each in printed:
+        change = "{:+.1%} {:+.1%} to {:+.1%}".format(*(each[key] - 1 for key in ("ratio", "low", "high")))
+        assert shown[each["benchmark"]][3] == change.replace("-0.0", "+0.0").replace("-", "−")
+        assert shown[each["benchmark"]][5].endswith(each["verdict"])
+    assert reader.rows("Not compared") == [["reduce", "failed in the new run"]]
+
+
+def test_a_run_shows_its_failures_graph_timeline_and_reasons(week, reader):
+    reader.open(at(week))
+    page = reader.follow("Steps and logs")
+
+    assert "loading <b>kernels</b>\nwrong sum: ``` �" in page.locator("pre.log").inner_text()
+    assert "<img src=x> stays text" in reader.card("From step build").inner_text()
+    critical = [name.lstrip("◆") for name in page.locator(".timeline .name.critical").all_inner_texts()]
+    assert critical[-2:] == ["gate", "report"] and {SLOWER, "copy"} < set(critical)
+    x = {
+        name: page.locator(f".node:has(title:text-is('{name}'))").bounding_box()["x"]
+        for name in ("build", "copy", "gate")
+    }
+    assert x["build"] < x["copy"] < x["gate"]
+
+    page.locator(".node:has(title:text-is('source'))").click()
+    assert [row[:3] for row in reader.rows("Steps")] == [["source", "✓ ran", "commit changed"]]
+
+    reader.open(at(week, f"run?id={week.ids[2]}&status=cached"))
+    assert "build" in [row[0] for row in reader.rows("Steps")]
+
+
+def test_a_capture_has_a_summary_a_flame_graph_and_a_file_for_perfetto(week, reader):
+    reader.open(at(week, f"benchmark?name={quote(SLOWER)}"))
+    page = reader.follow("Open the calls capture")
+
+    assert reader.rows("Summary")[0][:5] == ["flush<Queue>", "200", "400 µs", "400 µs", "38%"]
+    page.locator(".frame", has_text="queue::submit").click()
+    page.get_by_label("Find a frame").fill("vector<T>")
+    reader.open(page.url)
+    assert page.locator(".frame.match").all_inner_texts() == ["setArg<vector<T>>"]
+    assert page.get_by_role("status").inner_text() == "9.5% matches"
+    assert "queue::wait" not in page.locator(".frame").all_inner_texts()
+    page.locator(".frame").last.press("Escape")
+    assert "queue::wait" in page.locator(".frame").all_inner_texts()
+    file = reader.card("Files").locator("a[download]").evaluate("link => link.href")
+    with open(unquote(urlparse(file).path)) as trace:
+        assert json.load(trace)[0]["name"] == "setArg<vector<T>>"
+
+    reader.follow("counters")
+    assert reader.rows("Top-down")[:2] == [
+        ["tma_backend_bound ▲ high", "45.0 %"],
+        ["tma_memory_bound ▲ high", "36.0 %"],
+    ]
+    assert ["branch-misses", "not supported"] in reader.rows("Counters")
+
+
+def test_a_trace_that_retention_removed_says_so_and_keeps_its_summary(week, reader):
+    reader.open(at(week, f"capture?run={week.ids[0]}&n=0"))
+
+    assert "Retention has removed this trace" in reader.card("Files").inner_text()
+    assert reader.rows("Summary")[0][:2] == ["launch", "50"]
+
+
+@pytest.mark.parametrize(
+    "view", ["nowhere", "run?id=gone", "benchmark?name=constructor", "capture?run=x&n=0", "variant"]
+)
+def test_an_address_that_leads_nowhere_says_so(week, reader, view):
+    assert reader.open(at(week, view)).locator("h1").inner_text() == "Not available"
+
+
+def test_every_view_fits_a_phone_from_a_static_host(week, new_reader):
+    views = [
+        "",
+        f"benchmark?name={quote(SLOWER)}",
+        "compare",
+        "runs",
+        "run",
+        f"capture?run={week.ids[-1]}&n=0",
+    ]
+    with served(week.project.results) as host:
+        reader = new_reader(allowed=host, viewport={"width": 360, "height": 740})
+        for view in views:
+            page = reader.open(f"{host}/report/#/{view}")
+
+            assert page.locator("h1").inner_text() != "Not available"
+            assert page.evaluate("document.documentElement.scrollWidth") == 360, view
+
+
+def test_the_theme_follows_the_system_until_the_reader_chooses(week, new_reader):
+    reader = new_reader(color_scheme="dark")
+    brightness = "+getComputedStyle(document.body).backgroundColor.match(/\\d+/)"
+
+    page = reader.open(at(week))
+    assert page.evaluate(brightness) < 50
+
+    page.get_by_label("Switch between light and dark").click()
+    assert reader.open(at(week)).evaluate(brightness) > 200

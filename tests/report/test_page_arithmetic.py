@@ -1,0 +1,50 @@
+"""The page compares runs and writes numbers itself. It must agree with the terminal."""
+
+import random
+
+import pytest
+
+from engine.measure import comparison, units
+from engine.report.datafiles import describe_units
+from support import ROOT
+
+
+@pytest.fixture
+def page(reader):
+    for name in ("format.js", "statistics.js"):
+        reader.page.add_script_tag(path=ROOT / "engine" / "report" / "page" / name)
+    return reader.page
+
+
+def test_intervals_and_verdicts_are_those_of_flow_compare(page):
+    dice = random.Random(1)
+
+    def samples(level, noise):
+        return [
+            round(dice.gauss(level, noise), dice.choice([1, 6])) for _ in range(dice.choice([1, 2, 3, 7, 40]))
+        ]
+
+    cases = [
+        [samples(level, noise), samples(level * dice.choice([1, 1.03, 2]), noise), dice.choice([0.01, 1e-5])]
+        for level in (10, 0, -5)
+        for noise in (0, 0.05, 1)
+        for _ in range(30)
+    ]
+    script = "cases => cases.map(c => changeBetween(...c)).map(c => [c.ratio, c.low, c.high, verdictOf(c, 'lower')])"
+
+    answers = page.evaluate(script, cases)
+
+    for (old, new, alpha), answer in zip(cases, answers, strict=True):
+        change = comparison.change(old, new, paired=False, alpha=alpha)
+        assert answer[:3] == [value and pytest.approx(value, rel=1e-3) for value in change[:3]]
+        assert answer[3] == change.verdict("lower")
+
+
+def test_values_read_as_in_the_terminal(page):
+    known = ["ns", "us", "s", "B", "GB/s", "tokens/s", ""]
+    cases = [[value, unit] for unit in known for value in (0, 0.00123456, 0.99996, 12.3456, 999.96, 7654321)]
+    script = "([units, cases]) => (learnUnits(units), cases.map(c => formatValue(...c)))"
+
+    answers = page.evaluate(script, [describe_units(known), cases])
+
+    assert answers == [units.format_value(*case) for case in cases]

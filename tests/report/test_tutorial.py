@@ -1,0 +1,47 @@
+"""Runs the commands of docs/tutorial.md as they are written, with a real compiler and perf."""
+
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from engine import host
+from support import FLOW, ROOT, git
+
+pytestmark = pytest.mark.toolchain
+
+# A loaded machine may be slower after the fix than before the fault, which is exit status 3.
+LAST_RUN_MAY_REGRESS = " || [ $? = 3 ]"
+
+
+@pytest.mark.skipif(not host.perf_events(), reason="this host refuses perf_event_open")
+def test_the_tutorial_leads_to_an_explained_regression(toolchain_project, reader):
+    project = toolchain_project
+    blocks = re.findall(r"```sh\n(.*?)\n```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)
+    launcher = project.write("bin/flow", f'#!/bin/sh\nexec {shlex.join(FLOW)} "$@"\n', executable=True)
+    settings = project.write("gitconfig", "[user]\nname = flow tests\nemail = tests@example.org\n")
+    env = project.env | {
+        "PATH": f"{launcher.parent}:{project.env['PATH']}",
+        "GIT_CONFIG_GLOBAL": str(settings),
+    }
+    script = "\necho ====\n".join(blocks) + LAST_RUN_MAY_REGRESS
+
+    done = subprocess.run(["bash", "-ec", script], cwd=project.root, env=env, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    _, first, history, regression, bisection, address, fix = done.stdout.split("====\n")
+    assert "too little history (0 of 5 runs)" in first
+    assert history.count("distinct passed") == 4 and "build" not in history
+    assert "exit status 3" in regression
+    assert re.search(r"What grew in the flamegraph trace\n.* find_slot\n", regression)
+    culprit = git(project.root / "distinct", "rev-parse", "main~2")
+    assert f"The first bad commit is {culprit}\n  Simplify the hash" in bisection
+    assert float(re.search(r"^count .* -(\d+\.\d)%", fix, re.MULTILINE)[1]) > 50
+
+    slow_run = re.search(r"distinct regressed .*\(run (\w+)\)", regression)[1]
+    reader.open(f"{address.strip()}#/run?id={slow_run}")
+    page = reader.follow("count")
+    assert reader.rows("What grew")[0][0].startswith("find_slot more time")
+    assert page.locator(".frame", has=page.locator("b"), has_text="find_slot").count() == 1
+    assert f"flow repro {slow_run} count" in reader.card("What to run next").inner_text()
