@@ -2,6 +2,7 @@
 
 import click
 
+from engine.cli import completion
 from engine.cli.options import json_option, results_option
 from engine.cli.output import print_json, print_warning
 from engine.errors import FlowError
@@ -10,7 +11,7 @@ from engine.results.records import RunRecord
 
 
 @click.command("accept")
-@click.argument("names", nargs=-1, metavar="[RUN] [BENCHMARK]...")
+@click.argument("names", nargs=-1, metavar="[RUN] [BENCHMARK]...", shell_complete=completion.runs)
 @click.option("--note", default="", metavar="TEXT", help="Why it is accepted. The history keeps it.")
 @results_option
 @json_option

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from engine.cli import completion
 from engine.cli.bisect_output import Narrator, conclusion, document
 from engine.cli.options import json_option, results_option
 from engine.cli.output import print_error, print_json
@@ -20,14 +21,19 @@ from engine.results.folder import Results
 
 
 @click.command("bisect")
-@click.argument("workflow", required=False)
+@click.argument("workflow", required=False, shell_complete=completion.workflows)
 @click.option("--good", required=True, metavar="REV", help="A revision from before the change.")
 @click.option("--bad", required=True, metavar="REV", help="A revision from after it.")
 @click.option("--benchmark", metavar="NAME", help="What to measure, if the workflow has several.")
 @click.option("--metric", metavar="NAME", help="Its metric.  [default: the parsed one, or else wall]")
 @click.option("--param", metavar="NAME", help="The param that takes each commit.")
 @click.option("--step", metavar="STEP", help="Or: the `git` step that does.")
-@click.option("--like", metavar="RUN", help="Take the workflow, params, other commits and packages from it.")
+@click.option(
+    "--like",
+    metavar="RUN",
+    shell_complete=completion.runs,
+    help="Take the workflow, params, other commits and packages from it.",
+)
 @click.option("-p", "assignments", multiple=True, metavar="NAME=VALUE", help="Set another param.")
 @click.option("--params", "params_files", multiple=True, type=click.Path(), help="Read params from a file.")
 @click.option("--threshold", default="2%", show_default=True, help="The smallest change that matters.")
@@ -110,5 +116,5 @@ def _like(results: Results, name: str) -> Request:
         workflow=run.source,
         results=results,
         params=[Given(name, run.params[name]) for name in run.given_params if name in run.params],
-        pins={step.id: step.pinned for step in run.steps if step.pinned and step.action != "download"},
+        pins={step.id: step.pinned for step in run.steps if step.pinned},
     )

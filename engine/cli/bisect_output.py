@@ -32,7 +32,7 @@ class _Build(Progress):
         super().__init__(plan, sys.stderr)
         self._warned = warned
 
-    def started(self, *event: Any) -> None:  # type: ignore[override]
+    def started(self, *event: Any) -> None:
         if sys.stderr.isatty():
             super().started(*event)
 

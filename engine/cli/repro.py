@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from engine.cli import completion
 from engine.cli.options import json_option, results_option
 from engine.cli.output import print_json
 from engine.quantities import counted
@@ -13,7 +14,7 @@ from engine.results.logs import printable
 
 
 @click.command("repro")
-@click.argument("run")
+@click.argument("run", shell_complete=completion.runs)
 @click.argument("benchmarks", nargs=-1, metavar="[BENCHMARK]...")
 @click.option(
     "-o",

@@ -15,7 +15,7 @@ from engine.measure import storage
 from engine.measure.naming import benchmark_name
 from engine.measure.records import Benchmark
 from engine.plan.graph import Steps, reach
-from engine.plan.late import is_late
+from engine.plan.late import is_late, words
 from engine.plan.params import Given
 from engine.plan.step import Step
 from engine.plan.targets import matching
@@ -42,7 +42,8 @@ def only_items(items: list[str]) -> list[str]:
 class Target:
     def __init__(self, request: Request, benchmark: str | None, param: str | None, step: str | None) -> None:
         """`param` or `step` says where the commit goes. With neither, there must be one `git` step."""
-        self._request = structs.replace(request, closing=False, trace="off")
+        self._request = structs.replace(request, closing=False, trace="off", pins={})
+        self._pins = request.pins
         self._param = param
         planner = open_planner(self._request_for(_ANY_COMMIT))
         planner.ordered()
@@ -78,12 +79,15 @@ class Target:
         return moving
 
     def plan(self, commit: str, pins: dict[str, dict[str, Any]], runs: Path) -> Plan:
-        """The benchmark alone, for one sample. `pins` hold all else still, and its folder goes into `runs`."""
+        """For one sample of the benchmark. `pins` hold all else still. Its folder goes into `runs`."""
         request = self._request_for(commit)
         results = Results(request.results.root, runs)
         plan = plan_workflow(structs.replace(request, results=results, targets=[self.benchmark.step]))
         steps = plan.planner.steps
-        held = plan.options.pins | pins
+        wanted = (self._pins | pins).items()
+        held = plan.options.pins | {
+            i: pin for i, pin in wanted if i in self.moving or (i in steps and _asks_for(steps[i], pin))
+        }
         for step_id in self.moving:
             steps[step_id].body = steps[step_id].body | {"ref": commit}
             if onto := held.pop(step_id, {}).get("onto"):
@@ -97,6 +101,17 @@ class Target:
         needed = reach([measure.id], lambda step_id: steps[step_id].needs)
         plan.steps = [step for step in plan.steps if step.id in needed]
         return plan
+
+
+def _asks_for(step: Step, pin: dict[str, Any]) -> bool:
+    """A pin holds a moving name still. It must not overrule a param, or a version that the commit names."""
+    if step.skipped or is_late(step.body):
+        return False
+    if step.action == "git":
+        return (as_text(step.body.get("ref")) or "HEAD") == pin.get("ref")
+    return step.action == "packages" and {spec.strip() for spec in words(step.body)} == set(
+        pin.get("specs", ())
+    )
 
 
 def _one_url(moving: list[Step]) -> str:

@@ -1,6 +1,7 @@
 """The folder of a recipe: its workflow files, and the inputs beside them."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -123,6 +124,12 @@ def _size_if_unchanged(path: str, digest: str) -> int | None:
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
+
+    def analyze_scalar(self, scalar: str) -> Any:
+        """A script stays a block even if a line ends in a space, which YAML keeps and PyYAML avoids."""
+        analysis = super().analyze_scalar(scalar)
+        analysis.allow_block = super().analyze_scalar(re.sub(r"(?m) $", "_", scalar)).allow_block
+        return analysis
 
     def represent_text(self, text: str) -> yaml.Node:
         # PyYAML knows only what YAML 1.1 would take for a number.

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ LARGEST_FILE = 1_000_000
 ALL_FILES = 2_000_000
 _MOST_FILES_IN_A_PATH = 200
 _LONGEST_NAME = 60
-_KEYS = ("description", "env", "copy", "secrets", "locks", "memory", "timeout", "retries", "always", "slurm")
+_KEYS = ("description", "env", "copy", "secrets", "locks", "memory", "retries", "always", "slurm")
 
 
 def save(plan: Plan, context: Context) -> None:
@@ -105,13 +105,14 @@ class _Flattener:
             written["if"] = "${{ " + " and ".join(f"({condition})" for condition in conditions) + " }}"
         others = {
             "tools": tools or None,
+            "timeout": step.timeout and f"{step.timeout:f}".rstrip("0").rstrip(".") + "s",
             "cpus": "all" if step.cpus == ALL_CPUS else step.cpus if step.cpus > 1 else None,
             "dir": os.path.join(step.place.folder, os.path.expanduser(step.dir))
             if isinstance(step.dir, str)
             else step.dir,
             "cache": step.cache if step.dir is not None or not step.cache else None,
             "allow_failure": step.allow_failure or None,
-            step.action: _body(step) if step.action else None,
+            step.action: _body(step, self._planner.workflow.data["steps"]) if step.action else None,
             "outputs": step.outputs,
             "exports": step.exports,
         }
@@ -163,9 +164,14 @@ def _flat_name(step_id: str) -> str:
     return re.sub(r"(?:[\[,]\w+=|\W)+", "-", step_id)[:_LONGEST_NAME].rstrip("-")
 
 
-def _body(step: Step) -> Any:
+def _body(step: Step, own_steps: Container[str]) -> Any:
     body = step.body
     if step.action == "measure":
+        if isinstance(body.get("trace"), dict):
+            # The workflow's own tracers are not kept, so options for them would be errors.
+            body = body | {
+                "trace": {name: own for name, own in body["trace"].items() if name not in own_steps}
+            }
         kept = {
             key: value
             for key, value in body.items()

@@ -110,16 +110,11 @@ def _make(results: Results, head: RunHead, stamp: bytes) -> Entry:
         if benchmark.variant is not None or benchmark.error:
             continue
         series = tuple(sorted(benchmark.series.items()))
-        shared = (
-            benchmark.method,
-            benchmark.step,
-            tuple(benchmark.aliases),
-            benchmark.group,
-            tuple(benchmark.tags),
-        )
+        aliases, tags = tuple(benchmark.aliases), tuple(benchmark.tags)
+        shared = benchmark.method, benchmark.step, aliases, benchmark.group, tags, benchmark.gated
         for measured in benchmark.measurements:
             name = benchmark.name, measured.metric, benchmark.host, series
-            column = Column(*name, measured.unit, measured.better, measured.parsed, *shared, benchmark.gated)
+            column = Column(*(*name, measured.unit, measured.better, measured.parsed, *shared))
             columns[name] = msgspec.msgpack.encode(column)
             numbers[name] = measured.median, measured.low, measured.high, name in worse, name in levels
     layout = msgspec.msgpack.encode(list(columns.values()))

@@ -1,7 +1,7 @@
 name: ab
 description: Builds two revisions of a repository, measures one command in both in turns, and compares
 params:
-  repo: {type: string, help: The repository's URL or folder}
+  repo: {type: url, help: The repository's URL or folder}
   base: {default: main, help: The revision to compare with}
   ref: {type: string, help: The revision to judge}
   merge: {default: false, help: "Merge `ref` onto `base` first, as a pull request would be"}

@@ -1,7 +1,7 @@
 name: output-diff
 description: Runs a generator on a base and on a branch merged onto it, and shows how their outputs differ
 params:
-  repo: {type: string, help: The repository's URL or folder}
+  repo: {type: url, help: The repository's URL or folder}
   base: {default: main, help: The revision to compare with}
   ref: {type: string, help: The branch}
   merge: {default: true, help: "Merge `ref` onto `base`, so that only the branch's own effect shows"}

@@ -1,0 +1,98 @@
+"""The gate in real runs. The benchmarks print what they are told to, so no load on the machine matters."""
+
+import json
+import shlex
+
+import pytest
+
+from support import commit
+
+WORKFLOW = r"""
+    name: nightly
+    params: {repo: ../repo, threshold: 2%}
+    steps:
+      source: {git: {url: "${{ params.repo }}"}}
+      submit:
+        measure:
+          run: bash ${{ steps.source.out }}/submit.sh
+          warmup: 0
+          repeat: 2
+          parse: {regex: 'latency: (?P<value>\S+) (?P<unit>\w+)', name: latency}
+      gate: {gate: {window: 2, threshold: "${{ params.threshold }}"}}
+"""
+
+
+@pytest.fixture
+def repo(project):
+    """A repository at 100 ms, with history enough."""
+    project.workflow(WORKFLOW)
+    folder = project.root.parent / "repo"
+    commit(folder, {"submit.sh": "echo latency: 100 ms"})
+    project.run()
+    project.run()
+    return folder
+
+
+def gate_of(project, run):
+    return json.loads((project.results / "runs" / run.json["id"] / "gate.json").read_text())
+
+
+def command_in(output, name):
+    (line,) = [line for line in output.splitlines() if line.strip().startswith(f"flow {name} ")]
+    return shlex.split(line)[1:]
+
+
+def test_a_regression_comes_with_commands_that_work(project, repo):
+    culprit = commit(repo, {"submit.sh": "echo latency: 0.13 s"}, "Take the slow road")
+    commit(repo, {})
+
+    regressed = project.flow("run", "flow.yaml", status=3).output
+
+    assert "+30.0%" in regressed
+    assert culprit in project.flow(*command_in(regressed, "bisect"), "--max-rounds", 3).stdout
+    project.flow(*command_in(regressed, "accept"))
+    project.run()
+    commit(repo, {"submit.sh": "echo latency: 1 ms"})
+    project.flow(*command_in(regressed, "repro"))
+    assert project.run(workflow="repro/flow.yaml").json["measurements"][0]["median"] == 0.13
+
+
+def test_a_suspect_is_measured_again_and_a_failure_is_no_pass(project, repo):
+    count = project.write("count", "")
+    commit(
+        repo, {"submit.sh": f"echo >> {count}; echo latency: $(( $(wc -l < {count}) > 2 ? 100 : 150 )) ms"}
+    )
+
+    (cleared,) = gate_of(project, project.run())["judgements"]
+    commit(repo, {"submit.sh": "exit 7"})
+    (failed,) = gate_of(project, project.run(status=1))["judgements"]
+
+    assert (cleared["verdict"], cleared["repeated"], count.read_text()) == ("same", 100, "\n" * 4)
+    assert (failed["verdict"], "7" in failed["note"]) == ("failed", True)
+
+
+def test_a_pull_request_is_judged_against_another_label_and_keeps_its_baseline(project, repo):
+    baseline = sorted(path.name for path in (project.results / "runs").iterdir())
+    commit(repo, {"submit.sh": "echo latency: 120 ms"})
+
+    run = project.run("--label", "pr", "--baseline", "default", status=3)
+
+    record = json.loads((project.results / "runs" / run.json["id"] / "run.json").read_text())
+    assert (record["status"], record["relies_on"]) == ("regressed", baseline)
+    project.run("--label", "pr", "--baseline", "default", "-p", "threshold=25%")
+
+
+def test_of_two_gates_the_stricter_stands(project, repo):
+    project.workflow(WORKFLOW + "      lax: {needs: [gate], gate: {window: 2, threshold: 50%}}\n")
+    commit(repo, {"submit.sh": "echo latency: 120 ms"})
+
+    assert [j["verdict"] for j in gate_of(project, project.run(status=3))["judgements"]] == ["worse"]
+
+
+def test_a_bad_setting_is_refused_before_anything_runs(project):
+    project.workflow(WORKFLOW)
+
+    refused = project.flow("run", "flow.yaml", "-p", "threshold=5", status=2).stderr
+
+    assert "flow.yaml:11:39: '5' is not a threshold" in refused
+    assert not project.results.exists()

@@ -1,0 +1,235 @@
+import json
+import shutil
+import zipfile
+
+import pytest
+
+from support import Project, commit
+
+LATENCY = r"{regex: '(?P<name>\w+): (?P<value>\S+) (?P<unit>\w+)'}"
+DEFAULTS = f"defaults: {{measure: {{warmup: 0, repeat: 1, parse: {LATENCY}}}}}"
+
+
+@pytest.fixture
+def elsewhere(tmp_path):
+    """Another user, with an empty cache."""
+    return Project(tmp_path / "elsewhere")
+
+
+def reproduce(project, elsewhere, *benchmarks, status=0):
+    project.flow("repro", "latest", *benchmarks, "-o", elsewhere.root)
+    shutil.rmtree(project.root)
+    shutil.rmtree(project.home)
+    return elsewhere.run(status=status)
+
+
+def medians(run):
+    return {
+        found["benchmark"]: found["median"] for found in run.json["measurements"] if found["unit"] == "ms"
+    }
+
+
+def test_it_runs_on_an_empty_cache_after_everything_has_moved_on(project, elsewhere, tmp_path):
+    first = commit(tmp_path / "repo", {"cost": "1000"})
+    project.workflow(
+        f"""
+        params: {{extra: 1}}
+        {DEFAULTS}
+        steps:
+          source: {{git: {{url: ../repo, ref: main}}}}
+          unrelated: {{run: "true"}}
+          build:
+            matrix: {{size: [10, 20]}}
+            inputs: ["data/*.txt", add.sh]
+            run: >-
+              ./add.sh $(cat ${{{{ steps.source.out }}}}/cost data/*.txt) ${{{{ matrix.size }}}}
+              ${{{{ params.extra }}}} ${{{{ env.BONUS }}}} > ${{{{ out }}}}/line
+          submit:
+            matrix: {{size: [10, 20]}}
+            measure: {{run: "cat ${{{{ steps.build.out }}}}/line"}}
+        """,
+        files={"data/a.txt": " 300"},
+    )
+    project.write("add.sh", '#!/bin/bash\nIFS=+; echo "latency: $(( $* )) ms"', executable=True)
+    project.run("-p", "extra=4", env={"BONUS": "50000"})
+    commit(tmp_path / "repo", {"cost": "7"})
+    project.write("data/a.txt", "0")
+    project.workflow("steps: {}")
+
+    again = reproduce(project, elsewhere, "submit[size=20]")
+
+    assert medians(again) == {"submit[size=20]": 51324}
+    assert again.ran == set(again.statuses) == {"source", "build-20", "submit-20"}
+    assert f"ref: {first}" in (elsewhere.root / "flow.yaml").read_text()
+
+
+EXPRESSIONS = [
+    "steps.a.values.n | int * params.version + jobs",
+    "steps.a.values.n ~ params.version ~ params.odd",
+    "200 if traced else params.list[1:] | join(steps.a.values.n)",
+    "steps.missing.out if params.unset else steps.a.values.no | default(env.NO | default(params.map.k))",
+    "params.unset or -(steps.a.values.n | int) ** 2",
+    "steps.m.all | map(attribute='values.v') | list",
+    "steps.m.all | map(attribute='matrix.v') | map('string') | map('replace', 'x', steps.a.status) | list",
+    "steps.m.at(v=params.list[0]).values.v ~ steps.m.at(v='y').matrix.v",
+    "'{}-{}'.format(steps.a.values.n, params.map.k) if steps.a.values.n is not none and not traced",
+    "params.map | combine({'n': steps.a.values.n[::-1]}) | flags('--{}={}')",
+    "1 < steps.a.values.n | int <= 42 and steps.a.values.n not in params.list",
+    "exists(steps.a.out) and steps['a'].values['n'][0]",
+    "('$((1 + 1))' | raw) if not traced else ''",
+    "params.map['k' if steps.a.values.n else 'other'] * 2",
+    "steps.inner.values.seen",
+    "params.odd",
+]
+
+
+def test_every_kind_of_expression_gives_what_it_gave(project, elsewhere, tmp_path):
+    seen = tmp_path / "seen"
+    lines = "".join(f"\n                printf '<%s>' ${{{{ {each} }}}}; echo" for each in EXPRESSIONS)
+    inner = """
+        params: {n: {type: int}, text: {type: string}, on: {type: bool}}
+        steps: {only: {run: "echo seen=${{ params.n + 1 }}${{ params.text }}${{ params.on }} > $FLOW_VALUES"}}
+    """
+    project.workflow(inner, name="inner.yaml")
+    project.workflow(
+        """
+        params:
+          version: 3.10
+          odd: "it's $${{ out }} \\" ; \\\\ $"
+          list: [x, y, z]
+          map: {default: {k: 0o17}}
+          unset: null
+          count: {type: string, default: "1"}
+        steps:
+          a: {run: echo n=42 > $FLOW_VALUES}
+          m:
+            matrix: {v: [x, y, z]}
+            if: ${{ matrix.v != 'z' }}
+            run: echo v=${{ matrix.v }} > $FLOW_VALUES
+          never: {if: "${{ steps.a.values.n == '0' }}", run: "false"}
+          inner:
+            uses: ./inner.yaml
+            with:
+              n: ${{ steps.a.values.n }}
+              text: a${{ steps.a.values.n }}
+              on: ${{ steps.a.values.n | int - 41 }}
+          show:
+            env:
+              ODD: ${{ params.odd }}${{ steps.a.values.n }}
+              NUMBER: 1e3
+              WORD: no
+              N: ${{ steps.never.all | length }}
+            measure:
+              repeat: ${{ params.count }}
+              warmup: 0
+              run: |
+                exec > SEEN
+                echo "$ODD $NUMBER $WORD $N" '$${{ kept }}'
+        """.rstrip().replace("SEEN", str(seen))
+        + lines
+    )
+    project.run()
+    expected = seen.read_text()
+    seen.unlink()
+
+    reproduce(project, elsewhere)
+
+    assert seen.read_text() == expected
+    assert "<43a42true>" in expected
+    assert len(expected.splitlines()) == len(EXPRESSIONS) + 1
+
+
+def test_inputs_of_several_folders_keep_apart_and_activation_holds(project, elsewhere):
+    template = """
+        params: {tool: {type: step}}
+        steps:
+          build:
+            activate: [tool]
+            inputs: [n.txt, ../shared.txt]
+            run: echo $(( $(cat n.txt) + $(cat ../shared.txt) + BASE )) > ${{ out }}/n
+    """
+    project.workflow(template, name="lib/t.yaml")
+    project.workflow(
+        DEFAULTS
+        + """
+params: {table: {type: path, default: table}}
+steps:
+  tool: {exports: export BASE=4000}
+  lib: {uses: ./lib/t.yaml, with: {tool: tool}}
+  copy:
+    inputs: ["*.yaml", n.txt]
+    copy: {t: "${{ params.table }}/t"}
+    measure:
+      each: echo a; echo b
+      run: "echo latency: $(( $(cat n.txt) + $(cat ${{ steps.lib.out }}/n) + $(cat t) + $(ls | wc -l) )) ms"
+""",
+        files={"n.txt": "10", "lib/n.txt": "200", "shared.txt": "50000", "table/t": "600000"},
+    )
+    project.run()
+
+    assert medians(reproduce(project, elsewhere, "copy/b")) == {"copy/b": 654213}
+
+
+def test_an_ab_stays_one(project, elsewhere, tmp_path):
+    repo = tmp_path / "repo"
+    base = commit(repo, {"line": "latency: 100 ms"})
+    commit(repo, {"line": "latency: 150 ms"})
+    settings = {
+        "repo": str(repo),
+        "base": base,
+        "ref": "main",
+        "run": "cat line",
+        "repeat": {"min": 3, "max": 3},
+    }
+    project.write("p.json", json.dumps(settings | {"parse": {"regex": r"(?P<value>\d+) (?P<unit>ms)"}}))
+    before = project.run("--params", "p.json", workflow="flow:recipes/ab", status=3)
+    commit(repo, {"line": "latency: 1 ms"})
+
+    again = reproduce(project, elsewhere, "benchmark[revision=ref]")
+
+    assert again.json["comparisons"] == before.json["comparisons"]
+    assert again.json["comparisons"][0]["ratio"] == pytest.approx(1.5)
+
+
+def test_large_inputs_and_secrets_stay_out_of_the_results_and_runs_share_the_rest(project, elsewhere):
+    files = {"big": "x" * 1_500_000, "huge": "y" * 11_000_000, "netrc": "password hunter22", "small": "s"}
+    steps = (
+        "steps: {b: {inputs: [big, huge, netrc, small], secrets: [TOKEN], measure: {run: 'true', repeat: 1}}}"
+    )
+    project.workflow(steps, files)
+    for _ in range(2):
+        project.run(env={"TOKEN": "hunter22"})
+    project.write("netrc", "password another")
+
+    needs = project.flow("repro", "latest", "-o", elsewhere.root, "--json").json["needs"]
+
+    first, second = project.results.glob("runs/*/recipe.zip")
+    assert first.samefile(second)
+    with zipfile.ZipFile(first) as archive:
+        assert [archive.read(name) for name in archive.namelist() if name != "recipe.json"] == [b"s"]
+    assert (elsewhere.root / "big").read_text() == files["big"]
+    assert (elsewhere.root / "huge").readlink() == project.root / "huge"
+    assert any("lacks" in need and "netrc" in need for need in needs)
+    assert "it needs the secret TOKEN" in needs
+
+
+def test_it_says_why_it_cannot(project):
+    project.workflow("steps: {submit: {inputs: [a], measure: {run: 'true', repeat: 1}}}", {"a": "a"})
+    stored = project.results / "runs" / project.run().json["id"] / "recipe.zip"
+
+    def refusal(*arguments):
+        return project.flow("repro", "latest", "-o", "out", *arguments, status=2).stderr
+
+    assert "did you mean 'submit'" in refusal("sumbit")
+    assert "is not empty" in refusal("-o", ".")
+    with zipfile.ZipFile(stored) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(stored, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content.replace(b'"a":', b'"%s":' % bytes(project.root / "outside")))
+    assert "outside its folder" in refusal()
+    assert not (project.root / "outside").exists()
+    stored.write_bytes(stored.read_bytes()[:50])
+    assert "recipe.zip is damaged" in refusal()
+    stored.unlink()
+    assert "has no recipe" in refusal()
