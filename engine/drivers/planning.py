@@ -81,7 +81,7 @@ def open_planner(request: Request, run: RunRecord | None = None, **switches: boo
         request.params,
         DIALECT,
         run={"id": run.id, "label": run.label, "timestamp": f"{run.timestamp:%Y%m%d_%H%M%S}"},
-        environment=os.environ,
+        environment={**os.environ, "PWD": os.getcwd()},
         memory=Cache(default_home()).root / "memory",
         **switches,
     )

@@ -80,8 +80,16 @@ class Search(Struct):
                 self.entries.add(name[0].decode())
             at = content.find(self.entries_folder, at)
         for text in self.texts:
-            if text not in self.found and text in content:
+            if text not in self.found and self._holds(content, text):
                 self.found[text] = self.file
+
+    def _holds(self, content: bytes | bytearray, text: bytes) -> bool:
+        """Where the cache lies within the checkout, a path into the cache is no mention of the checkout."""
+        cache = os.path.dirname(self.entries_folder.rstrip(b"/"))
+        at = content.find(text)
+        while at >= 0 and cache.startswith(text) and content.startswith(cache, at):
+            at = content.find(text, at + len(cache))
+        return at >= 0
 
 
 def digest_tree(root: str, listing: Listing, search: Search | None, check_stopped: Callable[[], None]) -> str:

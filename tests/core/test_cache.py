@@ -218,6 +218,13 @@ def test_an_output_that_holds_the_checkouts_path_hits_only_there(project, tmp_pa
     assert result.read("embeds", "f") == f"{other}/data.txt\n"
 
 
+def test_a_path_into_a_cache_within_the_checkout_is_not_the_checkouts_path(project, tmp_path):
+    file = project.workflow("steps: {a: {run: 'echo ${{ out }} $PWD > ${{ out }}/f'}}")
+    env = {"FLOW_HOME": str(project.root / ".cache")}
+    project.run(env=env)
+    assert not project.run(workflow=shutil.copy(file, tmp_path), env=env).ran
+
+
 def test_inputs_follow_links_and_skip_the_results_and_the_cache(project, tmp_path):
     project.workflow("steps: {a: {inputs: [.], run: 'cat linked/f > ${{ out }}/f'}}")
     (tmp_path / "outside").mkdir()
