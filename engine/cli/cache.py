@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 
 import click
 
+from engine.cli.columns import one_line, print_columns
 from engine.cli.options import json_option
 from engine.cli.output import print_json, print_warning
-from engine.cli.past import one_line, step_names
+from engine.cli.past import step_names
 from engine.errors import FlowError, suggest
 from engine.files import remove_tree
 from engine.plan.targets import matcher
@@ -81,16 +82,17 @@ def list_things(patterns: Sequence[str] | None, as_json: bool) -> None:
         ]
         print_json({"home": cache.home, "size": total, "items": items})
         return
-    width = max((len(thing.name) for thing in things), default=0)
-    if things:
-        print(f"{'Size':>7}  {'Last used (UTC)':16}  {'Name':{width}}  Of")
     sizes: Counter[str] = Counter()
+    rows = []
     for thing in things:
         sizes[thing.kind] += thing.size
-        note = "in use" if thing.lease in held else thing.rubbish
-        owner = (thing.step and f"{thing.workflow}: {thing.step}") + (note and f" ({note})")
         used = f"{datetime.fromtimestamp(thing.last_used, UTC):%Y-%m-%d %H:%M}"
-        print(f"{format_size(thing.size):>7}  {used}  {thing.name:{width}}  {one_line(owner)}".rstrip())
+        note = "in use" if thing.lease in held else thing.rubbish
+        rows.append([format_size(thing.size), used, thing.name, thing.workflow, thing.step, note])
+    if rows:
+        print_columns(
+            ["Size", "Last used (UTC)", "Name", "Workflow", "Step", "Notes"], rows, numeric=["Size"]
+        )
     kinds = ", ".join(f"{kind} {format_size(size)}" for kind, size in sizes.most_common())
     print(f"{format_size(total)} in {cache.home}" + (f": {kinds}" if len(sizes) > 1 else ""))
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import click
 
+from engine.cli.columns import one_line
 from engine.cli.options import json_option, results_option
 from engine.cli.output import console, print_json
-from engine.cli.past import one_line
 from engine.drivers import checkup
 from engine.measure import doctor
 from engine.results.folder import Results

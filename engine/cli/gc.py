@@ -9,9 +9,9 @@ import click
 from msgspec import Struct, field
 
 from engine.cli import completion
+from engine.cli.columns import one_line
 from engine.cli.options import json_option, results_option
 from engine.cli.output import print_json, print_warning
-from engine.cli.past import one_line
 from engine.cli.requests import given_params, param_options
 from engine.drivers.sweeping import Swept, policies_of, sweep
 from engine.errors import FlowError

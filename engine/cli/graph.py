@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from engine.cli.columns import one_line
 from engine.cli.options import json_option
 from engine.cli.output import print_json
-from engine.cli.past import one_line
 from engine.cli.requests import make_request, planning_options
 from engine.drivers.planning import plan_workflow
 from engine.plan.step import Step

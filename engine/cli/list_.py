@@ -8,9 +8,9 @@ import click
 import msgspec
 
 from engine.cli import completion
+from engine.cli.columns import one_line, print_columns
 from engine.cli.options import json_option
-from engine.cli.output import print_json, print_table
-from engine.cli.past import one_line
+from engine.cli.output import print_json
 from engine.cli.requests import given_params, param_options
 from engine.drivers.outline import Outline, outline
 from engine.plan.params import Param
@@ -60,7 +60,7 @@ def _list_library(as_json: bool) -> None:
     rows = [
         [entry["name"], one_line(entry["description"]).partition(". ")[0].rstrip(".")] for entry in entries
     ]
-    print_table(["Template", "Description"], rows)
+    print_columns(["Template", "Description"], rows)
     print("\n`flow list flow:NAME` shows a template's params and steps.")
 
 
@@ -99,11 +99,9 @@ def _document(found: Outline) -> dict[str, Any]:
 
 
 def _print_rows(headers: list[str], rows: list[list[str]]) -> None:
-    """Leaves out the columns that are empty."""
-    kept = [at for at in range(len(headers)) if any(row[at] for row in rows)]
     if rows:
         print()
-        print_table([headers[at] for at in kept], ([one_line(row[at]) for at in kept] for row in rows))
+        print_columns(headers, rows)
 
 
 def _default(param: Param) -> str:

@@ -9,9 +9,10 @@ from typing import BinaryIO
 import click
 
 from engine.cli import completion
+from engine.cli.columns import one_line
 from engine.cli.options import json_option, results_option
 from engine.cli.output import print_json, print_warning
-from engine.cli.past import find_steps, is_running, matching_steps, one_line, outcome, run_option
+from engine.cli.past import find_steps, is_running, matching_steps, outcome, run_option
 from engine.errors import FlowError
 from engine.results.events import EVENTS
 from engine.results.folder import Results
@@ -50,9 +51,12 @@ def command(
         steps = matching_steps(run, pattern) if pattern else run.steps
         return [step for step in steps if step.status == "failed" or not failed]
 
-    run = results.find(run_name or "latest")
+    going_on = [head.id for head in results.heads() if head.status == "running"] if follow else []
+    run = results.find(run_name or (going_on[-1] if going_on else "latest"))
     printer = _Printer(tail, only=pattern)
     if follow and run.status == "running":
+        if pattern and not matching_steps(run, pattern):
+            print(one_line(f"waiting for run {run.id} to start {pattern}"), file=sys.stderr)
         run = _follow(results, run, choose, printer)
         run_name = run.id
     if pattern:
@@ -69,7 +73,10 @@ def command(
     for step_id, log in there.items():
         printer.catch_up(step_id, log)
     if not there and any(logs.values()):
-        raise FlowError(f"retention has removed {'that log' if pattern else 'the logs'} of run {run.id}")
+        raise FlowError(
+            f"{'that log' if pattern else 'every log'} of run {run.id} has been removed",
+            "`retention` decides how long logs stay; a cached step's goes with its output",
+        )
     if not printer.has_printed and tail != 0:
         reason = outcome(steps[0]) if len(steps) == 1 else "no step failed" if failed and not steps else ""
         print_warning(one_line(f"nothing was logged in run {run.id}" + (reason and f": {reason}")))

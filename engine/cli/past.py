@@ -10,7 +10,6 @@ from engine.cli.output import print_warning
 from engine.errors import FlowError, suggest
 from engine.plan.targets import matcher
 from engine.results.folder import Results
-from engine.results.logs import printable
 from engine.results.records import RunRecord, StepRecord
 
 if TYPE_CHECKING:
@@ -32,10 +31,6 @@ def status_text(status: str) -> "Text":
     from rich.text import Text
 
     return Text(status, _STYLES.get(status, "yellow"))
-
-
-def one_line(text: str) -> str:
-    return printable(" ".join(text.split()))
 
 
 def warn_of_damage(results: Results) -> None:

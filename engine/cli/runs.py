@@ -1,11 +1,14 @@
 """`flow runs`."""
 
+import sys
+
 import click
 from msgspec.structs import asdict
 
+from engine.cli.columns import Row, print_columns
 from engine.cli.options import json_option, results_option
-from engine.cli.output import print_json, print_table
-from engine.cli.past import one_line, status_text, warn_of_damage
+from engine.cli.output import print_json
+from engine.cli.past import status_text, warn_of_damage
 from engine.quantities import format_duration
 from engine.results.folder import Results
 
@@ -30,7 +33,7 @@ def command(
     """List past runs, newest first."""
     heads = [h for h in results.heads()[::-1] if workflow in (None, h.workflow) and label in (None, h.label)]
     warn_of_damage(results)
-    on_terminal = click.get_text_stream("stdout").isatty() and not as_json
+    on_terminal = sys.stdout.isatty() and not as_json
     shown = heads[: last or (_SHOWN if on_terminal else None)]
     if as_json:
         listed = [{key: value for key, value in asdict(head).items() if key != "stamp"} for head in shown]
@@ -40,22 +43,18 @@ def command(
         print(f"there are no {'such runs' if workflow or label else 'runs'} in {results.root}")
         return
     several_hosts = len({head.host for head in shown}) > 1
-    rows = [
+    rows: list[Row] = [
         [
             head.id,
-            one_line(head.workflow),
-            one_line(head.label),
-            *([one_line(head.host)] * several_hosts),
+            head.workflow,
+            head.label,
+            head.host if several_hosts else "",
             status_text(head.status),
             format_duration(head.seconds) if head.seconds else "",
             ", ".join(["measured"] * head.measured + ["pinned"] * results.is_pinned(head.id)),
         ]
         for head in shown
     ]
-    print_table(
-        ["Run", "Workflow", "Label", *(["Host"] * several_hosts), "Status", "Took", ""],
-        rows,
-        numeric=["Took"],
-    )
+    print_columns(["Run", "Workflow", "Label", "Host", "Status", "Took", "Notes"], rows, numeric=["Took"])
     if not last and len(shown) < len(heads):
         print(f"and {len(heads) - len(shown):,} older ones: -n {len(heads)} lists them all")

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 import click
 
 from engine.cli import completion
+from engine.cli.columns import one_line
 from engine.cli.options import results_option
-from engine.cli.past import find_step, one_line, run_option
+from engine.cli.past import find_step, run_option
 from engine.drivers.shelling import Scene, enter
 from engine.errors import FlowError
 from engine.host import bash

@@ -4,11 +4,13 @@ import shlex
 from collections import Counter
 
 import click
+import msgspec
 
 from engine.cli import completion
+from engine.cli.columns import Row, one_line, print_columns
 from engine.cli.options import json_option, results_option
-from engine.cli.output import print_json, print_table
-from engine.cli.past import is_running, one_line, status_text
+from engine.cli.output import print_json
+from engine.cli.past import is_running, status_text
 from engine.quantities import format_duration
 from engine.results.folder import Results
 from engine.results.logs import printable, tail
@@ -68,27 +70,25 @@ def _print_heading(results: Results, run: RunRecord) -> None:
 
 
 def _param_text(value: object) -> str:
-    import msgspec
-
     return msgspec.json.encode(value).decode() if isinstance(value, list | dict) else as_text(value)
 
 
 def _print_steps(run: RunRecord, show_all: bool) -> None:
     idle = Counter(step.status for step in run.steps if step.status in ("cached", "skipped"))
     hidden = idle if idle.total() > _MOST_IDLE_STEPS and not show_all else Counter()
-    rows = [
+    rows: list[Row] = [
         [
-            one_line(step.id),
+            step.id,
             status_text("running" if is_running(run, step) else step.status),
             format_duration(step.seconds) if step.seconds else "",
-            "" if is_running(run, step) else one_line("; ".join(step.why)),
+            "" if is_running(run, step) else "; ".join(step.why),
         ]
         for step in run.steps
         if step.status not in hidden
     ]
     if rows:
         print()
-        print_table(["Step", "Status", "Took", "Why"], rows, numeric=["Took"])
+        print_columns(["Step", "Status", "Took", "Why"], rows, numeric=["Took"])
     if hidden:
         tally = " and ".join(f"{count:,} {status}" for status, count in hidden.items())
         print(f"\n{tally} steps are left out: --all lists them")

@@ -126,6 +126,7 @@ def _replan(context: Context, step_id: str) -> tuple[Step, Products]:
     if step.uses_work:
         context.cache.hold(work := context.own_folder("work", step_id))
         (context.cache.root / work).mkdir(exist_ok=True)
+        os.utime(context.cache.root / work)
     needed = reach([step_id], lambda i: planner.steps[i].needs)
     products: dict[str, Product] = {}
     for each in ordered:

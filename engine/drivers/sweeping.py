@@ -59,7 +59,7 @@ def sweep(
     *,
     dry_run: bool,
 ) -> Swept:
-    """Under the `chosen` workflow's policies, or else those that the runs record. `limits` are the cache's."""
+    """By the `chosen` workflow's policies, or else those that runs record. `limits` are the cache's."""
     heads = results.heads()
     ledger = read_ledger(results, heads, afresh=True)
     if chosen:

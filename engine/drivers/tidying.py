@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -13,9 +12,8 @@ from engine.plan.planner import Planner
 from engine.plan.settings import count
 from engine.quantities import parse_duration, parse_size
 from engine.retention import policy
-from engine.retention.ledger import read_ledger
-from engine.retention.runs import judge_runs
-from engine.retention.upkeep import keep_up
+from engine.retention.marks import hold_until_exit
+from engine.retention.upkeep import keep_up_cache, keep_up_results
 
 Policies = dict[str, dict[str, float]]
 """As a run records them: what the workflow sets, in counts, seconds and bytes."""
@@ -40,22 +38,13 @@ def read_policies(planner: Planner) -> Policies:
 def after_run(policies: Policies, context: Context) -> bool:
     """The run's record is saved, and it still holds its entries. Returns whether results were removed."""
     rules = msgspec.convert(policies, policy.Policies)
-    run, results, removes = context.run, context.results, False
+    run, removed = context.run, False
     with _as_warnings(context) as problems:
-        heads = results.heads()
-        ledger = read_ledger(results, heads, afresh=False)
-        # Only its own line: an ad-hoc run, perhaps of an edited workflow, must not evict the nightlies.
-        own = {(run.workflow, run.label, run.host): rules}
-        judged = judge_runs(heads, ledger, own, datetime.now(UTC), run.id)
-        if removes := any(line.removes for line in judged):
-            from engine.retention.pruning import prune
-
-            problems += prune(results, judged, ledger)
+        hold_until_exit(str(context.results.run_folder(run.id)))
+        removed = keep_up_results(context.results, run, rules, problems)
     with _as_warnings(context) as problems:
-        outputs = [step.out for step in run.steps if step.out]
-        has_worked = any(step.status not in ("cached", "skipped") for step in run.steps)
-        problems += keep_up(context.cache, rules.cache, outputs=outputs, has_worked=has_worked)
-    return removes
+        keep_up_cache(context.cache, run, rules.cache, problems)
+    return removed
 
 
 @contextmanager

@@ -11,16 +11,16 @@ from msgspec import Struct
 from engine.files import write_atomically
 from engine.results.folder import DamagedFile, Results
 from engine.results.records import RunHead
+from engine.retention.marks import marks
 from engine.retention.sizes import size_of
 
-PIN = "pinned"
-_ACCEPTANCE = "accepted-"
 _FILE = "retention-1"
 
 
 class Trace(Struct, array_like=True, gc=False):
     """A capture, as far as its files are still there."""
 
+    step: str
     subject: str
     tracer: str
     files: list[str]
@@ -81,12 +81,6 @@ def _checksum(content: bytes) -> bytes:
     return zlib.crc32(content).to_bytes(4)
 
 
-def marks(folder: str) -> tuple[bool, bool]:
-    """Whether a run is pinned, and whether a level was accepted in it."""
-    names = os.listdir(folder)
-    return PIN in names, any(name.startswith(_ACCEPTANCE) for name in names)
-
-
 def _look(results: Results, run_id: str, stamp: tuple[int, int]) -> Holdings:
     run, folder = results.load(run_id), f"{results.runs}/{run_id}"
     logs = size_of(f"{folder}/logs") if os.path.lexists(f"{folder}/logs") else None
@@ -94,7 +88,7 @@ def _look(results: Results, run_id: str, stamp: tuple[int, int]) -> Holdings:
     for capture in run.captures:
         if files := [name for name in capture.files if is_trace_file(results, name)]:
             size = size_of(*(f"{results.root}/{name}" for name in files))
-            traces.append(Trace(capture.subject, capture.tracer, files, size))
+            traces.append(Trace(capture.step, capture.subject, capture.tracer, files, size))
     return Holdings(
         stamp,
         max(0, size_of(folder) - (logs or 0)),

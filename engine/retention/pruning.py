@@ -9,7 +9,8 @@ from pathlib import Path
 from engine.errors import FlowError, describe
 from engine.files import remove_tree
 from engine.results.folder import Results
-from engine.retention.ledger import PIN, is_trace_file, marks
+from engine.retention.ledger import is_trace_file
+from engine.retention.marks import PIN, is_held, marks
 from engine.retention.policy import Verdict
 from engine.retention.runs import Judged, Ledger
 from engine.retention.sizes import names_in
@@ -84,12 +85,15 @@ class _Pruner:
 
     def spares(self, verdict: Verdict, *, whole: bool) -> bool:
         """Looks once more, now that nothing can be pinned. True also if the run has gone already."""
+        folder = str(self._results.run_folder(verdict.item.run))
         try:
-            pinned, accepted = marks(str(self._results.run_folder(verdict.item.run)))
+            pinned, accepted = marks(folder)
         except FileNotFoundError:
             return True
         if pinned or (whole and accepted):
             verdict.keep, verdict.reason = True, "pinned" if pinned else "a level was accepted in it"
+        elif is_held(folder):
+            verdict.keep, verdict.reason = True, "running"
         elif whole and verdict.item.run in self._stuck:
             verdict.keep, verdict.reason = True, "some of its files cannot be removed"
         return verdict.keep

@@ -1,13 +1,13 @@
 """Judges the runs of a results folder, with their logs and traces. Nothing here reads a disk or a clock."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct
 
 from engine.results.records import RunHead
-from engine.retention.ledger import Holdings
+from engine.retention.ledger import Holdings, Trace
 from engine.retention.policy import UNMEASURED_RUNS, Item, Policies, Verdict, judge
 
 Line = tuple[str, str, str]
@@ -61,20 +61,29 @@ def _baselines(own: list[RunHead], heads: Sequence[RunHead], ledger: Ledger) -> 
     """
     needed: set[str] = set()
     selections = set()
+    ids = {head.id for head in own}
     for head in own:
         holdings = ledger[head.id]
         if head.measured and holdings.selection not in selections and (baseline := holdings.baseline()):
-            needed.update(baseline, [head.id])
+            needed.update(baseline, () if ids.isdisjoint(baseline) else [head.id])
             selections.add(holdings.selection)
             if not holdings.selection:
                 break
-    ids = {head.id for head in own}
     for head in reversed(heads):
         if head.measured and head.id not in ids and head.id in ledger:
             baseline = ledger[head.id].baseline()
             if not ids.isdisjoint(baseline):
                 return needed.union(baseline)
     return needed
+
+
+def _shared_subjects(runs: Iterable[Sequence[Trace]]) -> set[str]:
+    """Those that several steps of one run trace, such as one for each device. Each step then counts apart."""
+    shared = set()
+    for traces in filter(None, runs):
+        steps = {trace.subject: trace.step for trace in traces}
+        shared |= {trace.subject for trace in traces if trace.step != steps[trace.subject]}
+    return shared
 
 
 def _judge_line(
@@ -95,6 +104,7 @@ def _judge_line(
         for head in heads
         if (size := ledger[head.id].logs) is not None
     ]
+    shared = _shared_subjects(ledger[head.id].traces for head in heads)
     traces = [
         Item(
             head.id,
@@ -102,7 +112,7 @@ def _judge_line(
             trace.size,
             whole.get(head.id) or (f"{_LAST_GOOD} with traces" if head.id == traced else ""),
             running.get(head.id, ""),
-            (trace.subject, trace.tracer),
+            (f"{trace.subject} ({trace.step})" if trace.subject in shared else trace.subject, trace.tracer),
             files=trace.files,
         )
         for head in heads

@@ -1,17 +1,19 @@
-"""Collects the cache after a run, but only when that can make a difference."""
+"""Retention after a run. It looks, and imports, only as far as that can make a difference."""
 
 import math
 import os
 import time
-from collections.abc import Collection
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 
 import msgspec
 from msgspec import Struct, field
 
 from engine.files import write_atomically
-from engine.retention.policy import CachePolicy
+from engine.results.folder import Results
+from engine.results.records import RunRecord
+from engine.retention.policy import UNMEASURED_RUNS, CachePolicy, Policies, Policy
 from engine.retention.sizes import names_in
 from engine.store import leases
 from engine.store.cache import Cache, checked, read_checked
@@ -27,8 +29,48 @@ class _LastTime(Struct):
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
 
 
-def keep_up(cache: Cache, policy: CachePolicy, *, outputs: Collection[str], has_worked: bool) -> list[str]:
-    """The run's `outputs` stay. Returns what went wrong."""
+def keep_up_results(results: Results, run: RunRecord, policies: Policies, problems: list[str]) -> bool:
+    """Returns whether anything was removed."""
+    now = datetime.now(UTC)
+    if _plainly_keeps_all(results, policies, now):
+        return False
+
+    from engine.retention.ledger import read_ledger
+    from engine.retention.runs import judge_runs
+
+    heads = results.heads()
+    ledger = read_ledger(results, heads, afresh=False)
+    # Only its own line: an ad-hoc run, perhaps of an edited workflow, must not evict the nightlies.
+    judged = judge_runs(heads, ledger, {(run.workflow, run.label, run.host): policies}, now, run.id)
+    if not any(line.removes for line in judged):
+        return False
+
+    from engine.retention.pruning import prune
+
+    problems += prune(results, judged, ledger)
+    return True
+
+
+def _plainly_keeps_all(results: Results, policies: Policies, now: datetime) -> bool:
+    """From the names of the runs alone, which start with their times."""
+    names = names_in(results.runs)
+    applied = [policies.runs or UNMEASURED_RUNS, policies.logs]
+    applied += [policies.traces] if results.traces.exists() else []
+
+    def keeps_all(policy: Policy) -> bool:
+        if policy.max_size is not None:
+            return False
+        if not policy.rules() or len(names) <= (policy.last or 0):
+            return True
+        since = datetime.fromtimestamp(max(0, now.timestamp() - (policy.within or 0)), UTC)
+        return policy.within is not None and min(names) > f"{since:%Y%m%d_%H%M%S}~"
+
+    return all(map(keeps_all, applied))
+
+
+def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, problems: list[str]) -> None:
+    """The run's outputs stay."""
+    has_worked = any(step.status not in ("cached", "skipped") for step in run.steps)
     last = _LastTime()
     with suppress(msgspec.DecodeError):
         last = msgspec.msgpack.decode(read_checked(cache.root / _FILE) or b"", type=_LastTime)
@@ -41,7 +83,7 @@ def keep_up(cache: Cache, policy: CachePolicy, *, outputs: Collection[str], has_
         or leases.any_abandoned(cache.root / "leases")
         or names_in(cache.root / "trash")
     ):
-        return []
+        return
 
     from engine.retention.collection import collect
     from engine.retention.eviction import IN_USE, UNPACKED, judge_cache, lifetime
@@ -50,7 +92,7 @@ def keep_up(cache: Cache, policy: CachePolicy, *, outputs: Collection[str], has_
     # Or a work folder that every run uses could grow without limit.
     cache.close()
     inventory = Inventory(cache, last.sizes)
-    spared = {os.path.basename(out) for out in outputs}
+    spared = {os.path.basename(step.out) for step in run.steps if step.out}
     judge = partial(judge_cache, policy=policy, now=now, spared=spared)
     collected = collect(inventory, judge, count_freed=False)
 
@@ -64,7 +106,7 @@ def keep_up(cache: Cache, policy: CachePolicy, *, outputs: Collection[str], has_
     last = _LastTime(policy, _changed(cache), now if is_over else min(expiries, default=math.inf), sizes)
     with suppress(OSError):
         write_atomically(cache.root / _FILE, checked(msgspec.msgpack.encode(last)))
-    return collected.problems
+    problems += collected.problems
 
 
 def _changed(cache: Cache) -> int:
