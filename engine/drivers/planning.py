@@ -125,6 +125,7 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
         for_actions=for_actions,
     )
     _describe(run, request, planner, Secrets(options.secrets, os.environ))
+    run.retention = retention
     run.measured = any(step.action == "measure" and not step.skipped for step in steps)
     left_out = planner.steps.keys() - {step.id for step in steps} if len(steps) < len(planner.steps) else ()
     return Plan(

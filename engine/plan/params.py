@@ -74,6 +74,8 @@ def _converted(kind: str, value: Any) -> Any:
         return _BOOLEANS.get(as_text(value).lower())
     if kind in ("int", "float"):
         number = parse_scalar(value) if isinstance(value, str) else value
+        if kind == "int" and isinstance(number, float) and number.is_integer():
+            number = int(number)
         fits = isinstance(number, int if kind == "int" else int | float) and not isinstance(number, bool)
         return number if fits else None
     return "".join(as_text(value))
@@ -120,13 +122,13 @@ def from_file(file: str) -> list[Given]:
     place = Place(os.path.abspath(file))
     errors: list[WorkflowError] = []
     data = parse_yaml(read_limited(place), place, errors)
-    if not isinstance(data, dict | None):
+    if not isinstance(data, dict):
         errors.append(
-            WorkflowError(place, "a params file must be a map", "write a `name: value` on each line")
+            WorkflowError(place, "a params file must be a map", "write `name: value` lines, or {} for none")
         )
     if errors:
         raise WorkflowErrors(errors)
-    return [Given(name, value, place / name) for name, value in (data or {}).items()]
+    return [Given(name, value, place / name) for name, value in data.items()]
 
 
 def with_key(mapping: Any, keys: Sequence[str], value: Any) -> Any:

@@ -81,6 +81,8 @@ class RunRecord(Struct, kw_only=True):
     measured: bool = False
     relies_on: list[str] = field(default_factory=list)
     """Runs that retention must keep while this is the latest: the gate's baseline."""
+    retention: dict[str, dict[str, int | float]] | None = None
+    """The rules that the workflow set, in counts, seconds and bytes. None for an imported run."""
     warnings: list[str] = field(default_factory=list)
     steps: list[StepRecord] = field(default_factory=list)
     captures: list[Capture] = field(default_factory=list)

@@ -125,11 +125,19 @@ def _is_flow_map(event: Any) -> bool:
 def _syntax_error(error: yaml.MarkedYAMLError, content: bytes, place: Place) -> WorkflowError:
     mark = error.problem_mark
     row, column = (mark.line, mark.column) if mark else (0, 0)
-    line = b"".join(content.splitlines()[row : row + 1]).decode(errors="replace")
+    lines = [*content.decode(errors="replace").split("\n"), *[""] * (row + 1)]
+    line = lines[row]
     problem, hint = f"bad YAML: {error.problem}", ""
     context = error.context or ""
     if "\t" in line[: len(line) - len(line.lstrip())] or line[column : column + 1] == "\t":
         problem, hint, column = "a tab cannot indent YAML", "use spaces", line.index("\t")
+    elif spaced := [at for at in (row - 1, row) if at >= 0 and "\xa0" in lines[at]]:
+        problem, hint = "a no-break space is no space to YAML", "it came with a paste: type a plain one"
+        row, column = spaced[0], lines[spaced[0]].index("\xa0")
+    elif line.startswith("```"):
+        hint = "this is Markdown's fence: remove the line"
+    elif any(each.lstrip().startswith("//") for each in lines[max(row - 1, 0) : row + 1]):
+        hint = "a comment starts with #, not //"
     elif "${{" in line and "flow" in context:
         hint = 'inside [ ] or { }, put an expression in quotes: ["${{ x }}"]'
         column = max(line.rfind("${{", 0, column + 3), 0)

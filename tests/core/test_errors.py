@@ -35,6 +35,8 @@ SLIPS = [
     ("steps:\n  a: {run: \"ls ${{ ''.__class__ }}\"}", "2:20: ", "unsafe"),
     ("steps:\n  a: {measure: {run: ls, compare: x}, matrix: {y: [1]}}", "2:35: the matrix has no axis", "y"),
     ("steps:\n  a: {run: echo one, two}", "2:22: unknown key 'two'", "a comma ends a value"),
+    ("steps:\n  a:\n    run:\xa0ls\n    cpus: 1", "3:9: a no-break space", "plain one"),
+    ("```yaml\nsteps: {}\n```", "1:1: bad YAML", "Markdown"),
     ("", "1:1: a workflow must be a map", "steps"),
 ]
 
@@ -85,6 +87,7 @@ def test_check_reports_all_errors_at_once_with_the_chain_of_templates(project):
         ("-pcc=/no/such/folder", "does not exist"),
         ("--params=missing.yaml", "No such file"),
         ("--params=typo.yaml", "typo.yaml:2:1: unknown param 'szie'"),
+        ("--params=/dev/null", "a params file must be a map"),
         ("--force=b", "no step matches 'b'"),
         ("--tracers=xtpi", "did you mean 'xpti'?"),
         ("--timestamp=yesterday", "is no time"),
