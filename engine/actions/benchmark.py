@@ -3,11 +3,12 @@
 import os
 import shlex
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from engine import host
-from engine.actions.tracers import Tracing
+from engine.actions.tracers import Tracer
 from engine.errors import FlowError
 from engine.execute.workspace import Workspace
 from engine.measure import doctor, machine, statistics, storage
@@ -15,7 +16,7 @@ from engine.measure.naming import benchmark_name
 from engine.measure.records import Benchmark, Stopped
 from engine.measure.runs import Launcher, Runs
 from engine.measure.sampling import Repeat, Trial, collect
-from engine.measure.settings import method_of, recipe_from, settings_from
+from engine.measure.settings import aliases_from, method_of, recipe_from, settings_from
 from engine.plan.late import words
 from engine.quantities import counted, spell_duration
 from engine.spec.scalars import as_text
@@ -36,20 +37,21 @@ class Subject:
         self.failures: list[FlowError] = []
         self.is_settled = False
         """Whether its result, or its lack of one, is stored."""
+        self.noise: list[str] = []
+        """What was wrong with the machine while it was measured."""
+        self._name_is_taken = False
         self._launcher = launcher
         self._variant = variant
         self._failed_runs: Runs | None = None
         block = self._block(traced=False)
-        self.settings = settings = settings_from(block)
+        self.settings = settings = settings_from(block, compared=variant is not None)
         self.recipe = recipe_from(block)
-        name = as_text(block.get("name"))
-        self.is_named = bool(name)
-        # Where `name` does not tell the items apart, the item is added to it, and to its former names.
-        added = item if item is None or name == as_text(self._name_for(f"{item}?")) else None
+        self.is_named = bool(as_text(block.get("name")))
         run = self.recipe.run
         mask = space.context.secrets.mask
+        name, *aliases = mask(self._names(block))
         self.record = Benchmark(
-            name=mask(benchmark_name(space.step.id, name, added)),
+            name=name,
             step=space.step.id,
             item=None if item is None else mask(item),
             series=settings.series,
@@ -57,7 +59,7 @@ class Subject:
             hostname=os.uname().nodename,
             variant=mask(variant[1]) if variant else None,
             threshold=settings.threshold,
-            aliases=mask([self._alias(alias, added) for alias in settings.aliases]),
+            aliases=aliases,
             group=mask(settings.group),
             tags=list(space.step.tags),
             description=space.step.description,
@@ -82,7 +84,7 @@ class Subject:
         if other := storage.namesake(context.results, context.run.id, self.record):
             problem = f"{other} has already measured a benchmark named '{self.record.name}'"
             self.failures.append(FlowError(problem, "put what differs into `name` or `series`"))
-            self.is_settled = True
+            self.is_settled = self._name_is_taken = True
         return not other
 
     def conclude(self, stopped: Stopped, repeat: Repeat, variants: "list[Subject]") -> None:
@@ -96,9 +98,9 @@ class Subject:
         if self is not variants[0]:
             record.baseline = variants[0].record.name
         own = [*runs.warnings, *self._incomparable(variants)]
-        noise = doctor.noise(machine.settings(), others)
-        record.warnings = [*own, *self._imprecision(repeat), *noise]
-        self._warn(own, noise)
+        self.noise = doctor.noise(machine.settings(), others)
+        record.warnings = [*own, *self._imprecision(repeat), *self.noise]
+        self.space.warnings += [text if self.item is None else f"{self.item}: {text}" for text in own]
         self._save()
         if self._is_suspect():
             self._measure_again()
@@ -111,55 +113,35 @@ class Subject:
         if not storage.namesake(context.results, context.run.id, self.record):
             self._save()
 
-    def trace(self, tracing: Tracing) -> None:
-        """One run under each tracer. A failure of one stops neither the others nor the measurements."""
-        if self.failures:
-            return
-        wanted = [t for t in tracing.tracers if self.settings.trace.get(t.name) is not False]
-        if tracing.mode == "exclusive" and not (wanted and self.settings.traceable):
-            self.space.log.write(f"flow: {self.record.name} is not traced, and this run only traces\n")
-        for tracer in wanted if self.settings.traceable else ():
-            from engine.trace.traced_run import trace
+    def wants(self, tracer: Tracer) -> bool:
+        """One that has failed is not traced."""
+        unfit = self.record.error or self._name_is_taken
+        return not unfit and self.settings.traceable and self.settings.trace.get(tracer.name) is not False
 
-            runs = None
-            try:
-                recipe = recipe_from(self._block(traced=True))
-                runs = Runs(self._launcher, self.space, recipe, f"{self.record.name} under {tracer.name}")
-                options = tracer.options(self.settings.trace.get(tracer.name), self.space.step.place.folder)
-                trace(
-                    runs,
-                    self.record,
-                    tracer.name,
-                    tracer.environment(self.space),
-                    partial(tracer.block, self.space, options=options),
-                    same_work=(recipe.run, recipe.setup) == (self.recipe.run, self.recipe.setup),
-                )
-            except FlowError as failure:
-                self.space.check_stopped()
-                self._note(FlowError(f"under {tracer.name}: {failure.problem}", failure.hint), runs)
+    def trace(self, tracer: Tracer, environment: Callable[[], dict[str, str]]) -> None:
+        """One traced run. Its failure stops no other, and leaves the measurements standing."""
+        from engine.trace.traced_run import trace
 
-    def show_failure_last(self) -> None:
-        """The terminal shows the end of a log, where other runs may have written since."""
+        runs = None
+        try:
+            recipe = recipe_from(self._block(traced=True))
+            runs = Runs(self._launcher, self.space, recipe, f"{self.record.name} under {tracer.name}")
+            options = tracer.options(self.settings.trace.get(tracer.name), self.space.step.place.folder)
+            block = partial(tracer.block, self.space, options=options)
+            same_work = (recipe.run, recipe.setup) == (self.recipe.run, self.recipe.setup)
+            trace(runs, self.record, tracer.name, environment(), block, same_work=same_work)
+        except FlowError as failure:
+            self.space.check_stopped()
+            self._note(FlowError(f"under {tracer.name}: {failure.problem}", failure.hint), runs)
+
+    def log_failure_again(self) -> None:
         if self._failed_runs:
-            self._failed_runs.repeat_ending()
-
-    def _warn(self, own: list[str], noise: list[str]) -> None:
-        """What is wrong with the machine is said once a run. Each benchmark's record has it too."""
-        said = self.space.warnings
-        said += [text if self.item is None else f"{self.item}: {text}" for text in own]
-        earlier = (*self.space.context.run.warnings, *self._launcher.warned)
-        fresh = [text for text in noise if not any(old.endswith(text) for old in earlier)]
-        said += fresh
-        self._launcher.warned += fresh
+            self._failed_runs.log_ending_again()
 
     def _incomparable(self, variants: "list[Subject]") -> list[str]:
         first = variants[0]
-        if self is first:
-            return (
-                ["no other variant has a result to compare it with"]
-                if self._variant and len(variants) == 1
-                else []
-            )
+        if self._variant and len(variants) == 1:
+            return ["no other variant has a result to compare it with"]
         lacking = [metric for metric in self.trial.headline if not first.trial.samples_in(metric, self.trial)]
         lost = [metric for metric in first.trial.headline if metric not in self.trial.samples]
         names = ", ".join((lacking + lost)[:5])
@@ -204,14 +186,18 @@ class Subject:
         block: dict[str, Any] = self.space.render(body, traced=traced, **item)
         return block
 
-    def _name_for(self, item: str) -> Any:
+    def _names(self, block: dict[str, Any]) -> list[str]:
+        """Its name and its former names. To each that does not tell the items apart, the item is added."""
+        names = [as_text(block.get("name")) or self.space.step.id, *self.settings.aliases]
+        if self.item is None:
+            return names
+        written = {key: self.space.step.body.get(key) for key in ("name", "aliases")}
         try:
-            return self.space.render(self.space.step.body.get("name"), traced=False, item=item)
+            other = self.space.render(written, traced=False, item=f"?{self.item}?")
         except FlowError:
-            return item
-
-    def _alias(self, alias: str, item: str | None) -> str:
-        return alias if item is None or item in alias else benchmark_name(alias, None, item)
+            return names
+        regardless = {as_text(other["name"]) or self.space.step.id, *aliases_from(other["aliases"])}
+        return [benchmark_name(name, item=self.item) if name in regardless else name for name in names]
 
     def _imprecision(self, repeat: Repeat) -> list[str]:
         record = self.record

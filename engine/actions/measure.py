@@ -1,8 +1,9 @@
 """The `measure` action: one benchmark, the items of `each`, or the variants of an A/B."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 
 from engine.actions.benchmark import Subject
@@ -46,12 +47,16 @@ class Measure(Action):
                 _tell_apart(variants)
             if tracing.mode != "exclusive":
                 _measure_all(list(by_item.values()))
+                _warn_of_noise(spaces[0], [subject for own in subjects.values() for subject in own])
             # Last, so that a tracer that hangs costs no measurement.
-            for variants in by_item.values():
-                for subject in variants:
-                    subject.trace(tracing)
+            for space, own in subjects.items():
+                _trace_all(space, own, tracing)
         for space, own in subjects.items():
-            space.failure = space.failure or _failure(own)
+            if failed := [subject for subject in own if subject.failures]:
+                space.failure = _failure(failed)
+                if len(own) > 1 or len(tracing.tracers) > 1:
+                    # The terminal shows the end of the log, where other runs may have written since.
+                    failed[0].log_failure_again()
 
 
 ACTION = Measure()
@@ -60,11 +65,21 @@ ACTION = Measure()
 def _subjects(launcher: Launcher, space: Workspace) -> list[Subject]:
     """None for a step that cannot even begin, which must not take the other variants with it."""
     try:
-        items = _items(space) if space.step.body.get("each") is not None else None
-        return [Subject(launcher, space, item, _variant(space.step)) for item in items or [None]]
+        subjects = [Subject(launcher, space, item, _variant(space.step)) for item in _items(space)]
+        _refuse_namesakes(subjects)
+        return subjects
     except FlowError as failure:
         space.failure = failure
         return []
+
+
+def _refuse_namesakes(subjects: list[Subject]) -> None:
+    items: dict[tuple[str, frozenset[tuple[str, str]]], str | None] = {}
+    for subject in subjects:
+        name = subject.record.name
+        other = items.setdefault((name, frozenset(subject.record.series.items())), subject.item)
+        if other != subject.item:
+            raise StepFailure(f"`name` calls both '{other}' and '{subject.item}' '{name}'")
 
 
 def _variant(step: Step) -> tuple[str, str] | None:
@@ -75,10 +90,11 @@ def _variant(step: Step) -> tuple[str, str] | None:
     return axis, dict(step.path[level].parts)[axis].removeprefix(f"{axis}=")
 
 
-def _items(space: Workspace) -> list[str] | None:
-    command = space.render(space.step.body["each"], traced=False)
+def _items(space: Workspace) -> Sequence[str | None]:
+    """The names that `each` lists. Without it there is one benchmark, which has no item."""
+    command = space.render(space.step.body.get("each"), traced=False)
     if command is None:
-        return None
+        return [None]
     folder = ""
     with suppress(FlowError):  # `cwd` may use `item`.
         folder = as_text(space.render(space.step.body.get("cwd"), traced=False) or "")
@@ -133,11 +149,24 @@ def _measure(variants: list[Subject]) -> None:
         subject.conclude(stopped, repeat, survivors)
 
 
-def _failure(subjects: list[Subject]) -> StepFailure | None:
-    failed = [subject for subject in subjects if subject.failures]
-    if not failed:
-        return None
-    failed[0].show_failure_last()
+def _warn_of_noise(space: Workspace, subjects: list[Subject]) -> None:
+    """Once a run. Each benchmark's record has it too."""
+    for text in dict.fromkeys(text for subject in subjects for text in subject.noise):
+        if not any(earlier.endswith(text) for earlier in space.context.run.warnings):
+            space.warnings.append(text)
+
+
+def _trace_all(space: Workspace, subjects: list[Subject], tracing: Tracing) -> None:
+    wanted = [(tracer, [s for s in subjects if s.wants(tracer)]) for tracer in tracing.tracers]
+    if tracing.mode == "exclusive" and subjects and not any(traced for _, traced in wanted):
+        space.log.write("flow: this run only traces, and this benchmark is not to be traced\n")
+    for tracer, traced in wanted:
+        environment = cache(partial(tracer.environment, space))
+        for subject in traced:
+            subject.trace(tracer, environment)
+
+
+def _failure(failed: list[Subject]) -> StepFailure:
     problems = [
         failure.problem if subject.item is None else f"{subject.item}: {failure.problem}"
         for subject in failed

@@ -57,8 +57,6 @@ class Launcher:
     def __init__(self, process: "subprocess.Popen[bytes]", space: Workspace) -> None:
         self._process = process
         self._space = space
-        self.last_logged: dict[Workspace, Runs] = {}
-        self.warned: list[str] = []
 
     def ask(self, **request: Any) -> dict[str, Any]:
         requests, answers = self._process.stdin, self._process.stdout
@@ -166,9 +164,8 @@ class Runs:
         outputs = {"FLOW_STDOUT": str(self.stdout), "FLOW_STDERR": str(self.stderr)}
         self._script(key, command, self._after, {**(variables or {}), **outputs})
 
-    def repeat_ending(self) -> None:
-        """Logs the end of the last run's output once more, if another benchmark's has followed it."""
-        if self._ending and self._launcher.last_logged.get(self.space) is not self:
+    def log_ending_again(self) -> None:
+        if self._ending:
             self.space.log.write(f"flow: the end of {self.title}, which failed:\n".encode() + self._ending)
 
     def parse(self) -> list[Value]:
@@ -229,7 +226,7 @@ class Runs:
     def _log(self) -> None:
         log = self.space.log
         log.write(f"flow: {self.title}, run {self._started}\n")
-        self._launcher.last_logged[self.space], self._ending = self, b""
+        self._ending = b""
         for output in (self._before, self.stdout, self.stderr, self._after):
             with suppress(FileNotFoundError), output.open("rb") as source:
                 with open(log.descriptor, "wb", closefd=False) as target:

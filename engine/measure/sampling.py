@@ -38,8 +38,9 @@ class Repeat(Struct, frozen=True):
     """Seconds for each variant."""
 
 
-def repeat_from(written: Any) -> Repeat:
-    default = Repeat()
+def repeat_from(written: Any, *, compared: bool = False) -> Repeat:
+    # Past a hundred runs, drift between nights outweighs a median's error. An A/B cancels drift, and gains.
+    default = Repeat(max=1000) if compared else Repeat()
     if written is None:
         return default
     if not isinstance(written, dict):

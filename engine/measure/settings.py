@@ -47,28 +47,28 @@ def check_block(block: Any, place: Place) -> None:
             raise located(error, place / key) from None
 
 
-def settings_from(block: Mapping[str, Any]) -> Settings:
+def settings_from(block: Mapping[str, Any], *, compared: bool = False) -> Settings:
     given = {key: value for key, value in block.items() if value is not None}
     for key in ("series", "trace"):
         if not isinstance(given.get(key, {}), dict):
             raise FlowError(f"`{key}` must be a map")
-    aliases = given.get("aliases", [])
     return Settings(
         warmup=count_from(given.get("warmup", 1), "warmup", 0),
-        repeat=repeat_from(given.get("repeat")),
+        repeat=repeat_from(given.get("repeat"), compared=compared),
         threshold=fraction_from(given.get("threshold", THRESHOLD), "threshold"),
         gate=flag(given.get("gate", True)),
         traceable=flag(given.get("traceable", True)),
-        # A map among the aliases is for `flow import` alone.
-        aliases=[
-            as_text(alias)
-            for alias in (aliases if isinstance(aliases, list) else [aliases])
-            if not isinstance(alias, dict | None)
-        ],
+        aliases=aliases_from(given.get("aliases")),
         group=as_text(given.get("group", "")),
         series={key: as_text(value) for key, value in given.get("series", {}).items() if value is not None},
         trace=given.get("trace", {}),
     )
+
+
+def aliases_from(written: object) -> list[str]:
+    """A map among them is for `flow import` alone."""
+    aliases = written if isinstance(written, list) else [written]
+    return [as_text(alias) for alias in aliases if not isinstance(alias, dict | None)]
 
 
 def recipe_from(block: Mapping[str, Any]) -> Recipe:

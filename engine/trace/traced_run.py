@@ -82,13 +82,11 @@ def _run(runs: Runs, block: Mapping[str, Any], environment: Mapping[str, str]) -
     variables = {
         name: as_text(value) for name, value in (block.get("env") or {}).items() if value is not None
     }
-    wrapper = _wrapper(block.get("wrap"))
     # The tracer's own programs must not stand in for those that the benchmark was measured with.
     path = variables.get("PATH", runs.space.environment["PATH"])
     variables = {**environment, **variables}
+    wrapper = _wrapper(block.get("wrap"), variables.get("PATH", path))
     if not wrapper or flag(block.get("direct") or False):
-        if wrapper:
-            wrapper[0] = shutil.which(wrapper[0], path=variables.get("PATH", path)) or wrapper[0]
         usage = runs.time([*wrapper, *runs.arguments()], variables | {"PATH": path})
         runs.check(usage.status)
         return usage.wall
@@ -111,13 +109,17 @@ def _run(runs: Runs, block: Mapping[str, Any], environment: Mapping[str, str]) -
     return usage.wall
 
 
-def _wrapper(written: Any) -> list[str]:
-    if not isinstance(written, str):
-        return [word for word in words(written) if word]
+def _wrapper(written: Any, path: str) -> list[str]:
     try:
-        return shlex.split(written)
+        wrapper = shlex.split(written) if isinstance(written, str) else list(filter(None, words(written)))
     except ValueError as error:
         raise FlowError(f"the tracer's `wrap` is not a list of words: {error}") from None
+    if wrapper and "/" not in wrapper[0]:
+        if not (found := shutil.which(wrapper[0], path=path)):
+            hint = "name it under the tracer's `tools`, or `activate` a step that brings it"
+            raise FlowError(f"{wrapper[0]} is not on the tracer's PATH", hint)
+        wrapper[0] = found
+    return wrapper
 
 
 def _wall_overhead(wall: float, benchmark: Benchmark) -> float | None:

@@ -37,6 +37,7 @@ steps:
   lazy-wrapper:
     lazy: true
     tracer: {wrap: "true", files: {.out: raw}}
+  absent: {lazy: true, tracer: {wrap: no-such-tracer -x, files: {.out: raw}}}
   build: {lazy: true, run: exit 1}
   unbuilt:
     lazy: true
@@ -97,6 +98,7 @@ def test_exclusive_only_traces_and_off_only_measures(project, notes):
         ("silent", "true", "the trace is empty"),
         ("eventless", "true", "the trace is empty"),
         ("refusing", "true", "unusable"),
+        ("absent", "true", "no-such-tracer is not on the tracer's PATH"),
         ("unbuilt", "true", "the tracer is not ready: build did not succeed"),
     ],
 )

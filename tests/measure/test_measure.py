@@ -182,16 +182,20 @@ def test_each_measures_every_listed_item_apart(project, stored):
               each: printf '%s\n' 1 '' broken '2; 3'
               run: echo took ${{ item }} ms
               parse: {regex: 'took (\d)', unit: ms}
-          named: {measure: {each: echo x, name: "own-${{ item }}", run: "true"}}
+          named:
+            measure: {each: echo x, name: "own-${{ item }}", aliases: [box, "was-${{ item }}"], run: "true"}
           none: {measure: {each: "true", run: "true"}}
+          clash: {measure: {each: echo -e 'a1\na2', name: "${{ item[0] }}", run: "true"}}
           no-each: {measure: {run: "echo ${{ item }}"}}
     """)
 
     run = project.run(status=1)
 
     found = stored(run)
-    assert set(found) == {"suite/1", "suite/broken", "suite/2; 3", "own-x", "none", "no-each"}
+    assert set(found) == {"suite/1", "suite/broken", "suite/2; 3", "own-x", "none", "clash", "no-each"}
     assert run.step("suite").log.read_text().endswith("took broken ms\n")
+    assert found["own-x"]["aliases"] == ["box/x", "was-x"]
+    assert "both 'a1' and 'a2'" in found["clash"]["error"]
     assert "'item'" in found["no-each"]["error"]
     assert found["suite/2; 3"]["metrics"]["value"]["median"] == 2
     assert "nothing matches" in found["suite/broken"]["error"]

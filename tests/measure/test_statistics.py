@@ -137,6 +137,7 @@ def test_sampling_goes_on_until_the_median_is_precise():
 
 
 def test_repeat_has_limits_that_fit_what_was_asked():
+    assert (repeat_from(None).max, repeat_from({"min": 5}, compared=True).max) == (100, 1000)
     assert repeat_from(7) == Repeat(7, 7)
     assert repeat_from({"max": 2}) == Repeat(2, 2)
     assert repeat_from({"min": 500}) == Repeat(500, 500)

@@ -118,7 +118,10 @@ def _check_keys(entry: dict[str, Any]) -> None:
     for written, known in ((entry, Rule.__struct_fields__), (columns, Columns.__struct_fields__)):
         for key in sorted(written.keys() - set(known)):
             raise FlowError(f"parse has no key '{key}'", suggest(key, known, "keys"))
-    ways = {key for key in ("regex", "json", "csv") if key in entry} | {entry.get("format")} - {None}
+    ways = {
+        str(entry[key]) if key == "format" else key
+        for key in entry.keys() & {"format", "regex", "json", "csv"}
+    }
     if len(ways) != 1:
         problem = (
             f"parse names both {' and '.join(sorted(ways))}" if ways else "parse says nothing to look for"
