@@ -168,9 +168,9 @@ def _call_change(old: Row, new: Row, unit: str) -> Change:
         return change
     old_each, new_each = old.self_ns / old.calls, new.self_ns / new.calls
     delta = new.self_ns - old.self_ns
-    # Each factor is weighed by the mean of the other, so that the two parts add up exactly.
-    from_calls = round((new.calls - old.calls) * (old_each + new_each) / 2)
-    from_speed = delta - from_calls
+    # The calls that both traces have changed their speed. The rest came or went, with all of their time.
+    from_speed = round(min(old.calls, new.calls) * (new_each - old_each))
+    from_calls = delta - from_speed
     by_calls = from_calls >= from_speed if delta >= 0 else from_calls <= from_speed
     more: Cause = "more calls" if new.calls > old.calls else "fewer calls"
     slower: Cause = "slower calls" if new_each > old_each else "faster calls"

@@ -27,14 +27,14 @@ BENCHMARKS = {
 USM = "quick/usm[kind=device]"
 SOURCES = "workflows/lib/suites/quick"
 
-# One build serves every cause: the variable PLANT picks it.
+# One build serves every cause: the variable PLANT picks it. Each is large enough for a busy machine.
 PLANTED = """
 #include <cstdlib>
-__attribute__((noinline)) void validate_arguments() { for (volatile int i = 0; i < 200000; i = i + 1) {} }
+__attribute__((noinline)) void validate_arguments() { for (volatile int i = 0; i < 100000; i = i + 1) {} }
 void planted(sycl::queue &queue) {
   static const std::string cause = std::getenv("PLANT") ? std::getenv("PLANT") : "";
-  if (cause == "waits") queue.wait();
-  if (cause == "allocation") sycl::free(sycl::malloc_device(1 << 28, queue), queue);
+  if (cause == "waits") for (int i = 0; i < 20; ++i) queue.wait();
+  if (cause == "allocation") for (int i = 0; i < 4; ++i) sycl::free(sycl::malloc_device(1 << 28, queue), queue);
   if (cause == "host") validate_arguments();
 }
 """
@@ -57,9 +57,12 @@ def builds(run):
 
 
 @pytest.fixture
-def clone(toolchain_project):
+def clone(toolchain_project, monkeypatch):
     """A repository with the nightly and a quick suite of its own, to edit."""
-    shutil.copytree(ROOT / "workflows", toolchain_project.root / "workflows")
+    for role in ("AUTHOR", "COMMITTER"):  # The same commit in every test, so that they share its build.
+        monkeypatch.setenv(f"GIT_{role}_DATE", "2025-01-01T00:00:00Z")
+    shutil.copytree(ROOT / SOURCES, toolchain_project.root / SOURCES)
+    shutil.copy(ROOT / f"{SOURCES}.yaml", toolchain_project.root / f"{SOURCES}.yaml")
     text = (
         (ROOT / "workflows/nightly.yaml").read_text().replace("flow:suites/quick", "./lib/suites/quick.yaml")
     )
@@ -108,7 +111,7 @@ def test_measures_traces_and_reports_every_benchmark(toolchain_project):
     assert [event["ph"] for event in events if event["name"] == "urProgramBuild"] == ["i"]
 
     assert "quick/triad" in (toolchain_project.results / "report/index.html").read_text()
-    markdown = toolchain_project.flow("report", "--format", "markdown").stdout
+    markdown = (toolchain_project.results / "report/report.md").read_text()
     assert "GB/s" in markdown
     assert "urEventWait" in markdown
 
@@ -151,32 +154,47 @@ def test_an_edit_rebuilds_one_benchmark_and_its_crash_stops_no_other(clone):
 
 
 @pytest.mark.parametrize(
-    ("cause", "tracer", "culprit"),
+    ("cause", "tracer", "culprit", "reason"),
     [
-        ("waits", "xpti", "urQueueFinish"),
-        ("allocation", "xpti", "urUSM"),
-        ("host", "flamegraph", "validate_arguments"),
+        ("waits", "xpti", "urQueueFinish|queue.wait", "more calls"),
+        ("allocation", "xpti", "urUSMDeviceAlloc|urUSMFree", "more calls"),
+        ("host", "flamegraph", "validate_arguments", "more time"),
     ],
 )
-def test_a_planted_slowdown_is_caught_and_its_cause_ranks_first(clone, cause, tracer, culprit):
+def test_a_planted_slowdown_is_caught_and_its_cause_ranks_first(clone, cause, tracer, culprit, reason):
     plant(clone)
+    edit(clone, "../quick.yaml", ("'small': 2,", "'small': 12,"), ("100 if traced", "20 if traced"))
     options = ("-p", "base=HEAD", "-p", f"env.PLANT={cause}", "--tracers", tracer)
+    selected = ("workflows/nightly.yaml", "ab*/submit[queue=in-order]", "-p", "size=small")
 
-    run = clone.run("ab*/submit[queue=in-order]", *options, workflow="workflows/nightly.yaml", status=3)
+    run = clone.flow("run", *selected, *options, status=3)
 
-    assert [found["verdict"] for found in run.json["comparisons"]] == ["worse"]
+    assert re.search(rf"What grew in the {tracer} trace\n.*  ({culprit})\n +{reason}", run.output), run.output
 
 
-def test_a_wheel_runs_the_nightly_outside_the_checkout(toolchain_project, tmp_path):
-    def pip(*args):
-        subprocess.run([sys.executable, "-m", "pip", "--quiet", *args, "--no-deps"], check=True)
+def pip(*args):
+    subprocess.run([sys.executable, "-m", "pip", "--quiet", *args], check=True)
 
-    venv = tmp_path / "venv"
-    pip("wheel", ROOT, "--wheel-dir", tmp_path)
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
-    pip("--python", venv / "bin/python", "install", *tmp_path.glob("*.whl"))
+
+def install_wheel(venv):
+    """It borrows the dependencies, which the other way of installing fetches for real."""
+    pip("wheel", ROOT, "--no-deps", "--wheel-dir", venv)
+    pip("--python", venv / "bin/python", "install", "--no-deps", *venv.glob("*.whl"))
     [site] = venv.glob("lib/*/site-packages")
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+
+
+def install_from_git(venv):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is no clone")
+    pip("--python", venv / "bin/python", "install", "--no-compile", f"git+{ROOT.as_uri()}")
+
+
+@pytest.mark.parametrize("install", [install_wheel, install_from_git])
+def test_an_installed_flow_runs_the_nightly_outside_the_checkout(toolchain_project, tmp_path, install):
+    venv = tmp_path / "venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    install(venv)
 
     def flow(*args):
         command = [venv / "bin/flow", "run", "flow:nightly", "-p", "size=small", *args]
@@ -189,6 +207,7 @@ def test_a_wheel_runs_the_nightly_outside_the_checkout(toolchain_project, tmp_pa
     assert run.status == 0, run.stderr
     assert measured(run) == {USM}
     assert list(toolchain_project.results.glob("traces/*/*.xpti.*.json"))
+    assert USM in (toolchain_project.results / "report/index.html").read_text()
 
     refused = flow("-p", "base=main")
     assert refused.status == 2
@@ -211,3 +230,25 @@ def test_a_mistake_is_refused_before_anything_is_installed(project, args, messag
 
     assert message in refused.stderr
     assert not project.results.exists()
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "suggestion"),
+    [
+        ("activate: [oneapi]", "activte: [oneapi]", "activate"),
+        ("steps.build.at(program='triad')", "steps.biuld.at(program='triad')", "build"),
+        ("[params.size]", "[params.sise]", "size"),
+    ],
+)
+def test_a_misspelling_in_the_suite_is_located_before_anything_is_installed(
+    clone, tmp_path, right, wrong, suggestion
+):
+    edit(clone, "../quick.yaml", (right, wrong))
+
+    refused = clone.flow(
+        "run", "workflows/nightly.yaml", env={"FLOW_HOME": str(tmp_path / "empty")}, status=2
+    )
+
+    assert re.match(r"workflows/lib/suites/quick.yaml:\d+:\d+: ", refused.stderr)
+    assert f"did you mean '{suggestion}'" in refused.stderr
+    assert not clone.results.exists()

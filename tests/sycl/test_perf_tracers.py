@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import sys
+import textwrap
 
 import pytest
 
@@ -35,6 +37,29 @@ def test_profile_draws_a_command_run_in_the_current_folder(project):
     rows = project.flow("trace", "summary", captured(project, ".flamegraph.out"), "--json").json["rows"]
     assert sum(row["self_ns"] for row in rows) > 0
     assert sorted(os.listdir(project.root)) == ["busy.py", "ran", "results"]
+
+
+def test_a_flame_graph_keeps_to_the_regions_that_the_program_names(project):
+    script = """
+        import time
+        def spin(seconds):
+            until = time.process_time() + seconds
+            while time.process_time() < until: pass
+        for _ in range(2):
+            spin(0.2)
+            began = time.monotonic()
+            spin(0.03)
+            print(f"flow region: {began:.6f},{time.monotonic():.6f}")
+    """
+    project.write("regions.py", textwrap.dedent(script))
+
+    run = profile(project, command=f"{sys.executable} regions.py")
+
+    regions = re.findall(r"flow region: (.*),(.*)", run.step("command").log.read_text())
+    times = re.findall(r" (\d+\.\d{6}): ", captured(project, ".flamegraph.out").read_text())
+    within = [sum(float(began) <= float(at) <= float(ended) for at in times) for began, ended in regions]
+    assert all(within)
+    assert sum(within) == len(times)
 
 
 def test_a_host_whose_perf_does_not_run_gets_one_from_conda_forge(project):

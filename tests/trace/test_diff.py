@@ -40,9 +40,15 @@ def test_diff_ranks_by_share_and_tells_more_calls_from_slower_calls(project, spa
 
 
 def test_both_factors_add_up_to_the_change():
-    (change,) = diff(summary(f=(10, 1000)), summary(f=(30, 6000))).changes
+    (change,) = diff(summary(f=(10, 1000)), summary(f=(20, 6000))).changes
     assert (change.from_calls_ns, change.from_speed_ns) == (3000, 2000)
-    assert change.detail == "more calls: 10 → 30; slower calls: 100 ns → 200 ns each"
+    assert change.detail == "more calls: 10 → 20; slower calls: 100 ns → 300 ns each"
+
+
+def test_many_short_waits_in_place_of_a_few_long_ones_are_more_calls_and_nothing_else():
+    (change,) = diff(summary(wait=(20, 5000)), summary(wait=(40_000, 200_000))).changes
+    assert (change.from_calls_ns, change.from_speed_ns) == (199_900, -4900)
+    assert change.detail == "more calls: 20 → 40,000"
 
 
 def test_a_slower_kernel_outranks_the_call_that_waits_for_it():

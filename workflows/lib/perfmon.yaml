@@ -1,6 +1,6 @@
 description: Intel's metric tables for one CPU, as a folder for `flow trace topdown --metrics`
 params:
-  url: {default: "https://github.com/intel/perfmon.git", help: The perfmon repository}
+  url: {type: url, default: "https://github.com/intel/perfmon.git", help: The perfmon repository}
   ref: {default: 98b2602d83de6625bae1e6fcaab3a39b0a341255, help: Its revision}
   cpu: {type: string, default: null, help: "Like GenuineIntel-6-8F-4. Default: this host's"}
 steps:

@@ -7,6 +7,7 @@ params:
   selector: {type: string, default: null, help: "ONEAPI_DEVICE_SELECTOR, in place of `device` and `adapter`"}
   env: {type: map, default: {}, help: More variables for the programs}
 steps:
+  oneapi: {lazy: true, uses: "flow:oneapi"}
   selection:
     activate: [oneapi, driver]
     exports: |

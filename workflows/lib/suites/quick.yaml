@@ -15,6 +15,8 @@ defaults:
     series: {size: "${{ 'small' if params.size == 'small' else none }}"}
     parse: {regex: '^result (?P<name>\w+): (?P<value>\S+) (?P<unit>\S+)'}
 steps:
+  oneapi: {lazy: true, uses: "flow:oneapi"}
+  device: {lazy: true, uses: "flow:sycl-device", with: {oneapi: oneapi}}
   build:
     lazy: true
     matrix: {program: [submit, usm, copy, triad, reduce]}

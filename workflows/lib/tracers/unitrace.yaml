@@ -2,7 +2,7 @@ description: Level Zero and SYCL calls, kernel times and GPU metrics, from unitr
 params:
   oneapi: {type: step, default: null, help: "The compiler to build it with. Default: flow:oneapi"}
   installed: {type: path, default: null, help: "A unitrace program, to use instead of building one"}
-  url: {default: "https://github.com/intel/pti-gpu.git", help: Its repository}
+  url: {type: url, default: "https://github.com/intel/pti-gpu.git", help: Its repository}
   ref: {default: c0c9f0a84d9b820ffc08f85cc01138af9b72a9c6, help: The revision to build}
   gpu: {type: string, default: null, help: "The GPU (pvc, bmg, …), where this host does not show it"}
   call_logging: {default: false, help: Log each host call}
