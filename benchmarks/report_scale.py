@@ -1,11 +1,14 @@
 """How the dashboard and the gate cope with a long history of many benchmarks.
 
     python benchmarks/report_scale.py                    # 1,000 benchmarks over 365 runs
-    python benchmarks/report_scale.py --runs 365 3650    # and ten times the runs: 15 GB of scratch space
+    python benchmarks/report_scale.py --runs 365 3650    # and ten times the runs: 8 GB of scratch space
     python benchmarks/report_scale.py --short
 
 The history is synthetic and seeded: four metrics a benchmark, noise from night to night, a lasting
 shift in one benchmark of ten, and a few nights that are missing. The gate, the update and the page are real.
+
+A second table times a whole `flow run` of one benchmark, with and without a `report` step, in a folder
+of 10 runs and of 1,000. Four in five of those are copies of a real run under its label; the rest have one each.
 """
 
 import argparse
@@ -21,23 +24,31 @@ from statistics import median
 from urllib.parse import unquote, urlparse
 
 import numpy as np
+from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
 from engine.history import gate, series
-from engine.history.judge import judge
+from engine.history.judge import judge, runs_to_keep
 from engine.history.settings import read_settings
 from engine.measure import storage
 from engine.measure.records import Benchmark, Measurement, Measurements
 from engine.results.folder import Results
 from engine.results.records import RunRecord, StepRecord
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests" / "report"))
-from browsing import launch
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+from report.browsing import launch
 
 HOST = "Synthetic CPU x64"
 METRICS = [("latency", "us", 12.0), ("wall", "s", 0.4), ("cpu", "s", 0.3), ("max_rss", "B", 8e7)]
 SAMPLES = 7
 REPEATS = 3
+ONE_BENCHMARK = """
+params: {report: true}
+steps:
+  bench: {measure: {run: "true", warmup: 0, repeat: 3, gate: false}}
+  gate: {gate: {}}
+  report: {if: "${{ params.report }}", report: {}}
+"""
 
 
 class Nights:
@@ -95,8 +106,10 @@ def benchmark(name, samples_by_metric):
 def judge_latest(results):
     """What the `gate` action does."""
     run = results.find()
+    settings = read_settings({}, run)
     history = series.load(results, run.workflow, run.label, until=run.timestamp, without=run.id)
-    gate.save(results, run.id, judge(history, run, storage.load(results, run), read_settings({}, run)))
+    gate.save(results, run.id, judge(history, run, storage.load(results, run), settings))
+    runs_to_keep(history, settings)
 
 
 def cost(*arguments):
@@ -147,6 +160,26 @@ def study(folder, benchmarks, runs):
     return f"| {benchmarks:,} | {runs:,} | {figures} | {first:.0f} s |"
 
 
+def crowded_folder(folder, runs):
+    """The seconds of a whole run, without a report and with one."""
+    os.environ |= {"FLOW_HOME": str(folder / "cache"), "FLOW_MACHINE_LOCK": str(folder / "lock")}
+    results = Results(folder / "results")
+    (folder / "flow.yaml").write_text(ONE_BENCHMARK)
+    command = ["-m", "engine", "run", folder / "flow.yaml", "--results", results.root, "-p"]
+    cost(*command, "report=false")
+    real = results.find()
+    for n in range(1, runs):
+        label = f"pr-{n}" if n % 5 == 0 else real.label
+        copy = replace(real, id=f"copy{n}", label=label, timestamp=real.timestamp - timedelta(days=n))
+        shutil.copytree(results.run_folder(real.id), results.run_folder(copy.id))
+        results.save(copy)
+    cost("-m", "engine", "report", "--results", results.root)
+    without, with_report = (
+        median(cost(*command, f"report={wanted}")[0] for _ in range(5)) for wanted in ("false", "true")
+    )
+    return f"| {runs:,} | {without:.2f} s | {with_report:.2f} s |"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--benchmarks", type=int, default=1000, help="64 or more")
@@ -166,6 +199,10 @@ def main():
             print(study(Path(folder), benchmarks, runs), flush=True)
             if options.keep:
                 shutil.move(folder, options.keep / f"{benchmarks}x{runs}")
+    print("\n| Earlier runs | Without a report | With one |\n|--:|--:|--:|", flush=True)
+    for runs in (10, 100 if options.short else 1000):
+        with tempfile.TemporaryDirectory() as folder:
+            print(crowded_folder(Path(folder), runs), flush=True)
 
 
 if __name__ == "__main__":

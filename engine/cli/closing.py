@@ -96,10 +96,15 @@ def _print_hot_calls(results: Results, story: "Story") -> None:
     print()
     _print(("Where the time went", "bold"), (" (share of self time)", "dim"))
     width = max(len(capture.tracer) for capture in captures)
+    room = min(console().width, _LONGEST_CALL) - width - 4
     for benchmark, traced in groupby(captures[:_MOST_LISTED], key=lambda capture: capture.benchmark):
         _print(benchmark)
         for capture in traced:
-            calls = ", ".join(f"{share:.0%} {name}" for name, share in capture.calls)
+            calls, *others = (f"{share:.0%} {name}" for name, share in capture.calls)
+            for other in others:
+                if len(f"{calls}, {other}") > room:
+                    break
+                calls += f", {other}"
             _print((f"{capture.tracer:{width}}  ", "dim"), calls, indent=2, one_line=True)
     if len(captures) > _MOST_LISTED:
         _print("The dashboard has the other captures.")

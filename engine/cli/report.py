@@ -2,6 +2,7 @@
 
 import click
 
+from engine.cli import completion
 from engine.cli.options import results_option
 from engine.cli.output import print_warning
 from engine.files import write_atomically
@@ -9,7 +10,7 @@ from engine.results.folder import Results
 
 
 @click.command("report")
-@click.argument("run", default="latest")
+@click.argument("run", default="latest", shell_complete=completion.runs)
 @click.option(
     "--markdown", "as_markdown", is_flag=True, help="Print RUN's report as Markdown, and write nothing."
 )

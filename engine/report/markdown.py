@@ -51,8 +51,8 @@ def render(results: Results, run: RunRecord) -> str:
 
 
 def text(words: str) -> str:
-    """Users' text on one line, where it can be no markup, mention, link or table cell."""
-    escaped = re.sub(r"[\\`*_\[\]<>|&~$!#]", r"\\\g<0>", _one_line(words))
+    """Users' text on one line, where it can be no markup, mention or link."""
+    escaped = re.sub(r"[\\`*_\[\]<>&~$!#]", r"\\\g<0>", _one_line(words))
     # GitHub finds mentions, references and addresses after it has removed the backslashes.
     return re.sub(r"@|#(?=\d)|:(?=//)|www(?=\.)", "\\g<0>\u2060", escaped)
 
@@ -81,7 +81,7 @@ def _block(content: str, language: str = "text") -> str:
 
 def _row(cells: Iterable[str]) -> str:
     # A table splits its rows before it reads code spans, so those need their bars escaped too.
-    return "| " + " | ".join(re.sub(r"(?<!\\)\|", r"\\|", cell) for cell in cells) + " |"
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
 def _table_head(columns: str) -> str:

@@ -101,12 +101,15 @@ class Story(Struct, kw_only=True):
 def tell(results: Results, run: RunRecord) -> Story:
     measurements = storage.load(results, run)
     gate = gates.load(results, run.id)
-    worse = (gate and gate.having("worse")) or any(c.verdict == "worse" for c in measurements.comparisons)
+    # Variants with `gate: false` are meant to differ.
+    gated = {benchmark.name for benchmark in measurements.benchmarks if benchmark.gated}
+    compared = [comparison for comparison in measurements.comparisons if comparison.benchmark in gated]
+    lost = gate.comparisons if gate else [c for c in compared if c.verdict == "worse"]
     better = [
         *map(_against_history, gate.having("better") if gate else ()),
-        *(_against_variant(c) for c in measurements.comparisons if c.verdict == "better"),
+        *(_against_variant(c) for c in compared if c.verdict == "better"),
     ]
-    regressions = list(_regressions(results, run)) if worse else []
+    regressions = list(_regressions(results, run, lost)) if lost or (gate and gate.regressed) else []
     shared = namesakes(measurements)
     for finding in (*regressions, *better):
         finding.has_namesake = finding.benchmark in shared
@@ -138,11 +141,11 @@ def qualified(benchmark: str, series: dict[str, str]) -> str:
     return f"{benchmark} ({settings})" if settings else benchmark
 
 
-def _regressions(results: Results, run: RunRecord) -> Iterator[Finding]:
+def _regressions(results: Results, run: RunRecord, lost: list[Comparison]) -> Iterator[Finding]:
     for cause in causes.explain(results, run):
         if cause.judgement:
             yield replace(_against_history(cause.judgement), cause=cause)
-        elif cause.comparison:
+        elif cause.comparison and cause.comparison in lost:
             yield replace(_against_variant(cause.comparison), cause=cause)
 
 

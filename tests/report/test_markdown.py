@@ -79,6 +79,25 @@ def test_names_stay_text(name):
     assert as_code == f"<code>{html.escape(name)}</code>"
 
 
+def test_variants_that_are_meant_to_differ_are_no_regression(project):
+    project.workflow(r"""
+        steps:
+          queue:
+            matrix: {ms: [1, 2]}
+            measure:
+              {compare: ms, gate: false, warmup: 0, repeat: 3, run: "echo ${{ matrix.ms }}",
+               parse: {regex: '(?P<value>\d+)', unit: ms, name: 'a\|b|c'}}
+          gate: {gate: {}}
+          report: {report: {}}
+    """)
+
+    assert "Regression" not in project.flow("run", "flow.yaml").stdout
+
+    page = RENDERER.render((project.results / "report" / "report.md").read_text())
+    assert page.startswith("<h2>✅ flow passed</h2>")
+    assert ">a\\|b|c</td>" in page and "<strong>worse</strong>" in page
+
+
 @pytest.mark.parametrize(
     ("url", "page"),
     [

@@ -30,7 +30,8 @@ def test_intervals_and_verdicts_are_those_of_flow_compare(page):
         for noise in (0, 0.05, 1)
         for _ in range(30)
     ]
-    script = "cases => cases.map(c => changeBetween(...c)).map(c => [c.ratio, c.low, c.high, verdictOf(c, 'lower')])"
+    script = """cases => cases.map(c => changeBetween(...c))
+        .map(c => [c.ratio, c.low, c.high, verdictOf(c, "lower")])"""
 
     answers = page.evaluate(script, cases)
 

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.toolchain
 LAST_RUN_MAY_REGRESS = " || [ $? = 3 ]"
 
 
-@pytest.mark.skipif(not host.perf_events(), reason="this host refuses perf_event_open")
+@pytest.mark.skipif(not host.allows_perf_events(), reason="this host refuses perf_event_open")
 def test_the_tutorial_leads_to_an_explained_regression(toolchain_project, reader):
     project = toolchain_project
     blocks = re.findall(r"```sh\n(.*?)\n```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)

@@ -1,9 +1,14 @@
 """The dashboard follows the results folder, and rewrites only what a change touches."""
 
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from engine.measure import storage
+from engine.measure.records import Benchmark, Measurement, Measurements
+from engine.results.folder import Results
+from engine.results.records import RunRecord
 from report.week import SLOWER
 
 pytestmark = pytest.mark.xdist_group("report")
@@ -69,18 +74,28 @@ def test_a_damaged_run_is_named_and_a_removed_one_forgotten(week, copied, reader
     assert page.locator(".chart").get_attribute("aria-label") == "The history of latency, 4 runs"
 
 
-def test_an_imported_history_shows_its_change_point(project, reader):
-    days = [f"2026-{month:02}-{day:02}" for month in (1, 2) for day in range(1, 21)]
-    rows = [f"{day},gemm,time,{(100 if n < 25 else 120) + n % 3},ms" for n, day in enumerate(days)]
-    project.write("old.csv", "\n".join(["timestamp,benchmark,metric,value,unit", *rows]))
-    project.flow("import", "old.csv")
+def test_a_long_history_shows_its_change_point(project, reader):
+    results = Results(project.results)
+    for night in range(40):
+        value = (100 if night < 25 else 120) + night % 3
+        time = Measurement(
+            benchmark="gemm", metric="time", unit="ms", better="lower", samples=[value], median=value
+        )
+        gemm = Benchmark(name="gemm", step="gemm", measurements=[time])
+        when = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=night)
+        storage.save(results, f"run{night}", Measurements(benchmarks=[gemm]))
+        results.save(
+            RunRecord(id=f"run{night}", workflow="old", timestamp=when, status="passed", measured=True)
+        )
 
     reader.open(project.flow("report").stdout.strip())
     reader.follow("gemm")
 
     assert reader.rows("Change points") == [
-        ["2026-02-06 00:00 UTC shift", "101.0 ms", "121.0 ms", "+19.8%", "! worse"]
+        ["2026-01-26 00:00 UTC shift", "101.0 ms", "121.0 ms", "+19.8%", "! worse"]
     ]
+    reader.page.get_by_label("Period").select_option("30")
+    assert reader.settled().locator(".scatterlayer .trace").first.locator(".point").count() == 31
 
 
 def test_an_empty_folder_is_an_error(project):

@@ -16,8 +16,8 @@ function stackTable(differences) {
   const value = (text) => h("code", shortened(text ?? "none"));
   return table([
     ["What", "name", ({ name }) => name],
-    ["Was", "", (difference) => value(difference.old)],
-    ["Now", "", (difference) => [value(difference.new), difference.url && [" · ", outsideLink(difference.url, "the commits between")]]],
+    ["Was", "value", (difference) => value(difference.old)],
+    ["Now", "value", (difference) => [value(difference.new), difference.url && [" · ", outsideLink(difference.url, "the commits between")]]],
   ], differences, 10);
 }
 

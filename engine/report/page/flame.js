@@ -3,6 +3,7 @@
 
 const FRAME_HEIGHT = 22;
 const NARROWEST_FRAME = 0.002;
+const NARROWEST_LABEL = 0.025;
 
 /** Builds the tree from [name, parent's position, value, before] boxes, of which the first is the root. */
 function flameTree(boxes) {
@@ -27,12 +28,12 @@ function matchedValue(frame, query) {
 function frameColour(frame, root, differential) {
   if (!differential) {
     const hash = [...frame.name].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 997, 0);
-    return `color-mix(in srgb, hsl(${18 + (hash % 32)} 90% 55%) ${38 + (hash % 23)}%, var(--card))`;
+    return `color-mix(in srgb, hsl(${18 + (hash % 32)} 90% 55%) ${38 + (hash % 23)}%, var(--flame))`;
   }
   const change = frame.value - frame.before;
   const scale = Math.max(Math.abs(root.value - root.before), root.value * 0.05);
   const strength = Math.round(60 * Math.min(1, Math.abs(change) / scale));
-  return `color-mix(in srgb, var(--${change > 0 ? "grew" : "shrank"}) ${strength}%, var(--line))`;
+  return `color-mix(in srgb, var(--${change > 0 ? "grew" : "shrank"}) ${strength}%, var(--unchanged))`;
 }
 
 /** The zoom and the search are kept in the address. */
@@ -66,7 +67,7 @@ function flameGraph(boxes, unit) {
       type: "button",
       title: describe(frame),
       "aria-current": frame === zoomed && "true",
-      tabindex: width < 0.02 && "-1",
+      tabindex: width < NARROWEST_LABEL && "-1",
       style: {
         left: `${left * 100}%`,
         width: `${width * 100}%`,
@@ -76,7 +77,7 @@ function flameGraph(boxes, unit) {
       onclick: () => zoom(frame),
       onmouseenter: tell,
       onfocus: tell,
-    }, h("span", moved && h("b", `${growth(frame)} `), frame.name));
+    }, width >= NARROWEST_LABEL && h("span", moved && h("b", `${growth(frame)} `), frame.name));
   }
 
   function draw() {
@@ -103,6 +104,7 @@ function flameGraph(boxes, unit) {
     zoomed = frame;
     remember({ zoom: framePath(frame).slice(1).map(({ name }) => name).join("\n") });
     draw();
+    canvas.parentElement.scrollTop = (framePath(frame).length - 4) * FRAME_HEIGHT;
     canvas.querySelector("[aria-current]")?.focus({ preventScroll: true });
   }
 
@@ -114,5 +116,5 @@ function flameGraph(boxes, unit) {
   const legend = differential && h("span.legend", h("i.grew"), "grew (+)", h("i.shrank"), "shrank (−)");
   draw();
   return h("div", { onkeydown: (event) => event.key === "Escape" && zoom(root) },
-    h("div.controls", search, reset, found, legend), canvas, caption);
+    h("div.controls", search, reset, found, legend), h("div.flame-window", canvas), caption);
 }

@@ -1,6 +1,8 @@
 // The list of runs, and one run: its failures, its steps, and what it left.
 "use strict";
 
+const STEPS_AT_ONCE = 30;
+
 async function runsView() {
   const { runs } = await loadRuns();
   const draw = (rows) => table([
@@ -39,20 +41,20 @@ function stepsCard(steps) {
     textOf: (step) => `${step.id} ${withoutMatrix(step.id)}`,
     facets: { status: (step) => [step.status] },
     draw: (rows) => table([
-      ["Step", "name", (step) => [step.id, h("div.narrow.quiet.small", step.why.join("; "))]],
+      ["Step", "name", (step) => [step.id, h("div.narrow.quiet.small", message(step.why.join("; ")))]],
       ["Status", "tight", (step) => badge(step.status)],
-      ["Why", "name.wide.quiet", (step) => step.why.map((reason) => h("div", reason))],
+      ["Why", "name.wide.quiet", (step) => step.why.map((reason) => h("div", message(reason)))],
       ["Took", "number", (step) => step.seconds > 0 && formatDuration(step.seconds)],
-    ], rows),
+    ], rows, Math.min(STEPS_AT_ONCE, rows.filter(({ status }) => status !== "skipped").length || STEPS_AT_ONCE)),
   });
 }
 
 function capturesCard(run) {
-  const rows = run.captures.map((capture, n) => ({ ...capture, n }));
+  const rows = [...groupBy(run.captures.map((capture, n) => ({ ...capture, n })), ({ subject }) => subject)];
+  const link = ({ tracer, n }) => h("a", { href: address("capture", { run: run.id, n }) }, tracer);
   return rows.length > 0 && card("Captures", table([
-    ["Benchmark", "name", ({ subject, n }) => h("a", { href: address("capture", { run: run.id, n }) }, subject)],
-    ["Tracer", "", ({ tracer }) => tracer],
-    ["Traced over untraced time", "number.wide", ({ overhead }) => overhead != null && `×${overhead.toFixed(2)}`],
+    ["Benchmark", "name", ([subject]) => subject],
+    ["Tracers", "", ([, captures]) => dotted(captures.map(link))],
   ], rows, 20));
 }
 

@@ -3,7 +3,7 @@
 
 const MOST_NODES = 120;
 const MOST_BARS = 60;
-const NODE = { height: 40, gap: 40, down: 50, letters: 30, letterWidth: 7, narrowest: 120 };
+const NODE = { height: 40, gap: 40, down: 50, lane: 14, letters: 30, letterWidth: 7, narrowest: 100 };
 const END_SLACK = 0.02;
 const WORST_FIRST = ["failed", "cancelled", "blocked", "ran", "cached", "skipped"];
 
@@ -52,7 +52,6 @@ function graphNodes(steps) {
       name,
       members,
       status: WORST_FIRST.find((status) => members.some((step) => step.status === status)),
-      critical: members.some((step) => step.critical),
       needs: unique(members.flatMap((step) => step.needs.map(nameOf))).filter((need) => need !== name),
     });
   }
@@ -60,7 +59,8 @@ function graphNodes(steps) {
   return [...nodes.values()];
 }
 
-function layOut(nodes) {
+/** Puts each node one column after its latest need, and drops the edges that a longer path implies. */
+function assignColumns(nodes) {
   function visit(node) {
     if (node.earlier) return;
     node.earlier = new Set();
@@ -70,37 +70,53 @@ function layOut(nodes) {
     node.earlier = new Set(node.needs.flatMap((need) => [need, ...need.earlier]));
   }
   nodes.forEach(visit);
-  const columns = [...groupBy(nodes, (node) => node.column)].sort(([a], [b]) => a - b).map(([, column]) => column);
-  const rows = Math.max(...columns.map((column) => column.length));
-  let x = 0;
-  for (const column of columns) {
-    const letters = Math.min(NODE.letters, Math.max(...column.map((node) => Math.max(node.name.length, stateText(node).length - 2))));
-    const width = Math.max(NODE.narrowest, letters * NODE.letterWidth + 22);
-    const pull = (node) => node.needs.reduce((sum, need) => sum + (need.y ?? 0), 0) / (node.needs.length || 1);
-    column.sort((a, b) => pull(a) - pull(b)).forEach((node, row) => {
-      Object.assign(node, { x, width, y: (row + (rows - column.length) / 2) * NODE.down });
-    });
-    x += width + NODE.gap;
+  for (const node of nodes) {
+    node.needs = node.needs.filter((need) => need.column < node.column && !node.needs.some((other) => other.earlier.has(need)));
   }
-  return { width: x - NODE.gap, height: (rows - 1) * NODE.down + NODE.height };
 }
 
-function graphEdges(node) {
-  // An edge that a longer path implies only adds clutter.
-  const direct = node.needs.filter((need) => !node.needs.some((other) => other.earlier.has(need)));
-  return direct.map((need) => {
-    const [x1, y1, y2] = [need.x + need.width, need.y + NODE.height / 2, node.y + NODE.height / 2];
-    const bend = node.x - NODE.gap;
-    const middle = (bend + node.x) / 2;
-    return svg(`path.edge.${node.critical && need.critical ? "critical" : ""}`, {
-      d: `M${x1},${y1}H${bend}C${middle},${y1} ${middle},${y2} ${node.x},${y2}`,
-    });
-  });
+/** An edge that crosses a column gets a lane there, or it would seem to end at the node that it passes behind. */
+function addLanes(nodes) {
+  const lanes = [];
+  function reaching(need, column) {
+    if (need.column === column) return need;
+    if (!need.onward) lanes.push((need.onward = { isLane: true, column: need.column + 1, needs: [need] }));
+    return reaching(need.onward, column);
+  }
+  for (const node of nodes) node.needs = node.needs.map((need) => reaching(need, node.column - 1));
+  return lanes;
+}
+
+/** Gives each its `x`, its `width` and the `y` of its middle, and returns the size of all. */
+function layOut(items) {
+  const room = (item) => (item.isLane ? NODE.lane : NODE.down);
+  const columns = [...groupBy(items, (item) => item.column)].sort(([a], [b]) => a - b).map(([, column]) => column);
+  const height = Math.max(...columns.map((column) => sum(column.map(room))));
+  const letters = (node) => (node.isLane ? 0 : Math.max(node.name.length, stateText(node).length - 2));
+  const pull = (item) => sum(item.needs.map((need) => need.y)) / (item.needs.length || 1);
+  let x = 0;
+  for (const column of columns) {
+    const width = Math.max(NODE.narrowest, Math.min(NODE.letters, Math.max(...column.map(letters))) * NODE.letterWidth + 22);
+    let top = (height - sum(column.map(room))) / 2;
+    for (const item of column.sort((a, b) => pull(a) - pull(b))) {
+      Object.assign(item, { x, width, y: top + room(item) / 2 });
+      top += room(item);
+    }
+    x += width + NODE.gap;
+  }
+  return { width: x - NODE.gap, height };
+}
+
+function graphEdges(item) {
+  const middle = item.x - NODE.gap / 2;
+  return item.needs.map((need) => svg("path.edge", {
+    d: `M${need.x + need.width},${need.y}C${middle},${need.y} ${middle},${item.y} ${item.x},${item.y}${item.isLane ? `h${item.width}` : ""}`,
+  }));
 }
 
 function stateText({ members, status }) {
   const count = members.length > 1 ? `${members.filter((step) => step.status === status).length} of ${members.length} ` : "";
-  const seconds = members.reduce((sum, step) => sum + step.seconds, 0);
+  const seconds = sum(members.map((step) => step.seconds));
   return `${STATES[status].sign} ${count}${status}${seconds >= 0.05 ? ` · ${formatDuration(seconds)}` : ""}`;
 }
 
@@ -112,22 +128,24 @@ function graphNode(node, choose) {
   };
   return svg(`a.node.${STATES[status].tone}`, { href: addressWith({ step: name }), onclick },
     svg("title", name),
-    svg("rect", { x: node.x, y: node.y, width: node.width, height: NODE.height, rx: 7 }),
-    svg("text", { x: node.x + 10, y: node.y + 17 }, name.length > NODE.letters ? `…${name.slice(1 - NODE.letters)}` : name),
-    svg("text.state", { x: node.x + 10, y: node.y + 32 }, stateText(node)));
+    svg("rect", { x: node.x, y: node.y - NODE.height / 2, width: node.width, height: NODE.height, rx: 7 }),
+    svg("text", { x: node.x + 10, y: node.y - 3 }, name.length > NODE.letters ? `…${name.slice(1 - NODE.letters)}` : name),
+    svg("text.state", { x: node.x + 10, y: node.y + 12 }, stateText(node)));
 }
 
 /** `choose` gets the name of a node that is picked. */
 function stepGraph(steps, choose) {
   const nodes = graphNodes(steps);
   if (!nodes) return h("p.quiet", `Too many steps to draw. "flow graph" writes them for Graphviz.`);
-  const { width, height } = layOut(nodes);
+  assignColumns(nodes);
+  const items = [...nodes, ...addLanes(nodes)];
+  const { width, height } = layOut(items);
   return h("div.scroll", svg("svg.graph", {
     viewBox: `-2 -2 ${width + 4} ${height + 4}`,
     style: { maxWidth: `${width}px`, minWidth: `${width * 0.72}px` },
     role: "group",
     "aria-label": "The graph of steps",
-  }, nodes.map(graphEdges), nodes.map((node) => graphNode(node, choose))));
+  }, items.map(graphEdges), nodes.map((node) => graphNode(node, choose))));
 }
 
 function timeline(steps) {
