@@ -53,5 +53,37 @@ def test_a_bandwidth_that_the_harness_called_a_time_is_a_bandwidth(project):
     assert (found["median"], found["unit"], found["better"]) == (861.8, "GB/s", "higher")
 
 
-def test_every_label_of_a_published_nightly_is_matched(project, samples):
-    assert len(imported(project, "Full", samples / "sycl-harness/Baseline_BMG_L0_20260729_052654.json")) == 8
+def test_the_nightlys_first_run_is_judged_against_the_old_harnesss(project, upstream):
+    """The stand-ins give the old numbers again, but for VectorSum, which they halve."""
+    old = {
+        "memory_benchmark_sycl QueueMemcpy from Device to Device, size 1024": (16.5, "μs"),
+        "memory_benchmark_sycl QueueMemcpy from Device to Device, size 1024 CPU count": (16.5, "instr"),
+        "miscellaneous_benchmark_sycl VectorSum": (33, "μs"),
+        "Velocity-Bench Hashtable": (300.25, "M keys/sec"),
+        "SYCL-Bench Atax Kernel_fp32": (12.5, "ms"),
+        "onednn-sum-padding-1-graph": (0.75, "ms"),
+        "multiple_malloc_free/size:4096/threads:4 glibc": (100, "ns"),
+    }
+    results = [{"label": label, "value": value, "unit": unit} for label, (value, unit) in old.items()]
+    for day in range(1, 7):
+        run = {"results": results, "name": "Baseline", "date": f"2025-03-0{day}T05:00:00+00:00"}
+        project.write(f"old/{day}.json", json.dumps(run))
+    params = {"preset": "Full", "gpu": "pvc", "adapter": "level_zero_v2", "repeat": 1}
+    params |= {"oneapi": str(upstream.oneapi), "suites": upstream.suites()}
+    given = ["--params", project.write("params.json", json.dumps(params))]
+    project.flow("import", "old", *given)
+
+    picked = [
+        "*/QueueMemcpy",
+        "*/VectorSum",
+        "*/hashtable",
+        "*=atax]",
+        "*=sum-padding-1,mode=graph]",
+        "*=glibc]",
+    ]
+    night = project.run(*picked, *given, "--label=Baseline", "--trace=off", workflow="flow:nightly", status=3)
+
+    gate = json.loads((project.results / "runs" / night.json["id"] / "gate.json").read_text())
+    judged = [(each["verdict"], each["benchmark"]) for each in gate["judgements"] if each["verdict"] != "new"]
+    assert len(judged) == len(old)
+    assert [each for each in judged if each[0] != "same"] == [("worse", "suites/compute/VectorSum")]

@@ -15,7 +15,11 @@ TEMPLATES = sorted(str(file.relative_to(LIBRARY).with_suffix("")) for file in LI
 NEEDED = {
     "recipes/ab": ["repo=.", "ref=topic", "run=true"],
     "recipes/output-diff": ["repo=.", "ref=topic", "run=true"],
+    "recipes/perfmon-diff": ["ref=topic"],
+    "recipes/profile": ["command=true"],
 }
+# These take steps, or are tracers, so only a workflow around them can give them something to do.
+PARTS = ["suites/quick", "sycl-device", *(name for name in TEMPLATES if name.startswith("tracers/"))]
 PRESETS = {
     "quick": set(),
     "cpu": {"gromacs", "llama", "umf"},
@@ -61,11 +65,21 @@ def suites(ids):
     return {step.split("/")[1] for step in ids if step.startswith("suites/")}
 
 
-@pytest.mark.parametrize("template", TEMPLATES)
+@pytest.mark.parametrize("template", [name for name in TEMPLATES if name not in PARTS])
 def test_every_template_is_checked_and_planned(offline, template):
     params = NEEDED.get(template, [])
     offline.flow("check", f"flow:{template}", *(f"-p{param}" for param in params))
     assert planned(offline, f"flow:{template}", *params)
+
+
+def test_the_other_templates_are_checked_and_planned_within_the_nightly(offline):
+    tracers = [name.removeprefix("tracers/") for name in PARTS if name.startswith("tracers/")]
+    arguments = ["flow:nightly", f"--tracers={','.join(tracers)}"]
+    offline.flow("check", *arguments)
+
+    steps = offline.flow("plan", *arguments, "--json").json["steps"]
+
+    assert {step["id"].split("/")[0] for step in steps} >= {"quick", "device", *tracers}
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -134,3 +148,14 @@ def test_the_library_is_under_1500_lines():
 def test_the_manual_says_what_every_template_has_been_run_against():
     table = (ROOT / "docs/library.md").read_text().partition("## What has been run")[2]
     assert [template for template in TEMPLATES if f"`flow:{template}`" not in table] == []
+
+
+def test_the_manual_maps_old_flags_to_params_and_options_that_exist(project):
+    table = (ROOT / "docs/migrating.md").read_text().partition("## The flags of `main.py`")[2]
+    new = " ".join(row.split("|")[2] for row in table.splitlines() if row.startswith("|"))
+    params = set(re.findall(r"-p (\w+)[=.]", new))
+    options = set(re.findall(r"`(--[a-z][\w-]+)", new))
+
+    assert len(params) > 10
+    assert params <= project.flow("list", "flow:nightly", "--json").json["params"].keys()
+    assert options <= set(re.findall(r"--[\w-]+", project.flow("run", "--help").stdout))

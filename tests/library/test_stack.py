@@ -24,11 +24,10 @@ GREETER = {
 
 def build_greeter(project, around=(), **params):
     commit(project.root / "greeter", GREETER)
-    steps = {
+    return {
         "source": {"git": {"url": "greeter"}},
         "build": {"uses": "flow:cmake", "with": {"source": "source", "dir": "app"} | params, **dict(around)},
     }
-    return steps
 
 
 def test_an_installed_project_is_used_by_activating_it_and_a_patch_leaves_the_sources_alone(project):
@@ -93,7 +92,7 @@ def test_a_manifest_without_a_component_says_so(project):
     manifest = "components:\n  gmmlib:\n    type: git\n  igc:\n    repository: elsewhere\n    revision: v1\n"
     commit(project.root / "driver", {"manifests/manifest.yml": manifest})
 
-    run = project.flow("run", "flow:compute-runtime", f"-purl={project.root}/driver", "-pref=main", status=1)
+    run = project.flow("run", "flow:compute-runtime", "-purl=driver", "-pref=main", status=1)
 
     assert "the manifest names no repository for gmmlib" in run.output
 
@@ -118,4 +117,4 @@ def test_the_next_revision_of_dpcpp_compiles_only_what_changed(toolchain_project
     run = project.run()
 
     assert {"dpcpp/build", "compile"} <= run.ran
-    assert re.search(r"Hits: +1 / +2\b", run.step("dpcpp/build").log.read_text())
+    assert re.search(r"Hits: +[1-9].*Misses: +1 /", run.step("dpcpp/build").log.read_text(), re.DOTALL)

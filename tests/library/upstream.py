@@ -98,7 +98,7 @@ class Upstream:
     def compute_runtime(self):
         def component(name, folder, tag):
             url = self.repository(folder, tag=tag)["url"]
-            return f"  {name}:\n    branch: master\n    revision: {tag}\n    repository: '{url}'\n    type: git\n"
+            return f"  {name}:\n    branch: master\n    revision: {tag}\n    repository: '{url}'\n"
 
         manifest = (
             "components:\n"

@@ -1,6 +1,6 @@
 description: Intel's GPU driver, built with the components that its manifest names. Activate it to use it.
 params:
-  url: https://github.com/intel/compute-runtime.git
+  url: {type: url, default: "https://github.com/intel/compute-runtime.git"}
   ref: {default: 25.27.34303.5, help: "A tag, branch or commit"}
   igc: {default: false, help: "Build the graphics compiler too, which takes hours, instead of using the host's"}
   igc_needs:

@@ -1,6 +1,6 @@
 description: The DPC++ compiler and SYCL runtime, built from intel/llvm. Hand it to flow:oneapi as `dpcpp`.
 params:
-  url: https://github.com/intel/llvm.git
+  url: {type: url, default: "https://github.com/intel/llvm.git"}
   ref: {default: sycl, help: "A branch, tag or commit"}
   onto: {type: string, default: null, help: Merge `ref` onto this revision first}
   configure: {default: [], help: "Options of buildbot/configure.py, such as --cuda or --no-assertions"}

@@ -2,7 +2,7 @@ description: oneDNN's benchdnn on an Intel GPU, with kernels submitted directly 
 params:
   oneapi: {type: step, help: The compiler}
   device: {type: step, default: null, help: "Where it runs, like flow:sycl-device"}
-  url: https://github.com/uxlfoundation/oneDNN.git
+  url: {type: url, default: "https://github.com/uxlfoundation/oneDNN.git"}
   ref: v3.10
   problems:
     help: The arguments of each problem, by DRIVER-NAME

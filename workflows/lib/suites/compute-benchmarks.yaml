@@ -5,7 +5,7 @@ params:
   adapter: {type: string, default: null, help: The device's Unified Runtime adapter}
   gpu: {type: string, default: null, help: "The cases differ on pvc and on bmg"}
   core: {default: false, help: Only the main cases of SubmitKernel}
-  url: https://github.com/intel/compute-benchmarks.git
+  url: {type: url, default: "https://github.com/intel/compute-benchmarks.git"}
   ref: 7c4c6d75af167be816bd969f8d5d0022b13035df
 x-shared:
   - &apis "${{ ['syclpreview', 'sycl', 'ur'] + ([] if params.adapter == 'cuda' else ['l0']) }}"
@@ -133,10 +133,13 @@ steps:
                          matrix.EmulateGraphs or params.gpu != 'pvc' and (matrix.api == 'l0' or matrix.InOrderQueue and params.adapter == 'level_zero_v2')) }}"}
     measure:
       run: ["graph_api_benchmark_${{ matrix.api }}", --test=SubmitGraph, *10k, --Profiling=0, --KernelExecutionTime=1, --UseExplicit=0, --UseHostTasks=0, --UseNativeRecording=1, *case]
-      aliases: >-
-        graph_api_benchmark_${{ matrix.api }} SubmitGraph${{ ' native recording' if 'sycl' not in matrix.api and not matrix.EmulateGraphs
-        }}${{ ' with events' if matrix.UseEvents }} numKernels:${{ matrix.NumKernels }} ioq ${{ matrix.InOrderQueue }}
-        MeasureCompletionTime ${{ matrix.MeasureCompletionTime }}${{ ' CPU count' if matrix.profilerType == 'cpuCounter' }}
+      aliases:  # The harness has had both spellings.
+        - graph_api_benchmark_${{ matrix.api }} SubmitGraph${{ ' native recording' if 'sycl' not in matrix.api and not matrix.EmulateGraphs
+          }}${{ ' with events' if matrix.UseEvents }} numKernels:${{ matrix.NumKernels }} ioq ${{ matrix.InOrderQueue }}
+          MeasureCompletionTime ${{ matrix.MeasureCompletionTime }}${{ ' CPU count' if matrix.profilerType == 'cpuCounter' }}
+        - graph_api_benchmark_${{ matrix.api }} SubmitGraph${{ ' native recording' if 'sycl' not in matrix.api and not matrix.EmulateGraphs
+          }}${{ ' with events' if matrix.UseEvents }} numKernels:${{ matrix.NumKernels }} ioq ${{ matrix.InOrderQueue }}
+          measureCompletion ${{ matrix.MeasureCompletionTime }}${{ ' CPU count' if matrix.profilerType == 'cpuCounter' }}
   FinalizeGraph:
     <<: *graph
     matrix: {graphStructure: [Gromacs, Llama], rebuildGraphEveryIter: [0, 1]}

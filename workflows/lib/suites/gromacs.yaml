@@ -3,7 +3,7 @@ params:
   from: {default: source, choices: [source, packages], help: "`packages` is conda-forge's CPU build, on a generated box of water"}
   oneapi: {type: step, help: "The compiler, with its libraries"}
   device: {type: step, default: null, help: "Where it runs, like flow:sycl-device"}
-  url: https://gitlab.com/gromacs/gromacs.git
+  url: {type: url, default: "https://gitlab.com/gromacs/gromacs.git"}
   ref: v2025.2
   data:
     default:

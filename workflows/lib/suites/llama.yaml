@@ -3,7 +3,7 @@ params:
   from: {default: source, choices: [source, packages], help: "`packages` is conda-forge's CPU build, on a small generated model"}
   oneapi: {type: step, help: "The compiler, with its libraries"}
   device: {type: step, default: null, help: "Where it runs, like flow:sycl-device"}
-  url: https://github.com/ggerganov/llama.cpp
+  url: {type: url, default: "https://github.com/ggerganov/llama.cpp"}
   ref: 78010a0d52ad03cd469448df89101579b225582c
   model:
     default:
@@ -36,8 +36,7 @@ steps:
         - {label: llama\.cpp DeepSeek\S+ Prompt Processing Batched 2048, metric: pp512}
         - {label: llama\.cpp DeepSeek\S+ Text Generation Batched 2048, metric: tg128}
   packages: {packages: "${{ params.packages }}"}
-  gguf: {packages: [gguf]}
-  small-model: {activate: [gguf], inputs: [llama/model.py], run: "python -B llama/model.py ${{ out }}/model.gguf"}
+  small-model: {tools: [python3], inputs: [llama/model.py], run: "python3 llama/model.py ${{ out }}/model.gguf"}
   cpu:
     if: ${{ params.from == 'packages' }}
     activate: [packages]

@@ -4,7 +4,7 @@ params:
   device: {type: step, default: null, help: "Where it runs, like flow:sycl-device"}
   adapter: {type: string, default: null, help: The device's Unified Runtime adapter}
   gpu: {type: string, default: null, help: "The architecture for hip, such as gfx90a"}
-  url: https://github.com/unisa-hpc/sycl-bench.git
+  url: {type: url, default: "https://github.com/unisa-hpc/sycl-bench.git"}
   ref: 31fc70be6266193c4ba60eb1fe3ce26edee4ca5b
   sizes:
     help: The programs to run, each with its problem size

@@ -2,7 +2,7 @@ description: The SYCL Performance Tests of intel/llvm, which time the runtime an
 params:
   oneapi: {type: step, help: The compiler}
   device: {type: step, default: null, help: "Where it runs, like flow:sycl-device"}
-  url: https://github.com/intel/llvm.git
+  url: {type: url, default: "https://github.com/intel/llvm.git"}
   ref: 88526fe271986792b3528b7d2f901c36cfe0b3a8
 defaults: {tags: [sycl-perf, sycl, micro]}
 steps:

@@ -1,7 +1,7 @@
 description: The pools of the Unified Memory Framework, beside glibc's malloc, jemalloc and oneTBB's
 params:
   from: {default: source, choices: [source, packages], help: "`packages` is conda-forge's library, under a small benchmark of flow's"}
-  url: https://github.com/oneapi-src/unified-memory-framework
+  url: {type: url, default: "https://github.com/oneapi-src/unified-memory-framework"}
   ref: v1.0.3
   packages: {default: [umf=1.0.3, benchmark=1.9.5, tbb], help: "The specs for `from: packages`"}
 defaults: {lazy: true, tags: [umf, micro, memory], measure: {lazy: false, parse: {format: google-benchmark, name: time}, trace: {xpti: false}}}

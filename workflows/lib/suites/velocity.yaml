@@ -5,7 +5,7 @@ params:
   adapter: {type: string, default: null, help: The device's Unified Runtime adapter}
   gpu: {type: string, default: null, help: "The architecture for cuda (sm_80) or hip (gfx90a)"}
   opencv: {default: false, help: Also the two programs that need the host's OpenCV}
-  url: https://github.com/oneapi-src/Velocity-Bench/
+  url: {type: url, default: "https://github.com/oneapi-src/Velocity-Bench/"}
   ref: 2b1479123ea3300062921228b99192eb3747904f
   data:
     default:
