@@ -114,6 +114,7 @@ def _some(names: set[str]) -> str:
 def _document(done: "Batch") -> dict[str, object]:
     return {
         **{outcome: done.count(outcome) for outcome in ("new", "updated", "unchanged")},
+        "failed": done.failed,
         "matched": len(done.matched),
         "unmatched": [{"label": label, "reason": why} for label, why in sorted(done.unmatched.items())],
         "errors": [error.problem for error in done.errors],
@@ -130,7 +131,9 @@ def _describe(done: "Batch", workflow: str, host_kind: str, dry_run: bool) -> No
     counts = ", ".join(f"{done.count(outcome)} {outcome}" for outcome in ("new", "updated", "unchanged"))
     print(f"{'Would import' if dry_run else 'Imported'} {counted(len(done.outcomes), 'run')}: {counts}")
     print(f"  workflow  {workflow}\n  label     {_some(done.labels)}\n  host      {host_kind}")
+    if done.failed:
+        print(f"{done.failed} of them had failed, in part or whole; `flow show RUN` says how")
     kept = f"; the other {len(done.unmatched)} keep their old names, and are not judged" if by_reason else ""
     print(f"Matched {counted(len(done.matched), 'label')}{kept}")
-    if done.unmatched and not done.matched:
-        print("  hint: give the params that select these benchmarks, as in -p preset=NAME")
+    if done.unmatched:
+        print("  hint: only the benchmarks that the params select are matched; -p sets them")

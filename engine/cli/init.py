@@ -62,9 +62,7 @@ def ci(platform: str, workflow: str, repository: str | None, ref: str | None) ->
     if not repository:
         print(f"Next: set the CI variable FLOW_REPOSITORY to {_ADDRESS[platform]} of flow's repository")
     if platform == "gitlab":
-        print(
-            "Next: add a pipeline schedule, and the CI variable FLOW_TOKEN, an access token with the scope api"
-        )
+        print("Next: add a pipeline schedule, and the CI variable FLOW_TOKEN, a token with the scope api")
     if not workflow.startswith("flow:") and not os.path.exists(workflow):
         print(f"Next: write {shlex.quote(workflow)}, which is not there; `flow init` writes a starter")
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
+from engine.actions.wiring import group_variants
 from engine.drivers.planning import Request, open_planner
 from engine.errors import FlowError
 from engine.history.exchange.matching import ANY_ITEM, Alias, Declared
-from engine.measure.naming import benchmark_name
+from engine.measure.naming import benchmark_name, separate_namesakes
 from engine.measure.parsers.rules import rules_from
 from engine.plan.late import Late, located, render
 from engine.plan.settings import flag
@@ -34,13 +35,19 @@ class _BeforeTheRun:
 def read(request: Request, series: dict[str, str]) -> tuple[str, list[Declared]]:
     """The workflow's name and benchmarks. `series` stands in for the keys that it has."""
     planner = open_planner(request, read_only=True)
+    benchmarks = [step for step in planner.ordered() if step.action == "measure" and not step.skipped]
+    # Another tool's labels know nothing of how namesakes are told apart.
+    aliases = {step.id: step.body.get("aliases") for step in benchmarks}
+    group_variants(benchmarks, planner.errors)
+    separate_namesakes(benchmarks, planner.errors)
+    planner.raise_errors()
     declared = []
-    for step in planner.ordered():
-        if step.action == "measure" and not step.skipped:
-            try:
-                declared.append(_declared(step, series))
-            except FlowError as error:
-                raise located(error, step.place / "measure") from None
+    for step in benchmarks:
+        step.body = step.body | {"aliases": aliases[step.id]}
+        try:
+            declared.append(_declared(step, series))
+        except FlowError as error:
+            raise located(error, step.place / "measure") from None
     return planner.workflow.name, declared
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 
 import pytest
 
@@ -101,7 +102,7 @@ def test_labels_land_on_the_metrics_and_units_of_a_real_run(project, old):
     old(
         old_run(
             result("Submit in order", 21.5),
-            result("Stream", 4, lower_is_better=True),
+            result(" Stream\u00a0", 4, lower_is_better=True),
             result("Rows a", 1500, "ms"),
             result("Pool small glibc", 8, "ns"),
         )
@@ -181,7 +182,7 @@ def test_what_the_harness_let_pass_is_a_failure_and_no_number(project, old):
     assert {name for name, benchmark in stored(project).items() if benchmark["error"]} == {"A", "B", "C"}
 
     old(old_run(day=2), "empty.json")
-    bring(project)
+    assert bring(project).json["failed"] == 2
     assert [project.flow("show", name, "--json").json["status"] for name in ("latest", "latest~1")] == [
         "failed"
     ] * 2
@@ -232,3 +233,67 @@ def test_a_bad_alias_is_an_error_before_anything_is_imported(project, old):
     project.workflow(r"steps: {a: {measure: {run: 'true', aliases: [{label: A, metric: '\2'}]}}}")
     assert "step a: the alias 'A' is not valid" in bring(project, status=2).stderr
     assert not project.results.exists()
+
+
+def test_items_are_found_by_a_plain_alias_and_come_back_from_an_export(project, old):
+    project.workflow(r"""
+        steps:
+          plain:
+            measure: {each: echo a b, aliases: [Old], run: "true", repeat: 1}
+          named:
+            measure: {each: echo c, name: "case-${{ item }}", aliases: "Was ${{ item }}!", run: "true"}
+    """)
+    old(old_run(result("Old/a b", 1, "s"), result("Was c!", 2, "s")))
+    bring(project)
+    assert values(project) == {
+        ("plain/a b", "wall"): (1, "s", "lower"),
+        ("case-c", "wall"): (2, "s", "lower"),
+    }
+
+    shutil.rmtree(project.results)
+    project.run()
+    project.flow("export", "sycl-harness", "-o", "old/a.json")
+    shutil.rmtree(project.results)
+    bring(project)
+    assert values(project).keys() == {("plain/a b", "wall"), ("case-c", "wall")}
+
+
+def test_a_series_that_only_a_run_could_tell_is_asked_for(project, old):
+    old(old_run(result("bench")))
+    project.workflow("""
+        steps:
+          probe: {run: echo gpu=pvc >> "$FLOW_VALUES"}
+          bench: {measure: {run: "true", series: {gpu: "${{ steps.probe.values.gpu }}"}}}
+    """)
+    assert "give --series gpu=VALUE" in bring(project, status=2).stderr
+    bring(project, "--series", "gpu=pvc")
+    assert stored(project)["bench"]["series"] == {"gpu": "pvc"}
+
+
+def test_the_harnesss_published_files(project, samples):
+    done = project.flow(
+        "import", samples / "sycl-harness", "-ppreset=Full", "-psuites.velocity.opencv=true", "--json"
+    )
+
+    assert done.json.items() >= {"new": 3, "matched": 12, "errors": []}.items()
+    assert [each["label"] for each in done.json["unmatched"]] == ["llama.cpp Prompt Processing Batched 512"]
+    found = project.flow("show", "Baseline_BMG_L0", "--json").json["measurements"]
+    (hashtable,) = [each for each in found if each["benchmark"] == "suites/velocity/hashtable"]
+    assert (hashtable["median"], hashtable["unit"], hashtable["better"]) == (132.338909, "M keys/s", "higher")
+
+
+def test_namesakes_get_the_names_that_a_run_gives_them(project, old):
+    project.workflow("""
+        steps:
+          copy:
+            matrix: {size: [1, 2]}
+            measure: {name: memcpy, aliases: "Copy ${{ matrix.size }}", run: "true", repeat: 1}
+    """)
+    old(old_run(result("Copy 1"), result("Copy 2")))
+    bring(project)
+
+    assert set(stored(project)) == {"memcpy[size=1]", "memcpy[size=2]"}
+    assert {each["benchmark"] for each in project.run().json["measurements"]} == {
+        "memcpy[size=1]",
+        "memcpy[size=2]",
+    }

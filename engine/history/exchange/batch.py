@@ -14,6 +14,8 @@ from engine.results.folder import Results
 class Batch(Struct):
     outcomes: dict[str, importing.Outcome] = field(default_factory=dict)
     """By run id."""
+    failed: int = 0
+    """How many of the runs hold a failure, or nothing."""
     errors: list[FlowError] = field(default_factory=list)
     matched: set[str] = field(default_factory=set)
     unmatched: dict[str, str] = field(default_factory=dict)
@@ -45,6 +47,7 @@ def bring_in(
         if not dry_run:
             importing.store(results, imported)
         batch.outcomes[imported.run.id] = imported.outcome
+        batch.failed += imported.run.status == "failed"
         batch.matched |= imported.matched
         batch.unmatched |= imported.unmatched
         batch.labels.add(imported.run.label)

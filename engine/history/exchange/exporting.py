@@ -27,7 +27,7 @@ def headline_points(measurements: Measurements) -> list[Point]:
 
 def title(benchmark: str, metric: str, series: dict[str, str]) -> str:
     """One name for a series, for formats that have nothing else to tell series apart by."""
-    return " ".join(filter(None, (benchmark, metric, series and f"({_spell(series)})")))
+    return " ".join(filter(None, (benchmark, metric, f"({_spell(series)})" if series else "")))
 
 
 def to_harness(run: RunRecord, measurements: Measurements, points: list[Point]) -> bytes:
@@ -54,7 +54,7 @@ def to_github_action_benchmark(points: list[Point]) -> bytes:
     if len({measurement.better for _, measurement in points}) > 1:
         raise FlowError(
             "a file for github-action-benchmark has one direction, and this run has both",
-            "export twice: --better lower for customSmallerIsBetter, --better higher for customBiggerIsBetter",
+            "use --better lower for customSmallerIsBetter, and --better higher for customBiggerIsBetter",
         )
     entries = []
     for benchmark, measurement in points:
@@ -70,7 +70,7 @@ def to_github_action_benchmark(points: list[Point]) -> bytes:
 
 
 def to_bencher(points: list[Point]) -> bytes:
-    """Bencher keeps the unit with the measure: its `latency` is in nanoseconds, and others take the unit's name."""
+    """Bencher keeps the unit with the measure: `latency` is in nanoseconds, and others are named for it."""
     document = {}
     for benchmark, measurement in points:
         unit = measurement.unit

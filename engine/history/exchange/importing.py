@@ -62,8 +62,9 @@ def convert(
     benchmarks = _benchmarks(
         old, matcher, to, earlier[1].benchmarks if earlier and same_workflow else [], imported
     )
+    versions = _versions(old)
     for benchmark in benchmarks:
-        benchmark.host, benchmark.versions = to.host, _versions(old)
+        benchmark.host, benchmark.hostname, benchmark.versions = to.host, old.hostname, versions
     imported.measurements.benchmarks = sorted(benchmarks, key=lambda benchmark: benchmark.name)
 
     run.measured = any(benchmark.measurements for benchmark in benchmarks)
@@ -155,6 +156,7 @@ def _benchmark(target: Target, to: Destination) -> Benchmark:
     return Benchmark(
         name=declared.name_of(target.item or None),
         step=declared.step,
+        item=target.item or None,
         series=declared.series | to.series,
         group=declared.group,
         tags=declared.tags,

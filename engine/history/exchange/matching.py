@@ -79,7 +79,9 @@ class Matcher:
     def match(self, label: str) -> Target | str:
         """The label's metric, or else the reason why it has none."""
         if label not in self._answers:
-            self._answers[label] = self._choose(self._candidates(label))
+            self._answers[label] = self._choose(
+                self._candidates(label) or self._candidates(" ".join(label.split()))
+            )
         return self._answers[label]
 
     def _candidates(self, label: str) -> list[Target]:
