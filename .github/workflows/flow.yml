@@ -47,7 +47,16 @@ jobs:
           path: .flow-ci
           persist-credentials: false
 
-      - uses: ./.flow-ci/.github/actions/run
+      # Only the action may stay in the workspace, or a step's `inputs` would match flow's own files.
+      - name: Move flow out of the workspace
+        run: |
+          mv .flow-ci "$RUNNER_TEMP/flow-source"
+          mkdir .flow-ci
+          cp "$RUNNER_TEMP/flow-source/.github/actions/run/action.yml" .flow-ci
+
+      - uses: ./.flow-ci
+        env:
+          FLOW_CI_ROOT: ${{ runner.temp }}/flow-source
         with:
           workflow: ${{ inputs.workflow }}
           steps: ${{ inputs.steps }}

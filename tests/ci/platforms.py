@@ -116,7 +116,7 @@ class Platform:
 
     def start_job(self, shallow):
         shutil.rmtree(self.runner, ignore_errors=True)
-        self.runner.mkdir()
+        (self.runner / "temp").mkdir(parents=True)
         git(self.runner, "clone", *(["--depth=1"] if shallow else []), self.remote.as_uri(), self.workspace)
         return Job()
 
@@ -190,7 +190,7 @@ class GitHub(Platform):
         dispatch = (isinstance(document["on"], dict) and document["on"].get("workflow_dispatch")) or {}
         context = {
             "github": {"event": event or {}, "token": TOKEN, "run_id": 99},
-            "runner": {"os": "Linux", "arch": "X64"},
+            "runner": {"os": "Linux", "arch": "X64", "temp": self.runner / "temp"},
             "vars": {"FLOW_REPOSITORY": "team/flow"} if variables is None else variables,
             "inputs": {name: each.get("default") for name, each in dispatch.get("inputs", {}).items()},
         }
@@ -226,11 +226,11 @@ class GitHub(Platform):
             whatever_came = "always()" in condition or "cancelled()" in condition
             if (job.status and not whatever_came) or not evaluate(condition, context):
                 continue
+            own = {name: expand(value, context) for name, value in step.get("env", {}).items()}
             if "run" in step:
-                own = {name: expand(value, context) for name, value in step.get("env", {}).items()}
                 context["steps"][step.get("id")] = {"outputs": self._script(job, step["run"], env | own)}
             else:
-                self._action(job, step["uses"], step.get("with", {}), context)
+                self._action(job, step["uses"], step.get("with", {}), context, own)
 
     def _script(self, job, script, env):
         files = {name: self.runner / name for name in ("GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STEP_SUMMARY")}
@@ -240,7 +240,7 @@ class GitHub(Platform):
         job.summary += files["GITHUB_STEP_SUMMARY"].read_text()
         return dict(line.split("=", 1) for line in files["GITHUB_OUTPUT"].read_text().splitlines())
 
-    def _action(self, job, uses, given, context):
+    def _action(self, job, uses, given, context, env):
         name = uses.partition("@")[0]
         values = {key: expand(value, context) for key, value in given.items()}
         if name == "actions/checkout":
@@ -257,7 +257,7 @@ class GitHub(Platform):
             action = load(self.workspace / name / "action.yml")
             inner = self._bind(action["inputs"], given, context)
             self._steps(
-                job, action["runs"]["steps"], inner, {"GITHUB_ACTION_PATH": str(self.workspace / name)}
+                job, action["runs"]["steps"], inner, env | {"GITHUB_ACTION_PATH": str(self.workspace / name)}
             )
             job.outputs = {key: expand(each["value"], inner) for key, each in action["outputs"].items()}
 

@@ -120,7 +120,7 @@ def test_actionlint_and_shellcheck_find_nothing(toolchain_project):
     project.flow("init", "ci", "github")
     shutil.copy(ROOT / ".github/workflows/test.yml", project.root / ".github/workflows")
     # With the action in its place, actionlint checks the inputs that it is given.
-    project.write(".flow-ci/.github/actions/run/action.yml", ACTION.read_text())
+    project.write(".flow-ci/action.yml", ACTION.read_text())
 
     # It does not look at a composite action's steps, so they are shown to it as a job's.
     action = load(ACTION)

@@ -1,5 +1,6 @@
 """The templates' jobs, from the caller's file to the results branch."""
 
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
@@ -16,7 +17,8 @@ WORKFLOW = """
       base: {default: null, type: string}
     steps:
       build:
-        run: echo built > ${{ out }}/program
+        inputs: ["**", "!.git"]
+        run: test -z "$(find . -path '*scripts/ci*')"
       bench:
         needs: [build]
         measure:
@@ -135,6 +137,16 @@ def test_a_forks_pull_request_writes_nothing(github, tmp_path, fork, cache):
     assert "bench" in job.summary
     assert not (github.history() or github.api.comments or list(shared.iterdir()))
     assert not (github.archive.exists() or github.project.home.exists())
+
+
+def test_the_projects_base_is_not_taken_for_a_revision_of_flow(project):
+    env = project.env | {"FLOW_CI_DIR": str(project.root), "FLOW_CI_WORKFLOW": "flow:nightly"}
+    env |= {"FLOW_CI_BASE": "0" * 40, "FLOW_CI_STEPS": "report", "FLOW_CI_TRACE": "off"}
+
+    done = subprocess.run([ROOT / "scripts/ci/run"], env=env, capture_output=True, text=True)
+
+    assert "this is no A/B" in done.stderr
+    assert project.flow("show", "--json").json["params"]["base"] is None
 
 
 def test_github_says_so_if_flows_repository_is_not_named(github):

@@ -60,7 +60,7 @@ runs:
           echo "::error::The input 'name' takes letters, digits, '_', '.' and '-'."
           exit 2
         fi
-        root=$(readlink -f "$GITHUB_ACTION_PATH/../../..")
+        root=$(readlink -f "${FLOW_CI_ROOT:-$GITHUB_ACTION_PATH/../../..}")
         "$root/flow" --version
         dir=$RUNNER_TEMP/flow/$NAME
         rm -rf "$dir"

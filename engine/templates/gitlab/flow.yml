@@ -47,11 +47,13 @@ spec:
       repository=${FLOW_CI_REPOSITORY:-${FLOW_REPOSITORY:?set this CI/CD variable to the git URL of flow}}
       mkdir -p .flow-ci
       find .flow-ci -mindepth 1 -maxdepth 1 ! -name cache -exec rm -rf {} +
-      git -c init.defaultBranch=main init --quiet .flow-ci/engine
-      git -C .flow-ci/engine fetch --quiet --depth=1 -- "$repository" "${FLOW_CI_REF:-${FLOW_REF:-HEAD}}"
-      git -C .flow-ci/engine checkout --quiet FETCH_HEAD
+      # Beside the project, or a step's `inputs` would match flow's own files.
+      engine=$CI_PROJECT_DIR.flow
+      git -c init.defaultBranch=main init --quiet "$engine"
+      git -C "$engine" fetch --quiet --depth=1 -- "$repository" "${FLOW_CI_REF:-${FLOW_REF:-HEAD}}"
+      git -C "$engine" checkout --quiet --force FETCH_HEAD
   script:
-    - .flow-ci/engine/scripts/ci/gitlab
+    - '"$CI_PROJECT_DIR.flow/scripts/ci/gitlab"'
   cache:
     key: $[[ inputs.name ]]
     paths: [.flow-ci/cache/]
