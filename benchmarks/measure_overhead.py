@@ -20,7 +20,7 @@ import spinner
 
 from engine import host
 
-RUNS = 100
+RUNS = 50
 
 
 def by_flow(folder: Path, command: list[str]) -> float:
@@ -88,7 +88,7 @@ def main() -> None:
         order = random.Random(1)
         rounds = [
             {tool: tool(folder, command) for tool in order.sample([by_flow, by_hyperfine], 2)}
-            for _ in range(3 if short else 20)
+            for _ in range(3 if short else 40)
         ]
         share = own_cpu(folder, 3 if short else 20)
     ours, theirs = (median(found[tool] for found in rounds) * 1000 for tool in (by_flow, by_hyperfine))

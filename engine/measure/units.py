@@ -83,10 +83,10 @@ def readable(value: float, unit: str) -> str:
     """The unit of the same family in which `value` has one to three digits before the point."""
     unit = normalise(unit)
     ladder = next((ladder for ladder in _LADDERS if unit in ladder), None)
-    if not ladder or not value:
-        return unit
-    fitting = [step for step in ladder if abs(convert(value, unit, step) or 0) >= 0.99995]
-    return fitting[-1] if fitting else ladder[0]
+    if ladder and value:
+        fitting = [step for step in ladder if abs(convert(value, unit, step) or 0) >= 0.99995]
+        unit = fitting[-1] if fitting else ladder[0]
+    return "µs" if unit == "us" else unit
 
 
 def format_value(value: float, unit: str, like: float | None = None) -> str:

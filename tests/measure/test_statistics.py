@@ -54,6 +54,8 @@ def test_values_for_people():
     assert units.format_value(0.00123, "s") == "1.230 ms"
     assert units.format_value(0.99999, "s") == "1.000 s"
     assert units.format_value(900, "us", like=1100) == "0.9000 ms"
+    assert units.format_value(1500, "ns") == "1.500 µs"
+    assert units.format_interval(1.63, 5.72) == "×1.63 to ×5.72"
     assert units.format_value(16465, "") == "16,465"
 
 
