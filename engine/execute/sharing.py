@@ -14,8 +14,6 @@ from engine.store.remote.entries import PREFIX, CannotUse, Exporter, Importer
 from engine.store.remote.packing import Expired, Shelf
 
 _UPLOADERS = 8
-_TRANSFERS = 3
-"""In each direction. It bounds the memory, however many steps there are."""
 _WORTH_TELLING_BYTES = 50_000_000
 _WORTH_TELLING_SECONDS = 1.0
 
@@ -27,10 +25,7 @@ class SharedCache:
         self._reads, self._writes = True, not read_only
         shelf = Shelf(bucket, PREFIX, self._turn)
         self._importer = Importer(shelf, context.cache, self._pause, context.supervisor.check_stopped)
-        self._exporter = Exporter(
-            shelf, context.cache, self._importer.unsound, threading.Semaphore(_TRANSFERS)
-        )
-        self._downloads = threading.Semaphore(_TRANSFERS)
+        self._exporter = Exporter(shelf, context.cache, self._importer.unsound)
         self._settled: set[str] = set()
         """Keys that were downloaded, or are queued for upload."""
         self._offers: SimpleQueue[Record | None] = SimpleQueue()
@@ -38,14 +33,13 @@ class SharedCache:
         self._told: set[str] = set()
         self._telling = threading.Lock()
 
-    def fetch(self, key: str, host_paths: list[str], step_id: str = "") -> str:
+    def fetch(self, key: str, host_paths: list[str], step_id: str) -> str:
         try:
             if self._reads and (shared := self._importer.find(key, host_paths)):
                 if shared.archive.length > _WORTH_TELLING_BYTES:
                     size = format_size(shared.archive.length)
-                    self._context.observer.waiting(step_id or shared.step, f"{size} from the shared cache")
-                with self._downloads:
-                    self._importer.bring(shared)
+                    self._context.observer.waiting(step_id, f"{size} from the shared cache")
+                self._importer.bring(shared)
                 self._settled.add(key)
         except CannotUse as refusal:
             return refusal.problem
@@ -55,8 +49,8 @@ class SharedCache:
             self._warn("damaged", f"is damaged: {error.problem}. What is damaged is built here")
             return "the shared copy is damaged"
         except Unavailable as error:
-            self._reads = self._writes = False
             self._warn("away", f"cannot be used: {error.problem}. This run goes on without it")
+            self._reads = self._writes = False
         except OSError as error:
             self._warn("local", f"has an entry that cannot be unpacked here: {describe(error)}")
         return ""
@@ -107,6 +101,8 @@ class SharedCache:
     def _turn(self) -> AbstractContextManager[object]:
         """A share of the machine, so that no transfer runs during a measurement."""
         self._context.supervisor.check_stopped()
+        if not self._reads:
+            raise Unavailable("it was given up")
         return self._context.machine.hold(self._pause, alone=False)
 
     def _pause(self) -> None:

@@ -60,7 +60,10 @@ def statuses(give_up: GiveUp = bool, *, of_all_users: bool = False) -> dict[str,
     for fields in (line.split("|") for line in answer.splitlines()):
         if len(fields) >= 5:
             job_id, state, node, reason = fields[:4]
-            found[os.path.basename(fields[-1])] = Status(job_id, state, reason, node)
+            name = os.path.basename(fields[-1])
+            # Of a job that was submitted twice, the copy ends at once.
+            if name not in found or found[name].has_ended:
+                found[name] = Status(job_id, state, reason, node)
     return found
 
 

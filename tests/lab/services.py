@@ -85,7 +85,7 @@ class Service:
 
 
 class Slurm(Service):
-    """The daemons run as whoever runs the tests. Each node claims 2 CPUs and 4 GB."""
+    """The daemons run as whoever runs the tests. Each node claims 2 CPUs and 4 GB, and n2 a GPU."""
 
     @staticmethod
     def is_installed():
@@ -113,12 +113,14 @@ class Slurm(Service):
             "TaskPlugin": "task/none",
             "MpiDefault": "none",
             "SelectType": "select/cons_tres",
-            "SelectTypeParameters": "CR_CPU",
+            "SelectTypeParameters": "CR_CPU_Memory",
+            "DefMemPerCPU": 2048,
             "SchedulerParameters": "batch_sched_delay=0,sched_min_interval=0",
             "SlurmdParameters": "config_overrides",
             "JobAcctGatherType": "jobacct_gather/linux",
             "JobAcctGatherFrequency": "task=1",
             "JobAcctGatherParams": "OverMemoryKill",
+            "GresTypes": "gpu",
             "ReturnToService": 2,
             "KillWait": 10,
             "MessageTimeout": 5,
@@ -127,14 +129,15 @@ class Slurm(Service):
         lines = [f"{key}={value}" for key, value in settings.items()]
         lines += [
             f"NodeName={node} NodeHostname={host} NodeAddr=127.0.0.1 Port={port} CPUs=2 RealMemory=4096"
-            f" Features={feature}"
-            for node, port, feature in zip(NODES, ports, "ab", strict=True)
+            f" Features={features}"
+            for node, port, features in zip(NODES, ports, ("a", "b Gres=gpu:1"), strict=True)
         ]
         lines += [
             "PartitionName=main Nodes=n1,n2 Default=YES State=UP",
             "PartitionName=second Nodes=n2 State=UP",
         ]
         (folder / "slurm.conf").write_text("\n".join(lines) + "\n")
+        (folder / "gres.conf").write_text("NodeName=n2 Name=gpu File=/dev/zero\n")
         self.env = {"SLURM_CONF": str(folder / "slurm.conf")}
 
         (folder / "munge.key").write_bytes(os.urandom(1024))

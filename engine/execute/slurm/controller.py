@@ -84,7 +84,8 @@ class Controller:
                         self._variables,
                         lambda: ticket.is_unwanted and self._is_silent_or_hurried(),
                     )
-                    ticket.known_since, self._silent_since = time.monotonic(), None
+                    ticket.known_since, ticket.is_forgotten = time.monotonic(), False
+                    self._silent_since = None
                 except SlurmAway as error:
                     self._note_silence(error)
                     self._find_out(ticket, error)

@@ -16,6 +16,9 @@ from engine.store.cache import Cache, Record
 from engine.store.leases import JobLease
 
 _WATCH_SECONDS = 2.0
+# No more than these, since an MPI library that sees the rest takes the job for one of its own making.
+_OF_THE_JOB = ("SLURM_JOB_ID", "SLURMD_NODENAME")
+_OF_ITS_GPUS = ("CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
 
 
 class _Relay(Observer):
@@ -58,6 +61,8 @@ def main(folder: Path) -> int:
         os.chdir(order.cwd)
     context = Context(order.options, order.run, _Relay(mailbox))
     context.cache = cache = _ProvisionalCache(context)
+    granted = _OF_THE_JOB + (_OF_ITS_GPUS if "SLURM_JOB_GPUS" in os.environ else ())
+    context.granted_variables = {name: os.environ[name] for name in granted if name in os.environ}
     _stop_when_told(context, mailbox)
     _await_inputs(order, context)
     cache.open()

@@ -19,7 +19,7 @@ CALL, ANSWER, FINDINGS = "call", "answer", "findings"
 class Findings(Struct):
     platform: str
     locks: list[bool | None]
-    """For each file that the other host has locked: whether the lock holds here, or None if it is not seen."""
+    """For each file that the other host has locked: whether that holds here. None if it is not seen."""
     round_trip: float | None
     """Seconds from writing a file to seeing the one that answers it."""
     clock_offset: float

@@ -24,6 +24,7 @@ PART_BYTES = 8 << 20
 
 _SCHEMES = ("s3", "gs", "az", "abfs", "abfss", "file")
 _CREDENTIAL = re.compile(r"(AWS|GOOGLE|AZURE)_\w*(KEY|SECRET|TOKEN|SAS|PASSWORD)\w*")
+_ENDPOINTS = ("AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")
 _TIMEOUT = "FLOW_REMOTE_TIMEOUT"
 _DEFAULT_SECONDS = 15
 
@@ -94,9 +95,7 @@ class Bucket:
             return LocalStore(self.folder)
         client: Any = {"timeout": timedelta(seconds=2 * self._seconds)}
         # Whoever names an http:// endpoint means it.
-        if any(
-            os.environ.get(name, "").startswith("http://") for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT")
-        ):
+        if any(os.environ.get(name, "").startswith("http://") for name in _ENDPOINTS):
             client["allow_http"] = True
         retries: Any = {"max_retries": 3, "retry_timeout": timedelta(seconds=self._seconds)}
         return from_url(self.url, client_options=client, retry_config=retries)
@@ -117,12 +116,11 @@ class Bucket:
         while not wait([answer], timeout=0.1).done:
             self._check_stopped()
             if time.monotonic() > deadline:
-                hint = f"${_TIMEOUT} allows more"
-                raise Unavailable(f"no answer within {spell_duration(round(allowed, 1))}", hint)
+                raise Unavailable(f"no answer within {spell_duration(round(allowed, 1))} (${_TIMEOUT})")
         error = answer.exception()
         if error is None or isinstance(error, Damaged):
             return answer.result()
-        if isinstance(error, FileNotFoundError):
+        if isinstance(error, FileNotFoundError) or "<Code>NoSuchBucket</Code>" in str(error):
             return None
         raise Unavailable(_cause(error))
 

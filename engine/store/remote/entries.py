@@ -32,6 +32,8 @@ EntryName = Annotated[str, Meta(pattern=r"\A[0-9a-f]{20}(-[0-9a-f]{4})?\Z")]
 _ANYWHERE = "anywhere"
 _LOG_BYTES = 1 << 16
 _LONGEST_PLACE = 200
+_TRANSFERS = 3
+"""In each direction. It bounds the memory, however many steps there are."""
 
 
 class Shared(Struct, kw_only=True):
@@ -75,6 +77,7 @@ class Importer:
         self._cache = cache
         self._pause = pause
         self._check_stopped = check_stopped
+        self._transfers = threading.Semaphore(_TRANSFERS)
         self.unsound: set[str] = set()
         """The starts of the keys whose objects were damaged or incomplete."""
 
@@ -165,7 +168,8 @@ class Importer:
     def _unpack(self, shared: Shared, entry: str) -> Record:
         out = self._cache.out(entry)
         try:
-            self._shelf.receive(shared.archive, Path(out))
+            with self._transfers:
+                self._shelf.receive(shared.archive, Path(out))
             with self._shelf.turn():
                 listing = trees.settle(out, trees.list_tree(out))
                 if trees.digest_tree(out, listing, None, self._check_stopped) != shared.content:
@@ -197,12 +201,12 @@ class Importer:
 
 
 class Exporter:
-    def __init__(self, shelf: Shelf, cache: Cache, unsound: set[str], transfers: threading.Semaphore) -> None:
+    def __init__(self, shelf: Shelf, cache: Cache, unsound: set[str]) -> None:
         """What is `unsound` is sent even if it seems to be there."""
         self._shelf = shelf
         self._cache = cache
         self._unsound = unsound
-        self._transfers = transfers
+        self._transfers = threading.Semaphore(_TRANSFERS)
         self._present: dict[str, Shared] = {}
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 

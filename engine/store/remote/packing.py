@@ -31,6 +31,7 @@ Turn = Callable[[], AbstractContextManager[object]]
 
 _READ_BYTES = 1 << 20
 _MOST_READ_IN_A_TURN = 8 * PART_BYTES
+_NOT_AN_ARCHIVE = (tarfile.TarError, zstandard.ZstdError, ValueError, FileExistsError, NotADirectoryError)
 _CHECK_BYTES = len(checked(b""))
 
 
@@ -126,7 +127,7 @@ class Shelf:
             raise
         except FlowError as error:
             raise Damaged(error.problem) from None
-        except (tarfile.TarError, zstandard.ZstdError, FileExistsError, NotADirectoryError) as error:
+        except _NOT_AN_ARCHIVE as error:
             raise Damaged(f"an archive cannot be unpacked: {error}") from None
         finally:
             parts.close()

@@ -1,0 +1,266 @@
+"""Jobs that end badly, runs that are stopped, and a controller that is away."""
+
+import os
+import re
+import signal
+import sys
+
+import pytest
+
+from engine.execute.guardian import is_alive
+from engine.store import leases
+from lab.jobs import ON_SLURM, is_sound, spy_on
+from support import finish, wait_until
+
+pytestmark = [pytest.mark.toolchain, pytest.mark.xdist_group("slurm")]
+
+
+@pytest.fixture
+def stuck(project):
+    """A workflow whose step writes half, waits for the file `go`, and lies about SIGTERM."""
+    project.workflow(f"""
+        params: {{copies: [1], limit: 1h}}
+        steps:
+          source: {{run: "echo source > ${{{{ out }}}}/f", slurm: {{local: true}}}}
+          build:
+            matrix: {{n: "${{{{ params.copies }}}}"}}
+            timeout: ${{{{ params.limit }}}}
+            run: |
+              trap 'exit 0' TERM
+              echo half > ${{{{ out }}}}/f
+              echo ${{{{ matrix.n }}}} ${{{{ steps.source.out }}}}
+              echo $$ >> {project.root}/started
+              until [ -e {project.root}/go ]; do sleep 0.1 & wait $! || true; done
+              echo whole > ${{{{ out }}}}/f
+    """)
+    project.write("started", "")
+    yield Stuck(project)
+    project.write("go", "")
+
+
+class Stuck:
+    STEP = "build[n=1]"
+
+    def __init__(self, project):
+        self.project = project
+
+    def start(self, *args, running=1, **options):
+        process = self.project.start("run", "flow.yaml", "--json", *ON_SLURM, *args, **options)
+        self.await_starts(running)
+        return process
+
+    def await_starts(self, count):
+        wait_until(lambda: len(self.pids) >= count)
+
+    @property
+    def pids(self):
+        return [int(pid) for pid in (self.project.root / "started").read_text().split()]
+
+    def release(self):
+        self.project.write("go", "")
+
+    def check_nothing_was_kept(self):
+        wait_until(lambda: not any(map(is_alive, self.pids)))
+        assert is_sound(self.project)
+        self.release()
+        again = self.project.run()
+        assert (again.statuses["source"], again.statuses[self.STEP]) == ("cached", "ran")
+        assert again.read(self.STEP, "f") == "whole\n"
+
+
+def test_a_job_that_someone_cancels(stuck, slurm):
+    running = stuck.start()
+    [job] = slurm.jobs()
+    slurm.call("scancel", job)
+
+    step = finish(running, 1).step(stuck.STEP)
+
+    assert (step.status, step.why) == ("cancelled", [f"Slurm job {job} on {step.node} was cancelled"])
+    stuck.check_nothing_was_kept()
+
+
+def test_a_step_that_outlasts_its_timeout(stuck, slurm, project):
+    step = project.run(*ON_SLURM, "-p", "limit=1s", status=1).step(stuck.STEP)
+
+    assert (step.status, step.error) == ("failed", "timed out after 1 second")
+    stuck.check_nothing_was_kept()
+
+
+def test_a_job_that_slurm_times_out(stuck, slurm):
+    running = stuck.start()
+    [job] = slurm.jobs()
+    slurm.call("scontrol", "update", f"JobId={job}", "EndTime=now+2")
+
+    step = finish(running, 1).step(stuck.STEP)
+
+    assert slurm.job(job)["JobState"] == "TIMEOUT"
+    assert step.status == "failed"
+    assert step.error.startswith(f"Slurm job {job} on {step.node} timed out")
+    stuck.check_nothing_was_kept()
+
+
+def lose_node(slurm, job):
+    """As the controller would after SlurmdTimeout. The job's processes live on, cut off."""
+    node = slurm.job(job)["BatchHost"]
+    slurm.stop(node)
+    slurm.call("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
+    return node
+
+
+def test_a_job_whose_node_is_stopped_runs_again_on_the_other(stuck, slurm):
+    running = stuck.start()
+    [job] = slurm.jobs()
+    lost = lose_node(slurm, job)
+    stuck.await_starts(2)
+    assert not is_alive(stuck.pids[0])
+    stuck.release()
+
+    ran = finish(running)
+
+    assert ran.step(stuck.STEP).node not in (lost, "")
+    assert ran.read(stuck.STEP, "f") == "whole\n"
+    assert f"Slurm job {job} on {lost} lost its node; it is submitted again" in ran.stderr
+    assert is_sound(stuck.project)
+
+
+def test_a_step_that_keeps_losing_its_node_fails_with_that_reason(project, slurm):
+    calls = spy_on(project, squeue='"$real" "$@" | sed s/COMPLETED/NODE_FAIL/', sbatch='"$real" "$@"')
+    project.workflow("steps: {build: {run: 'true'}}")
+
+    step = project.run(*ON_SLURM, status=1).step("build")
+
+    assert re.fullmatch(r"Slurm job \d+ on n\d lost its node", step.error)
+    assert calls.read_text().count("sbatch ") == 3
+
+
+def test_a_job_that_takes_too_much_memory(project, slurm):
+    hog = f"{sys.executable} -c 'import time; held = b\"x\" * 400_000_000; time.sleep(20)' || true"
+    project.workflow(f"steps:\n  hog:\n    memory: 200MB\n    run: |\n      {hog}\n")
+
+    step = project.run(*ON_SLURM, status=1).step("hog")
+
+    assert step.status == "failed"
+    assert "ran out of memory\n  hint: ask for more with `memory`" in step.error
+
+
+def test_out_of_memory_fails_a_step_that_exits_with_0(project, slurm):
+    """Only a cluster with cgroups reports this state, so squeue's answer is rewritten."""
+    spy_on(project, squeue='"$real" "$@" | sed s/COMPLETED/OUT_OF_MEMORY/')
+    project.workflow("steps: {build: {run: 'true'}}")
+
+    assert "ran out of memory" in project.run(*ON_SLURM, status=1).step("build").error
+    assert project.run().statuses == {"build": "ran"}
+
+
+def test_a_job_that_completes_without_a_result_has_failed(project, slurm):
+    spy_on(project, sbatch='"$real" "${@:1:$#-1}" --wrap="echo no Python here"')
+    project.workflow("steps: {build: {run: 'true'}}")
+
+    step = project.run(*ON_SLURM, status=1, env={"FLOW_SLURM_FILE_DELAY": "1s"}).step("build")
+
+    assert "ended as COMPLETED and left no result" in step.error
+    assert step.log.read_text() == "no Python here\n"
+
+
+def test_ctrl_c_cancels_all_jobs_in_one_call(stuck, slurm, project):
+    calls = spy_on(project, scancel='"$real" "$@"')
+    running = stuck.start("-p", "copies=[1, 2, 3, 4, 5, 6]", running=4, start_new_session=True)
+    jobs = wait_until(lambda: len(found := slurm.jobs()) == 6 and found)
+    os.killpg(running.pid, signal.SIGINT)
+
+    ran = finish(running, 130)
+
+    assert list(ran.statuses.values()) == ["ran", *["cancelled"] * 6]
+    [call] = calls.read_text().splitlines()
+    assert sorted(call.split()[2:]) == sorted(jobs)
+    assert slurm.jobs() == []
+    stuck.check_nothing_was_kept()
+
+
+def test_jobs_that_survive_ctrl_c_are_named(stuck, slurm, project):
+    calls = spy_on(project, scancel="true")
+    slurm.call("sbatch", "--exclusive", "--nodes=2", "--output=/dev/null", "--wrap=sleep 100")
+    running = stuck.start(running=0)
+    [job] = wait_until(lambda: slurm.jobs(f"--name=flow:{stuck.STEP}"))
+    running.send_signal(signal.SIGINT)
+    wait_until(calls.exists)
+    running.send_signal(signal.SIGINT)
+
+    assert f"Slurm has not confirmed the end of these jobs: {job}." in finish(running, 130).stderr
+    assert len(leases.orphans(project.home / "v1" / "leases")) == 1
+
+
+def test_fail_fast_cancels_jobs_and_still_runs_what_always_runs(project, slurm):
+    project.workflow("""
+        steps:
+          long: {run: sleep 100}
+          broken: {run: "false"}
+          tidy: {needs: [long, broken], always: true, run: echo tidy}
+    """)
+
+    ran = project.run(*ON_SLURM, "--fail-fast", status=1)
+
+    assert ran.statuses == {"long": "cancelled", "broken": "failed", "tidy": "ran"}
+
+
+def test_after_a_kill_the_lease_holds_until_the_next_run_cancels_the_job(stuck, slurm, project):
+    slurm.call("sbatch", "--exclusive", "--nodes=2", "--output=/dev/null", "--wrap=sleep 100")
+    running = stuck.start(running=0)
+    [job] = wait_until(lambda: slurm.jobs(f"--name=flow:{stuck.STEP}"))
+    running.kill()
+    finish(running, -signal.SIGKILL)
+    [needed] = project.home.glob("v1/entries/*/f")
+
+    project.flow("cache", "clear", status=None)
+    assert needed.exists()
+
+    project.workflow("steps: {other: {run: 'true'}}", name="other.yaml")
+    assert f"cancelled 1 Slurm job of a killed run: {job}" in project.run(workflow="other.yaml").stderr
+    assert slurm.job(job)["JobState"] == "CANCELLED"
+    project.flow("cache", "clear")
+    assert not needed.exists()
+    assert is_sound(project)
+
+
+def test_a_running_orphan_makes_way_for_the_next_run(stuck, slurm):
+    running = stuck.start()
+    running.kill()
+    finish(running, -signal.SIGKILL)
+
+    running = stuck.start(running=2)
+    assert not is_alive(stuck.pids[0])
+    stuck.release()
+
+    assert finish(running).read(stuck.STEP, "f") == "whole\n"
+
+
+def test_a_controller_that_is_away_fails_nothing(project, slurm):
+    """It goes while one job runs and before another is submitted, and returns when flow has noticed."""
+    started, go = project.root / "started", project.root / "go"
+    project.workflow(f"""
+        steps:
+          running: {{run: 'touch {started}; until [ -e {go} ]; do sleep 0.1; done'}}
+          here: {{run: 'until [ -e {go} ]; do sleep 0.1; done', slurm: {{local: true}}}}
+          later: {{needs: [here], run: echo later}}
+    """)
+    calls = spy_on(project, sbatch='"$real" "$@" || { echo refused >> "$calls"; exit 1; }')
+    running = project.start("run", "flow.yaml", "--json", *ON_SLURM)
+    wait_until(started.exists)
+    slurm.stop("controller", signal.SIGTERM)
+    go.touch()
+    wait_until(lambda: "refused" in calls.read_text())
+    slurm.start_controller()
+
+    ran = finish(running)
+
+    assert ran.ran == {"running", "here", "later"}
+    assert ran.stderr.count("warning:") == 1
+
+
+def test_a_submission_whose_answer_is_lost_is_not_repeated(project, slurm):
+    lost = "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation"
+    calls = spy_on(project, sbatch=f'"$real" "$@" > /dev/null; echo "{lost}" >&2; exit 1')
+    project.workflow("steps: {build: {run: 'true'}}")
+
+    assert project.run(*ON_SLURM).ran == {"build"}
+    assert calls.read_text().count("sbatch ") == 1
