@@ -78,6 +78,8 @@ class Context:
         self.observer = observer
         self.remote: Remote | None = None
         self.has_executor = False
+        self.granted_variables: dict[str, str] = {}
+        """What an executor's host tells every step, such as which GPU is its own. They are in no key."""
         self.supervisor = Supervisor()
         self.results = Results(options.results, options.runs)
         self.cache = Cache(options.home, self.supervisor.check_stopped)

@@ -135,6 +135,7 @@ class Workspace:
         own |= {name: secrets[name] for name in step.secrets if name in secrets}
         plain = {
             **environment.base_variables(),
+            **self.context.granted_variables,
             "PATH": ":".join([*dict.fromkeys(path), environment.SYSTEM_PATH]),
             "HOME": folders.home if self.cached else os.path.expanduser("~"),
             "TMPDIR": folders.tmp,
