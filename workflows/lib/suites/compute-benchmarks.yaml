@@ -37,7 +37,7 @@ steps:
     with:
       source: source
       options: >-
-        ${{ {'BUILD_SYCL': 'ON', 'BUILD_UR': 'ON', 'ALLOW_WARNINGS': 'ON', 'USE_SYSTEM_LEVEL_ZERO': 'OFF',
+        ${{ {'BUILD_SYCL': 'ON', 'BUILD_UR': 'ON', 'ALLOW_WARNINGS': 'ON', 'USE_SYSTEM_LEVEL_ZERO': 'OFF', 'GENERATE_DOCS': 'OFF',
              'SYCL_COMPILER_ROOT': '$ENV{CMPLR_ROOT}', 'CMAKE_PREFIX_PATH': '$ENV{CMPLR_ROOT}'}
             | combine({'BUILD_SYCL_WITH_CUDA': 'ON', 'BUILD_L0': 'OFF', 'BUILD_OCL': 'OFF'} if params.adapter == 'cuda') }}
       outputs: [bin/api_overhead_benchmark_sycl]

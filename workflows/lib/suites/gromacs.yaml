@@ -49,7 +49,7 @@ steps:
       cd gromacs
       gmx solvate -cs spc216.gro -box 3 3 3 -o water.gro -p water.top
       gmx grompp -f relax.mdp -c water.gro -p water.top -o relax.tpr
-      gmx mdrun -deffnm relax -ntmpi 1 -ntomp 1
+      gmx mdrun -deffnm relax -nb cpu -ntmpi 1 -ntomp 1
       for method in pme=PME rf=Reaction-Field; do
         { cat dynamics.mdp; echo "coulombtype = ${method#*=}"; } >run.mdp
         gmx grompp -f run.mdp -c relax.gro -p water.top -o ${{ out }}/"${method%=*}".tpr
@@ -59,6 +59,6 @@ steps:
     matrix: *methods
     activate: [packages]
     measure:
-      run: gmx mdrun -s ${{ steps.water.out }}/${{ matrix.method }}.tpr -ntmpi 1 -ntomp 1 -noconfout -resethway ${{ ['-nsteps', 200] if traced }}
+      run: gmx mdrun -s ${{ steps.water.out }}/${{ matrix.method }}.tpr -nb cpu -ntmpi 1 -ntomp 1 -noconfout -resethway ${{ ['-nsteps', 200] if traced }}
       parse: {format: gromacs, select: performance}
       trace: {xpti: false}
