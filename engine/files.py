@@ -45,17 +45,37 @@ def write_atomically(
 
 
 def remove_tree(path: str | Path) -> None:
-    """Removes whatever is at `path`, read-only folders too. Links are not followed."""
+    """Removes whatever is at `path`, read-only folders too, however deep. Links are not followed."""
+    folders = []
     with suppress(FileNotFoundError):
-        mode = os.lstat(path).st_mode
-        if not stat.S_ISDIR(mode):
+        if stat.S_ISDIR(os.lstat(path).st_mode):
+            folders.append(os.fspath(path))
+        else:
             os.unlink(path)
-            return
-        if mode & 0o700 != 0o700:
-            os.chmod(path, 0o700)
-        for name in os.listdir(path):
-            remove_tree(f"{path}/{name}")
-        os.rmdir(path)
+    for folder in folders:
+        with suppress(FileNotFoundError):
+            try:
+                folders += _clear_files(folder)
+            except PermissionError:
+                os.chmod(folder, 0o700)
+                folders += _clear_files(folder)
+    for folder in reversed(folders):
+        with suppress(FileNotFoundError):
+            os.rmdir(folder)
+
+
+def _clear_files(folder: str) -> list[str]:
+    """Returns the folders within."""
+    with os.scandir(folder) as entries:
+        listed = [(entry.path, entry.is_dir(follow_symlinks=False)) for entry in entries]
+    for path, is_folder in listed:
+        if not is_folder:
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+    folders = [path for path, is_folder in listed if is_folder]
+    if folders and not os.access(folder, os.W_OK | os.X_OK):
+        os.chmod(folder, 0o700)
+    return folders
 
 
 def tree_size(path: str | Path) -> int:

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from functools import cache
 
+from engine import host
 from engine.execute.products import Activation
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -29,6 +30,8 @@ def base_variables() -> dict[str, str]:
         user = str(os.getuid())
     return {name: os.environ[name] for name in _PASSED_ON if name in os.environ} | {
         "USER": user,
+        # Or every bash would look the user up, to find it.
+        "SHELL": host.bash(),
         "LANG": "C.UTF-8",
         "LC_ALL": "C.UTF-8",
         # Importing from another step's output must not write into it.

@@ -11,6 +11,7 @@ MARKER = "FLOW_STEP"
 """A variable that every process of a step inherits, even one that leaves its session."""
 
 _SIGKILL = 9
+_DRAIN_MILLISECONDS = 2000
 
 
 def _read(path: str) -> bytes:
@@ -62,8 +63,21 @@ def kill_all(mark: str, sessions: set[int]) -> None:
         killed |= remaining
 
 
+def _watch(mark: str) -> None:
+    import select
+
+    # It wakes when flow has ended, and otherwise seldom: two lines for each step would each cost a switch.
+    hang_up = select.poll()
+    hang_up.register(0, select.POLLHUP)
+    os.set_blocking(0, False)
+    sessions: set[int] = set()
+    has_ended = False
+    while not has_ended:
+        has_ended = bool(hang_up.poll(_DRAIN_MILLISECONDS))
+        for line in (sys.stdin.buffer.read() or b"").split():
+            (sessions.add if line.startswith(b"+") else sessions.discard)(int(line[1:]))
+    kill_all(mark, sessions)
+
+
 if __name__ == "__main__":
-    open_sessions: set[int] = set()
-    for line in sys.stdin.buffer:
-        (open_sessions.add if line.startswith(b"+") else open_sessions.discard)(int(line[1:]))
-    kill_all(sys.argv[1], open_sessions)
+    _watch(sys.argv[1])

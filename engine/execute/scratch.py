@@ -76,8 +76,12 @@ class Scratch:
         copy_writable(os.path.realpath(source), target)
 
     def release(self, *, keep: bool) -> None:
-        with suppress(OSError):
-            if not keep:
+        if not keep:
+            # Mostly they are empty, and this is cheaper than looking.
+            with suppress(OSError):
+                os.rmdir(self.home)
+                os.rmdir(self.tmp)
+            with suppress(OSError):
                 remove_tree(self.root)
         with suppress(OSError):
             os.unlink(self._lock_path)
