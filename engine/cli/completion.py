@@ -50,6 +50,29 @@ _flow_completion() {
 complete -o nosort -F _flow_completion flow
 """
 
+# click's own script puts a space after `ref=` and `folder/`.
+_ZSH = r"""
+_flow_completion() {
+    local -a answer whole open
+    local kind word help
+    answer=("${(@f)$(COMP_WORDS="${words[*]}" COMP_CWORD=$((CURRENT - 1)) \
+        _FLOW_COMPLETE=zsh_complete "$words[1]")}")
+    for kind word help in "${answer[@]}"; do
+        case $kind in
+            dir) _path_files -/ ;;
+            file) _path_files -f ;;
+            plain)
+                [[ $help == _ ]] && help= word=${word//:/\\:}
+                if [[ $word == *[/=] ]]; then open+=("$word${help:+:$help}")
+                else whole+=("$word${help:+:$help}"); fi
+                ;;
+        esac
+    done
+    _describe -V flow whole -- open -S ''
+}
+compdef _flow_completion flow
+"""
+
 
 @click.command("completion")
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
@@ -62,13 +85,10 @@ def command(context: click.Context, shell: str) -> None:
     zsh   in ~/.zshrc, after compinit:    eval "$(flow completion zsh)"
     fish  in ~/.config/fish/config.fish:  flow completion fish | source
     """
-    from click.shell_completion import FishComplete, ZshComplete
+    from click.shell_completion import FishComplete
 
-    if shell == "bash":
-        print(_BASH.strip())
-    else:
-        kind = ZshComplete if shell == "zsh" else FishComplete
-        print(kind(context.find_root().command, {}, "flow", "_FLOW_COMPLETE").source())
+    fish = FishComplete(context.find_root().command, {}, "flow", "_FLOW_COMPLETE").source()
+    print({"bash": _BASH, "zsh": _ZSH, "fish": fish}[shell].strip())
 
 
 def _completer(offer: Callable[[click.Context, str], Offers]) -> Completer:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from engine.cli.columns import one_line
 from engine.cli.options import json_option
@@ -11,6 +12,7 @@ from engine.cli.output import print_json
 from engine.cli.requests import make_request, planning_options
 from engine.drivers.planning import plan_workflow
 from engine.plan.step import Step
+from engine.quantities import counted
 
 
 @click.command("graph")
@@ -22,8 +24,9 @@ from engine.plan.step import Step
     default="text",
     help="DOT is for Graphviz, and Mermaid for Markdown.  [default: text]",
 )
+@click.option("--all", "show_all", is_flag=True, help="Draw skipped steps too.")
 @json_option
-def command(style: str, as_json: bool, **options: Any) -> None:
+def command(style: str, show_all: bool, as_json: bool, **options: Any) -> None:
     """Draw the steps that a run would take.
 
     An arrow leads from a step to one that needs it. A dashed one only orders them, as before a gate.
@@ -37,8 +40,18 @@ def command(style: str, as_json: bool, **options: Any) -> None:
         print_json({"workflow": plan.run.workflow, "steps": steps})
         return
     draw = {"text": _text, "dot": _dot, "mermaid": _mermaid}[style]
-    for line in draw(plan.steps):
+    drawn = {step.id: step for step in plan.steps if show_all or not step.skipped}
+    for line in draw([_simplified(step, drawn) for step in drawn.values()]):
         print(line)
+    if style == "text" and (hidden := len(plan.steps) - len(drawn)):
+        print(f"\n--all also shows {counted(hidden, 'skipped step')}")
+
+
+def _simplified(step: Step, drawn: dict[str, Step]) -> Step:
+    """A report comes after every step, which the arrows between those mostly say already."""
+    needs, after = ([i for i in ids if i in drawn] for ids in (step.needs, step.after))
+    implied = {i for earlier in (*needs, *after) for i in drawn[earlier].waits_for} if after else set()
+    return replace(step, needs=needs, after=tuple(i for i in after if i not in implied and i not in needs))
 
 
 def _text(steps: list[Step]) -> Iterator[str]:
@@ -65,7 +78,7 @@ def _edges(steps: list[Step]) -> Iterator[tuple[str, str, bool]]:
     """From, to, and whether it only orders them."""
     for step in steps:
         yield from ((needed, step.id, False) for needed in step.needs)
-        yield from ((earlier, step.id, True) for earlier in step.after if earlier not in step.needs)
+        yield from ((earlier, step.id, True) for earlier in step.after)
 
 
 def _dot(steps: list[Step]) -> Iterator[str]:

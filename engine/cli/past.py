@@ -77,7 +77,13 @@ def no_such_step(run: RunRecord, pattern: str) -> FlowError:
 
 
 def find_step(results: Results, run_name: str | None, pattern: str) -> tuple[RunRecord, StepRecord]:
+    """A template's name means its result, as in an expression."""
     run, steps = find_steps(results, run_name, pattern)
+    if all(step.id.startswith(f"{pattern}/") for step in steps):
+        from engine.drivers.outline import result_of
+
+        result = result_of(results, run, pattern)
+        steps = [step for step in run.steps if step.id == result] or steps
     if len(steps) > 1:
         hint = suggest("", [step.id for step in steps], "matches")
         raise FlowError(f"'{pattern}' matches {len(steps):,} steps of run {run.id}", hint)

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from engine.actions import action_named
-from engine.drivers.planning import Request, open_planner
+from engine.drivers.outline import planner_of
 from engine.errors import FlowError
 from engine.execute.context import Context, Observer, Options
 from engine.execute.identity import identify, make_product, names_for
@@ -22,7 +22,6 @@ from engine.execute.workspace import Workspace
 from engine.host import usable_cpus
 from engine.plan.graph import reach
 from engine.plan.late import render, words
-from engine.plan.params import Given
 from engine.plan.step import Step
 from engine.results.folder import Results
 from engine.results.logs import tail
@@ -113,10 +112,7 @@ def _anew(context: Context, recorded: StepRecord, held: ExitStack) -> Scene:
 def _replan(context: Context, step_id: str) -> tuple[Step, Products]:
     """The step as the workflow has it now, and what the run's steps gave."""
     run = context.run
-    given = [Given(name, run.params.get(name)) for name in run.given_params]
-    planner = open_planner(
-        Request(workflow=run.source, results=context.results, params=given), run, read_only=True
-    )
+    planner = planner_of(context.results, run)
     ordered = planner.ordered()
     if step_id not in planner.steps:
         raise FlowError(f"{run.source} has no step '{step_id}' any more")
@@ -132,11 +128,12 @@ def _replan(context: Context, step_id: str) -> tuple[Step, Products]:
     for each in ordered:
         if each.id in needed and (product := _product(context, each, recorded.get(each.id), products)):
             products[each.id] = product
-    for missing in (i for i in step.needs if i not in products):
-        raise FlowError(f"{step_id} needs {missing}, whose output in run {run.id} is gone", "run it again")
-    for unfinished in (i for i in step.needs if not products[i].succeeded and not step.always):
-        if products[unfinished].status != "skipped" or unfinished not in step.optional:
-            raise FlowError(f"{step_id} needs {unfinished}, which did not succeed in run {run.id}")
+    for need in step.needs:
+        if need not in products:
+            raise FlowError(f"{step_id} needs {need}, whose output in run {run.id} is gone", "run it again")
+        is_spare = step.always or (products[need].status == "skipped" and need in step.optional)
+        if not (products[need].succeeded or is_spare):
+            raise FlowError(f"{step_id} needs {need}, which did not succeed in run {run.id}")
     return step, products
 
 

@@ -13,6 +13,7 @@ FAILURES_KEPT = 20
 FAILURE_SECONDS = 7 * 86400
 UNPACKED = "packages/extracted"
 IN_USE = "a run is using it"
+_UNLINKED = "an environment that links to it goes"
 
 
 class Thing(Struct, gc=False):
@@ -30,6 +31,8 @@ class Thing(Struct, gc=False):
     """Why no run will find it again."""
     step: str = ""
     workflow: str = ""
+    is_linked: bool = False
+    """Whether its files are hard links into the unpacked packages."""
 
 
 class Fate(Struct, gc=False):
@@ -105,7 +108,15 @@ def judge_cache(
             keeper.kept |= added
         else:
             why_not[thing.name] = over(policy.max_size or 0)
+    if UNPACKED in keeper.kept and UNPACKED not in held and _unlinks(things, why_not.keys() - keeper.kept):
+        del keeper.kept[UNPACKED]
+        why_not[UNPACKED] = _UNLINKED
     return keeper.fates(why_not)
+
+
+def _unlinks(things: Iterable[Thing], going: Collection[str]) -> bool:
+    """Then the unpacked packages go too. They hold its bytes, and any damage that was done to it."""
+    return any(thing.is_linked and not thing.rubbish and thing.name in going for thing in things)
 
 
 def lifetime(thing: Thing, policy: CachePolicy) -> float:
@@ -139,6 +150,8 @@ def judge_clearing(things: Sequence[Thing], held: Collection[str], chosen: Colle
         fresh = [referrer for referrer in referrers[name] if referrer not in why_not]
         why_not |= dict.fromkeys(fresh, "it refers to one that is cleared")
         found += fresh
+    if _unlinks(things, why_not):
+        why_not.setdefault(UNPACKED, _UNLINKED)
     keeper = _Keeper([thing for thing in things if thing.name in why_not])
     for thing in things:
         if thing.name in why_not and thing.lease in held:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from engine.execute.postmortem import load_postmortem
-from engine.retention.eviction import Thing
+from engine.retention.eviction import UNPACKED, Thing
 from engine.retention.sizes import freed_by, names_in, size_of
 from engine.store.cache import KEY_IN_NAME, Cache, Record
 
@@ -37,6 +37,7 @@ class Inventory:
 
     def _entries(self) -> Iterator[Thing]:
         cache = self.cache
+        has_packages = (cache.root / UNPACKED).exists()
         keys = defaultdict(list)
         for key in _visible(cache.keys):
             with suppress(OSError):
@@ -58,6 +59,7 @@ class Inventory:
                     record.workflow,
                     [*record.refers_to],
                 )
+                thing.is_linked = has_packages and os.access(f"{cache.out(name)}/conda-meta", os.F_OK)
                 thing.rubbish = "" if record.key in keys.get(name, ()) else "no key leads to it any more"
             else:
                 changed = out.st_mtime_ns if out else 0

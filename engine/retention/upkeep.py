@@ -27,6 +27,8 @@ class _LastTime(Struct):
     due: float = math.inf
     """When the first of the things that were kept expires."""
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    keyless: int = 0
+    """How many entries stayed, for the sake of others, though no key leads to them."""
 
 
 def keep_up_results(results: Results, run: RunRecord, policies: Policies, problems: list[str]) -> bool:
@@ -71,13 +73,14 @@ def _plainly_keeps_all(results: Results, policies: Policies, now: datetime) -> b
 def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, problems: list[str]) -> None:
     """The run's outputs stay."""
     has_worked = any(step.status not in ("cached", "skipped") for step in run.steps)
+    has_failed = any(step.status == "failed" for step in run.steps)
     last = _LastTime()
     with suppress(msgspec.DecodeError):
         last = msgspec.msgpack.decode(read_checked(cache.root / _FILE) or b"", type=_LastTime)
     now = time.time()
     is_limited = policy != CachePolicy()
     if not (
-        cache.made_rubbish
+        (cache.made_rubbish and (has_failed or _keyless(cache) != last.keyless))
         or (now >= last.due and policy == last.policy)
         or (is_limited and (has_worked or policy != last.policy or _changed(cache) != last.entries_changed))
         or leases.any_abandoned(cache.root / "leases")
@@ -103,7 +106,9 @@ def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, problems: l
     settled = {fate.thing.name for fate in collected.fates if fate.keep and fate.reason != IN_USE}
     settled -= {UNPACKED} if len(kept) < len(collected.fates) else set()
     sizes = {name: size for name, size in inventory.sizes.items() if name in settled}
-    last = _LastTime(policy, _changed(cache), now if is_over else min(expiries, default=math.inf), sizes)
+    keyless = sum(thing.kind == "entry" and bool(thing.rubbish) and thing.name in settled for thing in kept)
+    due = now if is_over else min(expiries, default=math.inf)
+    last = _LastTime(policy, _changed(cache), due, sizes, keyless)
     with suppress(OSError):
         write_atomically(cache.root / _FILE, checked(msgspec.msgpack.encode(last)))
     problems += collected.problems
@@ -111,3 +116,8 @@ def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, problems: l
 
 def _changed(cache: Cache) -> int:
     return os.stat(cache.entries).st_mtime_ns
+
+
+def _keyless(cache: Cache) -> int:
+    """A step that always runs mostly gives what it gave before, and then leaves nothing behind after all."""
+    return len(names_in(cache.entries)) - len(names_in(cache.keys))

@@ -7,6 +7,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import pytest
+
 from engine.retention.collection import collect
 from engine.retention.eviction import judge_cache
 from engine.retention.inventory import Inventory
@@ -72,6 +74,18 @@ def test_a_run_with_nothing_to_do_does_not_look_through_the_cache(project):
     project.run()
 
     assert (stamp.stat().st_ino, stamp.stat().st_mtime_ns) == before
+
+
+def test_a_step_that_always_runs_starts_a_collection_only_if_its_output_changes(project):
+    project.workflow("params: {n: 0}\nsteps: {s: {cache: false, run: 'echo ${{ params.n }} > ${{ out }}/n'}}")
+    project.run()
+    project.run()
+    assert not (project.home / "v1/collected").exists()
+
+    out = project.run("-p", "n=1").step("s").out
+
+    assert out in entries(project)
+    assert len(entries(project)) == 1
 
 
 def test_work_folders_mirrors_and_failures_count_toward_the_size(project, tmp_path):
@@ -223,6 +237,19 @@ def test_files_that_an_entry_shares_with_unpacked_packages_count_once(project):
     assert project.flow("cache", "--json").json["size"] < 1_100_000
     assert project.flow("cache", "clear", "big", "--json").json["freed"] < 100_000
     assert project.flow("cache", "--json").json["size"] > 1_000_000
+
+
+@pytest.mark.parametrize("command", [("cache", "clear", "env"), ("gc", "--unused", "1d")])
+def test_an_environment_takes_the_packages_that_it_links_to_so_that_no_damage_returns(project, command):
+    project.workflow("steps: {env: {run: 'mkdir ${{ out }}/conda-meta; echo good > ${{ out }}/data'}}")
+    out = project.run().step("env").out
+    age(project, 2)
+    (project.home / "v1/packages/extracted").mkdir(parents=True)
+    os.link(out / "data", project.home / "v1/packages/extracted/data")
+
+    project.flow(*command)
+
+    assert listed(project) == []
 
 
 def test_verify_finds_damage_that_a_quick_look_misses_and_the_next_run_mends_it(project):

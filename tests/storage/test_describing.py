@@ -26,6 +26,7 @@ WORKFLOW = """
       bench: {needs: [source], measure: {run: "true"}}
       off: {if: "${{ params.extra }}", run: "true"}
       end: {gate: {}}
+      report: {report: {}}
 """
 
 
@@ -36,7 +37,7 @@ def test_list_gives_params_by_name_and_every_step_and_writes_nothing(project):
 
     version = {"type": "float", "required": False, "default": "3.10", "choices": None, "help": "The release"}
     assert listed["params"]["version"] == version
-    assert [s["id"] for s in listed["steps"]] == ["source", "build[n=1]", "build[n=2]", "bench", "off", "end"]
+    assert " ".join(s["id"] for s in listed["steps"]) == "source build[n=1] build[n=2] bench off end report"
     assert re.search(r"(?m)^queue +string +in-order +\[in-order, out-of-order\]$", text)
     assert re.search(r"(?m)^off +run +skipped$", text)
     assert "Gets [bold]it" in text
@@ -72,11 +73,20 @@ def test_the_whole_library_can_be_listed(project):
 def test_graph_as_text_and_of_chosen_steps(project):
     project.workflow(WORKFLOW)
 
-    lines = [line.split() for line in project.flow("graph", "flow.yaml").stdout.splitlines()]
+    text = project.flow("graph", "flow.yaml").stdout
     chosen = project.flow("graph", "flow.yaml", "build[n=1]", "--json").json["steps"]
 
-    assert (lines[0], lines[-1]) == (["1", "source"], ["3", "end", "(after", "bench)"])
-    assert ["2", "build[n=1]", "←", "source"] in lines
+    assert text.splitlines() == [
+        "1  source",
+        "2  build[n=1]  ← source",
+        "   build[n=2]  ← source",
+        "   bench       ← source",
+        "3  end         (after bench)",
+        "4  report      (after build[n=1], build[n=2], end)",
+        "",
+        "--all also shows 1 skipped step",
+    ]
+    assert re.search(r"off +\(skipped: ", project.flow("graph", "flow.yaml", "--all").stdout)
     assert [(step["id"], step["needs"]) for step in chosen] == [("source", []), ("build[n=1]", ["source"])]
 
 
@@ -162,6 +172,20 @@ def test_fish_completes(project):
     script = "flow completion fish | source; complete -C 'flow run flow.yaml -p v'"
 
     assert in_shell(project, "fish", "--no-config", "-c", script) == ["version=\tThe release"]
+
+
+@pytest.mark.skipif(not shutil.which("zsh"), reason="needs zsh")
+def test_zsh_is_offered_words_with_their_help(project):
+    project.workflow(WORKFLOW)
+    script = """
+        compdef() { :; }
+        _describe() { print -r -- "$whole|$open"; }
+        eval "$(flow completion zsh)"
+        words=(flow run flow:night) CURRENT=3; _flow_completion
+        words=(flow run flow.yaml -p v) CURRENT=5; _flow_completion
+    """
+
+    assert in_shell(project, "zsh", "-fc", script) == [r"flow\:nightly|", "|version=:The release"]
 
 
 def test_every_command_has_help_and_a_row_in_the_docs(project):

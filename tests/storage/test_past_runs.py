@@ -161,6 +161,16 @@ def test_path_prints_one_folder_that_exists(project, failed):
     assert "no longer in the cache" in project.flow("path", "quiet", status=2).stderr
 
 
+def test_the_path_of_a_template_is_that_of_its_result(project):
+    inner = "steps: {make: {run: 'echo'}, test: {needs: [make], run: 'true'}}\nresult: make"
+    project.workflow("steps: {outer: {uses: ./inner.yaml}}", files={"inner.yaml": inner})
+    run = project.run()
+
+    assert project.flow("path", "outer").stdout == f"{run.step('outer/make').out}\n"
+    (project.root / "inner.yaml").unlink()
+    assert "outer/make, outer/test" in project.flow("path", "outer", status=2).stderr
+
+
 def test_pin_changes_nothing_if_one_name_is_wrong(project, past):
     run = past.add(1)
 
