@@ -8,7 +8,7 @@ The history is synthetic and seeded: four metrics a benchmark, noise from night 
 shift in one benchmark of ten, and a few nights that are missing. The gate, the update and the page are real.
 
 A second table times a whole `flow run` of one benchmark, with and without a `report` step, in a folder
-of 10 runs and of 1,000. Four in five of those are copies of a real run under its label; the rest have one each.
+of 10 runs and of 1,000. Those are copies of a real run, and every fifth has a label of its own.
 """
 
 import argparse
@@ -116,7 +116,8 @@ def cost(*arguments):
     """Seconds and peak megabytes of a fresh Python process."""
     # A process's peak memory starts at its parent's, so a small one stands between.
     between = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     began = time.perf_counter()

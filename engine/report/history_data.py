@@ -170,6 +170,9 @@ def _names(series: Series) -> dict[str, object]:
 
 def _spans(series: Series) -> list[tuple[int, int]]:
     """Its runs' positions, as the first and last of each unbroken stretch."""
+    first, last = int(series.runs[0]), int(series.runs[-1])
+    if last - first + 1 == len(series.runs):
+        return [(first, last)]
     breaks = np.flatnonzero(np.diff(series.runs) != 1)
     firsts, lasts = series.runs[np.append(0, breaks + 1)], series.runs[np.append(breaks, -1)]
     return list(zip(firsts.tolist(), lasts.tolist(), strict=True))

@@ -78,7 +78,13 @@ def footnote(rows: list[Reading]) -> str:
 
 def variants(story: Story) -> list[Variant]:
     return [
-        Variant(c.benchmark, c.metric, units.format_change(c.ratio), units.format_interval(c.low, c.high), c.verdict)
+        Variant(
+            c.benchmark,
+            c.metric,
+            units.format_change(c.ratio),
+            units.format_interval(c.low, c.high),
+            c.verdict,
+        )
         for c in story.measurements.comparisons
     ]
 

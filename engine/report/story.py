@@ -171,6 +171,7 @@ def _against_history(judgement: Judgement) -> Finding:
 
 
 def _against_variant(comparison: Comparison) -> Finding:
+    interval = format_interval(comparison.low, comparison.high)
     return Finding(
         verdict=comparison.verdict,
         benchmark=comparison.benchmark,
@@ -179,7 +180,7 @@ def _against_variant(comparison: Comparison) -> Finding:
         value=comparison.new,
         baseline=comparison.old,
         ratio=comparison.ratio,
-        basis=f"against {comparison.baseline}, 99% interval {format_interval(comparison.low, comparison.high)}",
+        basis=f"against {comparison.baseline}, 99% interval {interval}",
         variant=True,
     )
 

@@ -23,7 +23,8 @@ def test_a_run_leaves_its_story_in_brief(week):
     page = RENDERER.render(report)
 
     assert report == (week.project.results / "runs" / week.ids[-1] / "report.md").read_text()
-    assert re.findall("<h[23]>(.*?)</h", page) == [
+    # Whether there are notes depends on how noisy the machine is.
+    assert re.findall("<h[23]>(?!Notes)(.*?)</h", page) == [
         "❌ nightly: 1 step failed, 1 regression, 2 improvements",
         *("Regressions", "Failures", "Improvements", "A/B", "Benchmarks", "Where the time went", "build"),
     ]

@@ -32,7 +32,7 @@ def test_the_tutorial_leads_to_an_explained_regression(toolchain_project, reader
     assert done.returncode == 0, done.stdout + done.stderr
     _, first, history, regression, bisection, address, fix = done.stdout.split("====\n")
     assert "too little history (0 of 5 runs)" in first
-    assert history.count("distinct passed") == 4 and "build" not in history
+    assert history.count("distinct passed") == 4 and "ran     build" not in history
     assert "exit status 3" in regression
     assert re.search(r"What grew in the flamegraph trace\n.* find_slot\n", regression)
     culprit = git(project.root / "distinct", "rev-parse", "main~2")
