@@ -9,6 +9,7 @@ import argparse
 import json
 import random
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -133,6 +134,10 @@ def main() -> None:
             folder = Path(scratch, str(seed))
             folder.mkdir()
             outcomes.append(trial(folder, steps, seed))
+            print(
+                "flow right: {}, 5% rule right: {}, {} samples, {:.0f} s".format(*outcomes[-1]),
+                file=sys.stderr,
+            )
     right, fixed_right, samples, seconds = zip(*outcomes, strict=True)
     print(f"{host.kind()}\n")
     print("| `flow bisect`: right | 5% rule: right | Samples, median | Time, median |")

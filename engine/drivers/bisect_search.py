@@ -7,7 +7,7 @@ slows them all. Only differences within rounds count.
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from statistics import fmean
+from statistics import fmean, median
 from typing import Literal, Protocol
 
 from msgspec import Struct, field
@@ -19,6 +19,8 @@ from engine.measure.records import Better
 _FEWEST_ROUNDS = 5
 _ALPHA = 0.002
 """Stricter than an A/B's, because the interval is looked at after every round."""
+_WALD = 0.4
+"""With that interval, odds of about 2,000 to 1 for one level over the other."""
 
 Side = Literal["good", "bad", "skipped"]
 Round = tuple[float, ...]
@@ -79,6 +81,7 @@ class Search:
         self._tell = tell
         self._trials: dict[str, Trial] = {}
         self._direction = 0
+        self._strictness = _WALD
 
     def compare_ends(self) -> Change:
         return self._compare(self._good, self._bad)
@@ -93,6 +96,7 @@ class Search:
         if outcome.status == "unconfirmed" and self._fewest < self._most:
             # A commit was put on the wrong side, most likely. Look at each again, for longer.
             self._fewest = min(4 * self._fewest, self._most)
+            self._strictness *= 4
             self._trials.clear()
             outcome = self._attempt(ends)
         return outcome
@@ -151,7 +155,7 @@ class Search:
         return self._trials[commit].side
 
     def _try(self, commit: str) -> Trial:
-        """Measures until it is clear on which side of the ends' midpoint the commit lies."""
+        """Measures until it is clear which end the commit is like."""
         for count in range(self._fewest, self._most + 1):
             rounds = self._subject.rounds([self._good, commit, self._bad], count)
             if rounds is None:
@@ -160,7 +164,9 @@ class Search:
             scaled = [tuple(map(math.log, values)) for values in rounds] if positive else rounds
             midpoints = [fmean((good, bad)) for good, _, bad in scaled]
             offset, margin = statistics.paired_difference(midpoints, [row[1] for row in scaled], _ALPHA)
-            sure = margin is not None and (abs(offset) > margin or not margin)
+            # Wald's sequential test between the ends' two levels, which lie `reach` from their midpoint.
+            reach = abs(median(bad - good for good, _, bad in scaled)) / 2
+            sure = margin is not None and abs(offset) * reach >= self._strictness * margin**2
             if sure:
                 break
         assert rounds
