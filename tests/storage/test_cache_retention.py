@@ -77,15 +77,15 @@ def test_a_run_with_nothing_to_do_does_not_look_through_the_cache(project):
 
 
 def test_a_step_that_always_runs_starts_a_collection_only_if_its_output_changes(project):
-    project.workflow("params: {n: 0}\nsteps: {s: {cache: false, run: 'echo ${{ params.n }} > ${{ out }}/n'}}")
+    project.workflow("steps: {s: {dir: ., run: 'cp probed ${{ out }}'}}", files={"probed": "one"})
     project.run()
     project.run()
     assert not (project.home / "v1/collected").exists()
 
-    out = project.run("-p", "n=1").step("s").out
+    project.write("probed", "two")
+    out = project.run().step("s").out
 
-    assert out in entries(project)
-    assert len(entries(project)) == 1
+    assert entries(project) == {out}
 
 
 def test_work_folders_mirrors_and_failures_count_toward_the_size(project, tmp_path):
@@ -190,6 +190,33 @@ def test_an_entry_that_is_used_between_the_look_and_the_removal_stays(project):
 
     assert [fate.keep for fates in verdicts for fate in fates] == [False, True]
     assert out.exists()
+
+
+@pytest.mark.parametrize("moves", range(1, 8))
+def test_a_collection_that_is_cut_short_leaves_nothing_wrong(project, monkeypatch, moves):
+    project.workflow("""
+        steps:
+          lib: {run: "echo lib | tee ${{ out }}/lib"}
+          app: {run: "ln -sv ${{ steps.lib.out }}/lib ${{ out }}/link"}
+    """)
+    # The order of removal follows the times, which could be equal.
+    os.utime(project.home / "v1/records" / project.run().step("lib").out.name, (1, 1))
+    allowed = [os.rename] * moves
+
+    def rename(*paths):
+        if not allowed:
+            raise KeyboardInterrupt
+        allowed.pop()(*paths)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(os, "rename", rename)
+        collect(Inventory(Cache(project.home)), partial(judge_cache, policy=CachePolicy(max_size=0), now=0))
+
+    run = project.run()
+
+    assert run.read("app", "link") == "lib\n"
+    assert entries(project) == {run.step("lib").out, run.step("app").out}
+    assert not os.listdir(project.home / "v1/trash")
 
 
 def test_collecting_a_shared_cache_breaks_no_file_of_another_project(project, tmp_path):
