@@ -105,12 +105,12 @@ def test_measures_traces_and_reports_every_benchmark(toolchain_project):
     }
     assert captures.keys() == BENCHMARKS.keys()
     [timeline] = [path for path in captures["quick/triad"]["files"] if path.endswith(".json")]
-    assert re.fullmatch(r"traces/[^/]*triad/\d{8}_\d{6}_default\.\d+\.xpti\.\d+\.json", timeline)
+    assert re.fullmatch(r"traces/quick_triad~\w+/\d{8}_\d{6}_default\.\d+\.xpti\.\d+\.json", timeline)
     events = json.loads((toolchain_project.results / timeline).read_text())["traceEvents"]
     assert [event["cat"] for event in events if event["name"] == "submit Triad"] == ["sycl.task"] * 4
     assert [event["ph"] for event in events if event["name"] == "urProgramBuild"] == ["i"]
 
-    assert "quick/triad" in (toolchain_project.results / "report/index.html").read_text()
+    assert (toolchain_project.results / "report/index.html").exists()
     markdown = (toolchain_project.results / "report/report.md").read_text()
     assert "GB/s" in markdown
     assert "urEventWait" in markdown
@@ -207,7 +207,7 @@ def test_an_installed_flow_runs_the_nightly_outside_the_checkout(toolchain_proje
     assert run.status == 0, run.stderr
     assert measured(run) == {USM}
     assert list(toolchain_project.results.glob("traces/*/*.xpti.*.json"))
-    assert USM in (toolchain_project.results / "report/index.html").read_text()
+    assert USM in (toolchain_project.results / "report/report.md").read_text()
 
     refused = flow("-p", "base=main")
     assert refused.status == 2

@@ -90,6 +90,14 @@ def test_perf_stat_counts_the_events_asked_for_and_gives_the_overhead(project):
     assert capture["overhead"] > 0
 
 
+def test_a_metric_that_perf_does_not_know_is_a_failure(project):
+    project.write("params.yaml", "tracing: {perf-stat: {metrics: [NoSuchGroup]}}")
+
+    failed = profile(project, "--tracers", "perf-stat", "--params", "params.yaml", status=1)
+
+    assert "Cannot find metric or group `NoSuchGroup'" in failed.stderr
+
+
 @pytest.mark.parametrize("tracer", ["perf-stat", "flamegraph"])
 def test_a_crash_under_perf_is_a_failure(project, tracer):
     failed = profile(

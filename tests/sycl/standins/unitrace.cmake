@@ -8,5 +8,9 @@ if(NOT BUILD_WITH_MPI STREQUAL "0" OR BUILD_WITH_L0 STREQUAL "0" OR BUILD_WITH_X
   message(FATAL_ERROR "MPI is on by default and must then be found; Level Zero and XPTI are needed")
 endif()
 find_library(XPTIFW xptifw PATHS ENV LD_LIBRARY_PATH NO_DEFAULT_PATH REQUIRED)
+find_path(XPTI_HEADERS xpti/xpti_trace_framework.h REQUIRED)
+file(WRITE ${CMAKE_BINARY_DIR}/tool.cc "")
+add_library(unitrace_tool SHARED ${CMAKE_BINARY_DIR}/tool.cc)
+target_link_libraries(unitrace_tool PRIVATE xptifw)  # By name, not by the path that was found.
 find_package(Python3 3.9 REQUIRED)
 install(PROGRAMS ../../build_utils/unitrace DESTINATION bin)

@@ -11,7 +11,7 @@ steps:
   oneapi: {lazy: true, uses: "flow:oneapi", with: {oneapi: "${{ params.oneapi }}", sycl: "${{ params.sycl }}"}}
   caller:
     exports: >-
-      export PATH=${{ env.PATH }} ${{ params.env | flags('{}={}') }}
+      export PATH=${{ env.PATH }}:"$PATH" ${{ params.env | flags('{}={}') }}
       ${{ env | items | selectattr(0, 'in', ['HOME', 'LD_LIBRARY_PATH', 'OCL_ICD_FILENAMES', 'ONEAPI_DEVICE_SELECTOR']) | map('join', '=') | list }}
   command:
     activate: [caller, "${{ 'oneapi' if params.oneapi or params.sycl else none }}"]

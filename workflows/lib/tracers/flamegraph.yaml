@@ -13,6 +13,7 @@ steps:
         -k monotonic -F ${{ options.rate }} --call-graph ${{ options.call_graph }} ${{ ['-e', options.event] if options.event else [] }} --
       files: {.out: perf-script, .folded: raw, .svg: raw}
       finish: |
+        unset LD_LIBRARY_PATH  # The program's libraries are not for perf and flow.
         prefix=${{ capture.prefix }}
         samples() { ${{ steps.perf.out }}/bin/perf script --no-inline -i ${{ capture.scratch }}/perf.data "$@" > "$prefix.out"; }
         regions=$(sed -nE 's/^flow region: ([0-9.]+,[0-9.]+)\r?$/\1/p' ${{ capture.stdout }} | sort -n | paste -sd ' ')

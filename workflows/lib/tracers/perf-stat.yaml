@@ -11,3 +11,8 @@ steps:
         ${{ steps.perf.out }}/bin/perf stat -o ${{ capture.prefix }}.out ${{ ['-e', options.events | join(',')] if options.events else [] }}
         ${{ ['-M', options.metrics | join(',')] if options.metrics else [] }} --
       files: {.out: perf-stat}
+      finish: |
+        if grep -a '^Cannot find metric or group' ${{ capture.stderr }} >&2; then  # It counts other events instead, and exits with 0.
+          echo '`perf list metricgroup` shows those of this CPU. With none, name `events` and read them with `flow trace topdown`.' >&2
+          exit 1
+        fi

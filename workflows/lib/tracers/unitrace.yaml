@@ -32,8 +32,9 @@ steps:
     tools: [git]  # It fetches headers and ittapi as it builds.
     cpus: all
     run: |
+      export LIBRARY_PATH=$CMPLR_ROOT/lib CMAKE_PREFIX_PATH=$CMPLR_ROOT PYTHONDONTWRITEBYTECODE=1
       cmake -S ${{ steps.source.out }}/tools/unitrace -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX=${{ out }} \
-        -DBUILD_WITH_{L0,XPTI,ITT}=1 -DBUILD_WITH_{OPENCL,MPI,OMP,PERFETTO}=0
+        -DBUILD_WITH_{L0,XPTI,ITT}=1 -DBUILD_WITH_{OPENCL,MPI,OMP,PERFETTO}=0 -DCMAKE_INSTALL_RPATH="$CMPLR_ROOT/lib"
       cmake --build build --parallel ${{ jobs }} --target install
     outputs: [bin/unitrace]
   tracer:
