@@ -111,7 +111,7 @@ def _change(change: Change) -> str:
 def _values(bisection: Bisection, old: str, new: str) -> str:
     before, after = map(median, zip(*bisection.state.rounds[f"{old} {new}"], strict=True))
     return " → ".join(
-        format_value(value, bisection.state.unit, like=before or after) for value in (before, after)
+        format_value(value, bisection.state.unit or "", like=before or after) for value in (before, after)
     )
 
 

@@ -52,7 +52,8 @@ class State(Struct, kw_only=True):
     finished: bool = False
     pins: dict[str, dict[str, Any]] = field(default_factory=dict)
     metric: str = ""
-    unit: str = ""
+    unit: str | None = None
+    """That of the first value, which all others are converted to."""
     better: Better = "lower"
     rounds: dict[str, list[Round]] = field(default_factory=dict)
     """By the commits that were measured together, with spaces between them."""
@@ -208,7 +209,7 @@ class Bisection:
     def _value(self, benchmark: Benchmark) -> float:
         state = self.state
         measured = _metric(benchmark, state.metric)
-        if not state.pins:
+        if state.unit is None:
             state.metric, state.unit, state.better = measured.metric, measured.unit, measured.better
         value = units.convert(measured.median, measured.unit, state.unit)
         if value is None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from engine.actions.mirrors import is_local
+from engine.actions.mirrors import is_local, without_credentials
 from engine.drivers import repro_store
 from engine.drivers.bisect_target import only_items
 from engine.drivers.pins import Pins
@@ -187,7 +187,7 @@ class _Author:
         }
         for title, lines in sections.items():
             if lines:
-                yield from ("", f"{title}:", *(f"  {line}" for line in lines))
+                yield from ("", f"{title}:", *(f"  {without_credentials(line)}" for line in lines))
 
 
 def _text(value: Any) -> Any:

@@ -74,6 +74,8 @@ class _Flattener:
                 self._fill(flat, step)
             except FlowError as error:
                 flat.problem = error.problem
+            except (LookupError, RecursionError) as error:
+                flat.problem = f"one of its expressions cannot be written out ({error!r})"
         return self._snapshot
 
     def _template_results(self) -> Iterable[tuple[str, str]]:

@@ -4,6 +4,13 @@ import zipfile
 
 import pytest
 
+from engine.drivers import snapshot
+from engine.drivers.planning import Request, plan_workflow
+from engine.drivers.repro import write_recipe
+from engine.execute.context import Context, Observer
+from engine.plan.params import from_assignments
+from engine.results.folder import Results
+from engine.results.records import StepRecord
 from support import Project, commit
 
 LATENCY = r"{regex: '(?P<name>\w+): (?P<value>\S+) (?P<unit>\w+)'}"
@@ -211,6 +218,28 @@ def test_large_inputs_and_secrets_stay_out_of_the_results_and_runs_share_the_res
     assert (elsewhere.root / "huge").readlink() == project.root / "huge"
     assert any("lacks" in need and "netrc" in need for need in needs)
     assert "it needs the secret TOKEN" in needs
+
+
+@pytest.mark.parametrize(
+    "params", ["preset=cpu", "base=HEAD", "preset=Full gpu=pvc dpcpp=sycl compute_runtime=1"]
+)
+def test_all_of_the_nightly_can_be_written_out(project, monkeypatch, params):
+    monkeypatch.setenv("FLOW_HOME", str(project.home))
+    results = Results(project.results)
+    given = from_assignments(params.split())
+    plan = plan_workflow(Request(workflow="flow:nightly", results=results, params=given, trace="off"))
+    plan.run.steps = [StepRecord(s.id, "skipped" if s.skipped else "cancelled", s.action) for s in plan.steps]
+    results.save(plan.run)
+    snapshot.save(plan, Context(plan.options, plan.run, Observer()))
+
+    recipe = write_recipe(results, plan.run, [], project.root / "out")
+
+    def benchmarks(steps):
+        return [step for step in steps if step.action == "measure" and not step.skipped]
+
+    again = plan_workflow(Request(workflow=str(recipe.workflow), results=results))
+    assert len(again.steps) == len(recipe.steps)
+    assert len(benchmarks(again.steps)) == len(benchmarks(plan.steps)) > 8
 
 
 def test_it_says_why_it_cannot(project):
