@@ -33,6 +33,7 @@ class Progress(Observer):
         self._plan = plan
         self._stream = stream
         self._on_terminal = stream.isatty() and os.environ.get("TERM") != "dumb"
+        self._width = self._on_terminal and (os.get_terminal_size(stream.fileno()).columns or 80)
         self._coloured = self._on_terminal and not os.environ.get("NO_COLOR")
         self._lock = threading.RLock()
         self._running: dict[str, tuple[float, Path]] = {}
@@ -79,7 +80,7 @@ class Progress(Observer):
             github.step_ended(step, Path(log) if log else None)
 
     def warned(self, text: str) -> None:
-        self._say(f"{self._styled('warning:', 'yellow')} {printable(text)}", is_problem=True)
+        self._say(self._fitted(f"{self._styled('warning:', 'yellow')} {printable(text)}"), is_problem=True)
 
     def conclude(self, run: RunRecord) -> None:
         """The last lines, which repeat the failures, since those may have scrolled away."""
@@ -92,9 +93,8 @@ class Progress(Observer):
         shown = [status for status in ("ran", "cached", "failed", "blocked", "cancelled") if counts[status]]
         tally = ", ".join(f"{counts[status]:,} {status}" for status in shown) or "nothing to do"
         verdict = self._styled(run.status, _COLOURS.get(run.status, "yellow"))
-        lines.append(
-            f"{printable(run.workflow)} {verdict} in {format_duration(run.seconds)}: {tally} (run {run.id})"
-        )
+        took = format_duration(run.seconds)
+        lines.append(self._fitted(f"{printable(run.workflow)} {verdict} in {took}: {tally} (run {run.id})"))
         if any(step.action == "report" and step.status == "ran" for step in run.steps):
             lines.append(f"report: {shown_path(str(self._plan.request.results.report / 'index.html'))}")
         self._say("\n".join(lines))
@@ -106,10 +106,10 @@ class Progress(Observer):
 
     def _failure(self, step: StepRecord, log: str | None) -> str:
         problem, _, hints = step.error.partition("\n")
-        lines = [self._line("failed", step.id, "") + f": {printable(problem)}"]
+        lines = [self._fitted(self._line("failed", step.id, "") + f": {printable(problem)}")]
         ending = tail(log, _LOG_LINES) if log else []
         lines += [f"  {self._styled('|', 'red')} {line}" for line in ending]
-        lines += map(printable, hints.splitlines())
+        lines += [self._fitted(printable(hint)) for hint in hints.splitlines()]
         if log and ending:
             lines.append(f"  log: {shown_path(log)}")
         return "\n".join(lines)
@@ -119,7 +119,19 @@ class Progress(Observer):
         if not note:
             return line
         note = f"({printable(note)})"
-        return f"{line} {click.style(note, dim=True) if self._coloured else note}"
+        return self._fitted(f"{line} {click.style(note, dim=True) if self._coloured else note}")
+
+    def _fitted(self, text: str) -> str:
+        """Broken between words on a terminal, which would break an id or a path in two."""
+        if not self._on_terminal:
+            return text
+        first, *words = text.split(" ")
+        lines = [first]
+        for word in words:
+            if len(click.unstyle(f"{lines[-1]} {word}")) > self._width and lines[-1].strip():
+                lines.append(" " * 7)
+            lines[-1] += f" {word}"
+        return "\n".join(lines)
 
     def _styled(self, text: str, colour: str) -> str:
         return click.style(text, fg=colour, bold=True) if self._coloured else text

@@ -81,7 +81,7 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
             with _stoppable(runner) as signals, _writing_results(context), closing(journal):
                 _perform(plan, context, runner)
         removed = request.closing and not signals and tidying.after_run(plan.retention, context)
-    if removed or any(step.action == "report" and step.status == "ran" for step in run.steps):
+    if removed or any(step.action == "report" and step.status != "skipped" for step in run.steps):
         with _writing_results(context):
             _refresh_dashboard(context)
     return Ended(run, signals[0] if signals else 0)

@@ -58,9 +58,8 @@ def _perform(job: Job, members: list["_Member"], context: Context, held: ExitSta
             locks.exclusive(cache.lock(f"named-{digest_bytes(name.encode())}"), first.waiting(names[name]))
         )
     alone = job.action.exclusive
-    pause = first.waiting(
-        "the machine, which another flow is using" if alone else "another flow's measurement"
-    )
+    user = "another flow or an upload" if context.remote else "another flow"
+    pause = first.waiting(f"the machine, which {user} is using" if alone else "another flow's measurement")
     hold = held.enter_context(context.machine.hold(pause, alone=alone))
 
     for member in members:
