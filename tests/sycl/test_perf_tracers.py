@@ -33,7 +33,9 @@ def test_profile_draws_a_command_run_in_the_current_folder(project):
 
     assert (project.root / "ran").read_text() == "two words"
     assert captured(project, ".flamegraph.folded").read_text().startswith("python")
-    assert "a &lt;busy&gt; loop" in captured(project, ".flamegraph.svg").read_text()
+    graph = captured(project, ".flamegraph.svg").read_text()
+    assert "a &lt;busy&gt; loop" in graph
+    assert re.search(r"<title>[\d.]+ m?s, 100.0%", graph)
     rows = project.flow("trace", "summary", captured(project, ".flamegraph.out"), "--json").json["rows"]
     assert sum(row["self_ns"] for row in rows) > 0
     assert sorted(os.listdir(project.root)) == ["busy.py", "ran", "results"]

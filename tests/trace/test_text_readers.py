@@ -130,6 +130,13 @@ def test_perf_script_keeps_odd_thread_and_symbol_names(read):
     assert summary.frames[0].name == "pool 2 worker"
 
 
+def test_perf_script_folds_unknown_frames_but_not_recursion(read):
+    frames = ["f (/app)", "f (/app)", *["[unknown] ([unknown])"] * 100, "main (/app)"]
+    summary = read("app 7 1.0: 1 cpu-clock:\n" + "".join(f"\t1a {frame}\n" for frame in frames))
+
+    assert [frame.name for frame in summary.frames] == ["app", "main", "[unknown]", "f", "f"]
+
+
 def test_perf_script_cut_in_a_sample_drops_it(read):
     summary = read(PERF_SCRIPT[: PERF_SCRIPT.index("+0x7b")])
     assert (summary.truncated, summary.host_ns) == (True, 1000)

@@ -1,4 +1,7 @@
-"""A flame graph as one SVG file that zooms and searches, and needs nothing else."""
+"""A flame graph as one SVG file that zooms and searches, and needs nothing else.
+
+Callers are above their callees, so that the first screen shows the wide boxes however deep the stacks are.
+"""
 
 import re
 import zlib
@@ -15,8 +18,7 @@ from engine.trace.wording import format_amount
 
 _MOST_BOXES = 20_000
 _ROW = 18
-_TOP = 52
-_BOTTOM = 28
+_TOP = 70
 _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 _HUES = {"host": 10, "sampled": 10, "task": 250, "device": 130}
 _STYLE = """
@@ -37,7 +39,7 @@ def flame_svg(summary: Summary, title: str, baseline: Summary | None = None) -> 
     placed = list(_laid_out(boxes))
     deepest = max(depth for _, _, depth in placed)
     largest = max(abs(box.own - (box.old_own or 0)) for box in boxes) or 1
-    whole, height = boxes[0].total, _TOP + _ROW * (deepest + 1) + _BOTTOM
+    whole, height = boxes[0].total, _TOP + _ROW * (deepest + 1)
     legend = "Click to zoom, / to search, Esc to reset."
     if boxes[0].old_total is not None:
         legend = f"Widths are the new trace's. Red: self time grew. Blue: it shrank. {legend}"
@@ -47,13 +49,13 @@ def flame_svg(summary: Summary, title: str, baseline: Summary | None = None) -> 
         '<rect width="100%" height="100%" fill="white"/>',
         f'<text class="heading" x="8" y="22">{_text(title)}</text>',
         f'<text class="legend" x="8" y="40">{legend}</text>',
-        '<text id="search" x="99%" y="22" text-anchor="end">Search</text>',
-        f'<text id="details" x="8" y="{height - 9}"> </text>',
+        '<text id="search" x="99%" y="40" text-anchor="end">Search</text>',
+        '<text id="details" x="8" y="60"> </text>',
     ]
     for box, offset, depth in placed:
         left, width = offset / whole, box.total / whole
         parts.append(
-            f'<svg class="box" x="{left:.4%}" y="{_TOP + _ROW * (deepest - depth)}" width="{width:.4%}" '
+            f'<svg class="box" x="{left:.4%}" y="{_TOP + _ROW * depth}" width="{width:.4%}" '
             f'height="{_ROW}" data-left="{left:.12f}" data-width="{width:.12f}" data-depth="{depth}">'
             f"<title>{_text(_details(box, whole, summary.unit))}</title>"
             f'<rect width="100%" height="100%" fill="{_colour(box, largest)}"/>'

@@ -99,7 +99,9 @@ def _samples(source: Source) -> Iterator[_Sample]:
             # Without call chains, the one frame is on this line.
             line = header["rest"] + "\n" * line.endswith("\n")
         if sample and (function := _function(line)):
-            sample.functions.append(function)
+            # Code without symbols or frame pointers gives towers of one placeholder, which say nothing.
+            if not (function.startswith("[") and sample.functions[-1:] == [function]):
+                sample.functions.append(function)
         elif not line.endswith("\n") and (line.strip() or (sample and not sample.functions)):
             source.truncated = True
             if line[:1].isspace() or not line:

@@ -11,6 +11,7 @@ steps:
       wrap: >-
         ${{ steps.perf.out }}/bin/perf record --quiet --no-buildid --no-buildid-cache --no-bpf-event -o ${{ capture.scratch }}/perf.data
         -k monotonic -F ${{ options.rate }} --call-graph ${{ options.call_graph }} ${{ ['-e', options.event] if options.event else [] }} --
+      direct: true  # perf record passes a crash on, and a shell would show in the graph.
       files: {.out: perf-script, .folded: raw, .svg: raw}
       finish: |
         unset LD_LIBRARY_PATH  # The program's libraries are not for perf and flow.
@@ -21,4 +22,4 @@ steps:
         [ -s "$prefix.out" ] || { echo 'The flame graph is of the whole run.'; samples; }
         [ -s "$prefix.out" ] || { echo 'The program ended before perf took a sample. Give it more work, or raise `rate`.' >&2; exit 1; }
         flow trace export "$prefix.out" --from perf-script --format folded -o "$prefix.folded"
-        flow trace export "$prefix.folded" --from folded --format svg --title ${{ capture.benchmark }} -o "$prefix.svg"
+        flow trace export "$prefix.out" --from perf-script --format svg --title ${{ capture.benchmark }} -o "$prefix.svg"
