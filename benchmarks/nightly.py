@@ -45,9 +45,8 @@ def print_kept(clone: Path) -> None:
     captures = Counter(path.parent for path in results.glob("traces/*/*.xpti.out"))
     counts = " or ".join(map(str, sorted(set(captures.values()))))
     measured = len(list(results.glob("runs/*/measurements.json")))
-    print(
-        f"\nKept: {counts} XPTI captures of each of {len(captures)} benchmarks; measurements of {measured} runs."
-    )
+    print(f"\nXPTI captures kept: {counts} for each of {len(captures)} benchmarks.")
+    print(f"Runs whose measurements are kept: {measured}.")
 
 
 def main() -> None:

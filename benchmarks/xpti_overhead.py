@@ -9,6 +9,7 @@ import json
 import statistics
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -31,7 +32,17 @@ def build(folder: Path) -> dict[str, Path]:
     """The outputs of the steps by id, and the toolchain as `root`."""
     (folder / "flow.yaml").write_text(WORKFLOW)
     source = f"events={ROOT / 'tests/sycl/standins/events.cpp'}"
-    command = [ROOT / "flow", "run", "flow.yaml", "events", "xpti/subscriber", SUBMIT, "-p", source, "--json"]
+    command = [
+        f"{ROOT}/flow",
+        "run",
+        "flow.yaml",
+        "events",
+        "xpti/subscriber",
+        SUBMIT,
+        "--json",
+        "-p",
+        source,
+    ]
     run = json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout)
     outs = {step["id"]: Path(step["out"]) for step in run["steps"] if step.get("out")}
     return outs | {"root": outs["oneapi/packages"]}
@@ -71,13 +82,12 @@ def main() -> None:
             output = output_of([*wrapper, outs[SUBMIT] / "submit", 50, "in-order"], env)
             return float(output.rpartition("result latency: ")[2].split()[0])
 
-        def median(sample) -> float:
+        def median(sample: Callable[..., float]) -> float:
             return statistics.median(sample() for _ in range(rounds))
 
         untraced = median(lambda: per_kernel(plain))
-        print(
-            f"| Collector | ns an event | Peak MiB, {events // 10:,} → {events:,} events | µs a kernel | Ratio |"
-        )
+        growth = f"{events // 10:,} → {events:,} events"
+        print(f"| Collector | ns an event | Peak MiB, {growth} | µs a kernel | Ratio |")
         print("|---|--:|--:|--:|--:|")
         for name, env in collectors.items():
             cost = median(lambda env=env: per_event(env, events)[0])

@@ -1,5 +1,6 @@
 """`flow trace`: summarise, compare, convert and explain traces."""
 
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -174,6 +175,6 @@ def export_command(
     if output and str(output) != "-":
         export.write(output, content, sources)
     else:
-        click.get_binary_stream("stdout").writelines(content)
+        sys.stdout.buffer.writelines(content)
     for warning in warnings:
         print_warning(warning)

@@ -34,7 +34,8 @@ __attribute__((noinline)) void validate_arguments() { for (volatile int i = 0; i
 void planted(sycl::queue &queue) {
   static const std::string cause = std::getenv("PLANT") ? std::getenv("PLANT") : "";
   if (cause == "waits") for (int i = 0; i < 20; ++i) queue.wait();
-  if (cause == "allocation") for (int i = 0; i < 4; ++i) sycl::free(sycl::malloc_device(1 << 28, queue), queue);
+  if (cause == "allocation")
+    for (int i = 0; i < 4; ++i) sycl::free(sycl::malloc_device(1 << 28, queue), queue);
   if (cause == "host") validate_arguments();
 }
 """

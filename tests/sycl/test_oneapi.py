@@ -126,7 +126,7 @@ def test_a_missing_device_fails_and_lists_those_there_are(project, prefix):
 @pytest.mark.parametrize(("adapter", "second_version"), [("level_zero", "0"), ("level_zero_v2", "1")])
 def test_the_adapter_sets_the_runtimes_variables(project, prefix, adapter, second_version):
     install(project, prefix, "llvm", "clang++", "nightly")
-    line = "[level_zero:gpu] Intel(R) oneAPI Unified Runtime over Level-Zero, Intel(R) Arc(TM) B580 [1.6.33276+22]"
+    line = "[level_zero:gpu] Unified Runtime over Level-Zero, Intel(R) Arc(TM) B580 [1.6.33276+22]"
     project.write("llvm/bin/sycl-ls", f"#!/bin/sh\necho 'INFO: filtered'; echo '{line}'", executable=True)
     given = (f"toolchain.sycl={project.root}/llvm", "device.device=gpu", f"device.adapter={adapter}")
 

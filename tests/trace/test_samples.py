@@ -83,7 +83,9 @@ EXPECTED = {
     "perf-stat/locale-fr-repeat.txt": {("page-faults", "value"): [16467], ("elapsed", "value"): [0.10189]},
     "perf-stat/locale-de-broken.csv": {("", "value"): [86.29, 16467, None]},
     "perf-stat/locale-de-broken.jsonl": {("page-faults", "value"): [16468]},
-    "perf-stat/repeat-semicolon.csv": {("task-clock", "value"): [205.91], ("task-clock", "variance"): [19.65]},
+    "perf-stat/repeat-semicolon.csv": {
+        ("task-clock", "value"): [205.91], ("task-clock", "variance"): [19.65],
+    },
 }  # fmt: skip
 
 
