@@ -15,7 +15,13 @@ if TYPE_CHECKING:
 
     from engine.report.story import Finding, Story
 
-_STYLES = {"worse": "bold red", "failed": "bold red", "better": "green", "unsure": "yellow"}
+_STYLES = {
+    "worse": "bold red",
+    "failed": "bold red",
+    "better": "green",
+    "unsure": "yellow",
+    "blocked": "yellow",
+}
 _MOST_EXPLAINED = 5
 _MOST_LISTED = 30
 _TOP_CAUSES = 3
@@ -140,14 +146,12 @@ def _print_regression(results: Results, finding: "Finding") -> None:
     for trace in cause.traces:
         if trace.diff.causes:
             _print((f"What grew in the {trace.tracer} trace", "bold"), indent=2)
-        for change in trace.diff.causes[:_TOP_CAUSES]:
-            grown = format_amount(change.delta_ns, trace.diff.unit, signed=True)
-            _print(
-                f"{change.share:4.0%} {grown:>9}  {labelled(change.name, change.kind)}",
-                indent=4,
-                one_line=True,
-            )
-            _print((change.detail, "dim"), indent=20)
+        top = trace.diff.causes[:_TOP_CAUSES]
+        amounts = [format_amount(change.delta_ns, trace.diff.unit, signed=True) for change in top]
+        for change, amount in zip(top, amounts, strict=True):
+            figures = f"{change.share:4.0%}  {amount:>{max(map(len, amounts))}}  "
+            _print(figures, labelled(change.name, change.kind), indent=4, one_line=True)
+            _print((change.detail, "dim"), indent=4 + len(figures))
     if cause.changed:
         _print(("What changed beneath it", "bold"), indent=2)
     for difference in cause.changed[:_TOP_CHANGES]:

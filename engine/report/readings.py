@@ -54,11 +54,12 @@ def readings(results: Results, story: Story) -> list[Reading]:
     }
     earlier = _Earlier(results, story)
     shared = namesakes(story.measurements)
+    unmeasured = {step.id: step.status for step in story.run.steps if step.status in ("blocked", "cancelled")}
     rows = []
     for benchmark in benchmarks:
         name = qualified(benchmark.name, benchmark.series if benchmark.name in shared else {})
         if benchmark.error:
-            rows.append(Reading(name, "", "", "", "", "failed"))
+            rows.append(Reading(name, "", "", "", "", unmeasured.get(benchmark.step, "failed")))
         headline = {measured.metric for measured in benchmark.headline}
         for measured in benchmark.measurements:
             verdict = verdicts.get((benchmark.name, measured.metric, *sorted(benchmark.series.items())), "")

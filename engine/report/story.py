@@ -18,6 +18,8 @@ from engine.quantities import counted
 from engine.results.folder import Results
 from engine.results.records import RunRecord, StepRecord
 
+_NAMED = 3
+
 
 class Finding(Struct, kw_only=True):
     """A series or an A/B variant that got worse or better."""
@@ -64,7 +66,7 @@ class Story(Struct, kw_only=True):
     improvements: list[Finding]
     """Both largest first."""
     notes: list[str]
-    """What the gate could not judge, and why."""
+    """What was not measured or not judged, and why."""
 
     @property
     def tally(self) -> str:
@@ -83,12 +85,15 @@ class Story(Struct, kw_only=True):
     @property
     def headline(self) -> str:
         """`nightly failed: 1 step failed, 2 regressions`"""
+        allowed = sum(step.allowed_failure for step in self.failures)
+        failed = len(self.failures) - allowed
         counts = {
-            f"{counted(len(self.failures), 'step')} failed": self.failures,
-            counted(len(self.regressions), "regression"): self.regressions,
-            counted(len(self.improvements), "improvement"): self.improvements,
+            f"{counted(failed, 'step')} failed": failed,
+            counted(allowed, "allowed failure"): allowed,
+            counted(len(self.regressions), "regression"): len(self.regressions),
+            counted(len(self.improvements), "improvement"): len(self.improvements),
         }
-        details = ", ".join(text for text, items in counts.items() if items)
+        details = ", ".join(text for text, count in counts.items() if count)
         status = self.run.status
         outcome = {"running": " is running", "passed": " passed", "failed": "", "regressed": ""}.get(
             status, f" was {status}"
@@ -120,7 +125,7 @@ def tell(results: Results, run: RunRecord) -> Story:
         failures=[step for step in run.steps if step.status == "failed"],
         regressions=regressions,
         improvements=sorted(better, key=lambda finding: -change_size(finding.ratio)),
-        notes=_notes(gate, measurements) if gate else [],
+        notes=[*_blocked(run), *(_notes(gate, measurements) if gate else ())],
     )
 
 
@@ -183,6 +188,12 @@ def _against_variant(comparison: Comparison) -> Finding:
         basis=f"against {comparison.baseline}, 99% interval {interval}",
         variant=True,
     )
+
+
+def _blocked(run: RunRecord) -> Iterator[str]:
+    if names := [step.id for step in run.steps if step.action == "measure" and step.status == "blocked"]:
+        listed = ", ".join(names[:_NAMED]) + (", …" if len(names) > _NAMED else "")
+        yield f"a failure kept {counted(len(names), 'benchmark')} from running: {listed}"
 
 
 def _notes(gate: Gate, measurements: Measurements) -> list[str]:

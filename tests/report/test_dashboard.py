@@ -181,6 +181,14 @@ def test_comparing_two_runs_agrees_with_flow_compare(week, reader):
     assert reader.rows("Not compared") == [["reduce", "failed in the new run"]]
 
 
+def test_a_variant_of_an_ab_has_its_verdict_and_samples(week, reader):
+    reader.open(at(week))
+    page = reader.follow("unroll[by=four]", within=reader.card("A/B"))
+
+    assert re.fullmatch(r"time is better: −(19|20)\.\d%", page.locator(".verdict h2").inner_text())
+    assert page.locator("svg.samples circle").count() == 7
+
+
 def test_a_run_shows_its_failures_graph_timeline_and_reasons(week, reader):
     reader.open(at(week))
     page = reader.follow("Steps and logs")

@@ -65,6 +65,21 @@ def test_commands_name_a_results_folder_that_is_not_the_default(week, tmp_path):
     assert output.count(f"--results {week.project.results}") == 3
 
 
+def test_a_benchmark_that_a_failure_blocked_is_not_lost(project):
+    project.workflow("""
+        steps:
+          build: {run: exit 1, allow_failure: true}
+          gemm: {needs: [build], measure: {run: "true"}}
+          report: {report: {}}
+    """)
+
+    assert table_row(project.flow("run", "flow.yaml").stdout, "gemm") == ["blocked"]
+
+    report = (project.results / "report" / "report.md").read_text()
+    assert "flow passed: 1 allowed failure" in report
+    assert "a failure kept 1 benchmark from running: gemm" in report
+
+
 @pytest.mark.parametrize("no_color", ["", "1"])
 def test_it_fits_80_columns_and_obeys_no_color(week, no_color):
     shown = on_terminal(week.project, "show", NO_COLOR=no_color)

@@ -28,7 +28,7 @@ function growthTable({ changes, unit }) {
     ["Now", "number.wide", (change) => formatAmount(change.new_ns, unit)],
     ["Grew by", "number", (change) => `+${formatAmount(change.delta_ns, unit)}`],
     ["Share", "number", (change) => [formatShare(change.share), meter(change.share, change.noise ? "plain" : "bad")]],
-  ], changes, 6);
+  ], changes, 3);
 }
 
 function counterChanges({ counters }) {
@@ -59,6 +59,6 @@ function causeCards(cause, run) {
     card(["What changed in the stack", since], stackTable(cause.changed)),
     cause.commands.length > 0 && card("What to run next",
       cause.commands.map(([purpose, line]) => [h("div.quiet", purpose), copyable(line)]),
-      h("p.quiet.small", "Run them beside the results folder, or add ", h("code", "--results DIR"), ".")),
+      h("p.quiet.small", "Run beside the results folder, or add ", h("code", "--results DIR"), ".")),
   ];
 }

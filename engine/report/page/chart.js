@@ -91,7 +91,15 @@ function eventsOf(line) {
   ];
 }
 
-function chartLayout(line, unit, missing) {
+/** Plotly would spread a lone point over two milliseconds. */
+function loneRange(lines) {
+  const [first, last] = extent(lines.flatMap(({ points, missing = [] }) => [...points, ...missing].map(({ time }) => time)));
+  return first === last ? [first - 3 * DAY_MS, last + 3 * DAY_MS].map(plotlyTime) : undefined;
+}
+
+function chartLayout(lines, unit) {
+  const [line] = lines;
+  const { missing } = line;
   const [quiet, grid] = [themeColour("quiet"), themeColour("line")];
   const events = eventsOf(line);
   return {
@@ -104,10 +112,10 @@ function chartLayout(line, unit, missing) {
     showlegend: true,
     legend: { orientation: "h", x: 0, y: 0, yref: "container", yanchor: "bottom" },
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
-    xaxis: { type: "date", showgrid: false, linecolor: grid, automargin: true, anchor: missing.length ? "y2" : "y" },
+    xaxis: { range: loneRange(lines), type: "date", showgrid: false, linecolor: grid, automargin: true, anchor: missing.length ? "y2" : "y" },
     yaxis: {
       title: { text: plotlyText(dotted([unit, `${line.better} is better`]).join("")), standoff: 8 },
-      gridcolor: grid, zeroline: false, fixedrange: true, automargin: true, domain: [missing.length ? 0.07 : 0, 1],
+      gridcolor: grid, zeroline: false, fixedrange: true, ticklabelstandoff: 6, automargin: true, domain: [missing.length ? 0.07 : 0, 1],
     },
     yaxis2: { domain: [0, 0.06], visible: false, fixedrange: true },
     shapes: events.map(({ time }) => ({ type: "line", x0: plotlyTime(time), x1: plotlyTime(time), yref: "paper", y0: 0, y1: 1, line: { color: quiet, width: 1, dash: "dot" } })),
@@ -132,7 +140,7 @@ function within(line, period) {
 
 /**
  * Draws `line` in full and `others` beside it. `choose` gets the line and the run of a point that is clicked,
- * and `zoom` the times that are dragged over, or none after a double click.
+ * and `zoom` the times that are dragged over.
  */
 async function drawHistory(node, { line: whole, others, chosen, runs, period, choose, zoom }) {
   await loadScript("page/plotly.min.js");
@@ -145,14 +153,13 @@ async function drawHistory(node, { line: whole, others, chosen, runs, period, ch
     ...lines.map((each, i) => lineTrace(each, i, factor * conversion(each.unit, line.unit), i ? [] : gaps)),
     line.levels.length > 0 && bandTrace(line, factor),
     ...markTraces(line, line.points.includes(chosen) && chosen, factor, line.missing),
-  ].filter(Boolean), chartLayout(line, unit, line.missing), { displayModeBar: false, responsive: true, showTips: false, doubleClick: false });
+  ].filter(Boolean), chartLayout(lines, unit), { displayModeBar: false, responsive: true, showTips: false, doubleClick: false });
   await draw();
   node.on("plotly_click", ({ points: [{ curveNumber, customdata }] }) => customdata && choose(lines[curveNumber], customdata));
   node.on("plotly_relayout", (change) => {
     const [from, to] = [0, 1].map((end) => change[`xaxis.range[${end}]`]);
     if (from && to) zoom(...[from, to].map((time) => new Date(`${time.replace(" ", "T")}${time.includes(":") ? "Z" : ""}`).toISOString()));
   });
-  node.on("plotly_doubleclick", () => zoom());
   addEventListener("themechange", draw);
   addEventListener("viewleft", () => {
     removeEventListener("themechange", draw);

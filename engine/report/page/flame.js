@@ -32,7 +32,7 @@ function frameColour(frame, root, differential) {
   }
   const change = frame.value - frame.before;
   const scale = Math.max(Math.abs(root.value - root.before), root.value * 0.05);
-  const strength = Math.round(60 * Math.min(1, Math.abs(change) / scale));
+  const strength = Math.round(60 * Math.sqrt(Math.min(1, Math.abs(change) / scale)));
   return `color-mix(in srgb, var(--${change > 0 ? "grew" : "shrank"}) ${strength}%, var(--unchanged))`;
 }
 

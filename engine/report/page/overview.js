@@ -109,7 +109,7 @@ async function overviewView(params) {
 
   const keyOf = (row) => JSON.stringify([row.benchmark, row.metric, row.host, formatSeries(row.series)]);
   const rowsByKey = new Map(rows.map((row) => [keyOf(row), row]));
-  const recentOf = (finding) => rowsByKey.get(keyOf(finding))?.recent ?? [];
+  const recentOf = (finding) => rowsByKey.get(keyOf(finding))?.recent ?? (rows.length ? [] : null);
   return {
     title: `${latest.workflow}: ${latest.status}`,
     body: [
@@ -135,6 +135,7 @@ async function overviewView(params) {
         ],
         draw: (passing) => seriesTable(passing, new Set(newest.map(({ id }) => id)), byId),
       }),
+      !rows.length && card("Runs", runsTable(runs.filter(({ scope }) => scope === latest.scope).reverse(), MOST_FINDINGS)),
       damaged.length > 0 && card("Left out", damaged.map((problem) => h("p.quiet", problem))),
     ],
   };

@@ -3,15 +3,18 @@
 
 const STEPS_AT_ONCE = 30;
 
-async function runsView() {
-  const { runs } = await loadRuns();
-  const draw = (rows) => table([
+function runsTable(runs, batch) {
+  return table([
     ["Run", "name", (run) => [runLink(run.id, formatTime(run.timestamp)), h("div.quiet.small", run.id)]],
     ["Status", "tight", (run) => badge(run.status)],
     ["Outcome", "wide", (run) => run.headline],
-    ["Label", "name.wide", (run) => run.label],
+    runs.some(({ label }) => label !== "default") && ["Label", "name.wide", (run) => run.label],
     ["Took", "number", (run) => run.seconds > 0 && formatDuration(run.seconds)],
-  ], rows);
+  ], runs, batch);
+}
+
+async function runsView() {
+  const { runs } = await loadRuns();
   return {
     title: "Runs",
     body: [
@@ -20,7 +23,7 @@ async function runsView() {
         title: "All runs",
         textOf: (run) => `${run.id} ${run.timestamp} ${run.headline} ${run.label}`,
         facets: Object.fromEntries(["workflow", "label", "host", "status"].map((name) => [name, (run) => [run[name]]])),
-        draw,
+        draw: runsTable,
       }),
     ],
   };
