@@ -121,7 +121,8 @@ class Expander:
             scope.params[name] = None
             scope.bad_params.add(name)
             own = [(item, found) for item, found in given if item.name == name and item.value is not None]
-            if param.required and not own and name not in scope.workflow.data["steps"]:
+            has_own_step = param.type == "step" and name in scope.workflow.data["steps"]
+            if param.required and not own and not has_own_step:
                 if need_all and not any(name in e.hint for e in self._errors if "unknown param" in e.problem):
                     how = "add it under `with`" if caller else f"pass -p {name}=VALUE"
                     hint = f"{how} ({param.help})" if param.help else how
