@@ -2,7 +2,7 @@
 
 Each trial has a new repository of a C program: 64 commits after the good one, of which one adds 10%
 more work and two others do not compile. One of those is the middle commit, which every search tries
-first, unless that is the culprit or its parent. `flow bisect` has its default settings, and times `wall`.
+first, unless that is the culprit or its parent. `flow bisect` has its default settings.
 """
 
 import argparse
@@ -88,7 +88,7 @@ def by_fixed_rule(folder: Path, commits: list[str]) -> str:
     return left[-1]
 
 
-def trial(folder: Path, steps: int, seed: int) -> tuple[bool, bool, int, float]:
+def trial(folder: Path, steps: int, seed: int, metric: str) -> tuple[bool, bool, int, float]:
     """Whether each method was right, and flow's samples and seconds."""
     generator = random.Random(seed)
     culprit = generator.randint(1, COMMITS)
@@ -100,7 +100,7 @@ def trial(folder: Path, steps: int, seed: int) -> tuple[bool, bool, int, float]:
     asked = ["--param", "ref", "--good", commits[0], "--bad", "main", "--benchmark", "spin", "--json"]
     began = time.perf_counter()
     ended = subprocess.run(
-        [*spinner.FLOW, "bisect", "flow.yaml", *asked],
+        [*spinner.FLOW, "bisect", "flow.yaml", *asked, "--metric", metric],
         cwd=folder,
         env=spinner.environment(folder),
         capture_output=True,
@@ -126,6 +126,7 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=10)
     parser.add_argument("--short", action="store_true", help="one trial")
     parser.add_argument("--seconds", type=float, default=0.05, help="how long the program works")
+    parser.add_argument("--metric", default="wall", help="what flow bisects: cpu suffers less from load")
     options = parser.parse_args()
     outcomes = []
     with tempfile.TemporaryDirectory() as scratch:
@@ -133,7 +134,7 @@ def main() -> None:
         for seed in range(1 if options.short else options.trials):
             folder = Path(scratch, str(seed))
             folder.mkdir()
-            outcomes.append(trial(folder, steps, seed))
+            outcomes.append(trial(folder, steps, seed, options.metric))
             print(
                 "flow right: {}, 5% rule right: {}, {} samples, {:.0f} s".format(*outcomes[-1]),
                 file=sys.stderr,
