@@ -41,6 +41,10 @@ def test_profile_draws_a_command_run_in_the_current_folder(project):
     assert sorted(os.listdir(project.root)) == ["busy.py", "ran", "results"]
 
 
+def test_profile_asks_for_its_command(project):
+    assert "pass -p command=VALUE" in project.flow("run", "flow:recipes/profile", status=2).stderr
+
+
 def test_a_flame_graph_keeps_to_the_regions_that_the_program_names(project):
     script = """
         import time

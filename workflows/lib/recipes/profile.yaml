@@ -17,4 +17,5 @@ steps:
     activate: [caller, "${{ 'oneapi' if params.oneapi or params.sycl else none }}"]
     dir: ${{ env.PWD }}
     measure: {name: "${{ params.name }}", run: "${{ params.command | raw }}", warmup: 0, repeat: 1, gate: false, trace: "${{ params.tracing }}"}
+  report: {report: {}}
 trace: {mode: exclusive, tracers: [flamegraph]}
