@@ -106,7 +106,7 @@ def _print_markdown(title: str, found: "RunComparison", differed: "list[Differen
     if found.comparisons:
         rule = ["---:" if header in _NUMERIC else "---" for header in _HEADERS]
         for cells in (_HEADERS, rule, *(map(escaped, _row(item)) for item in found.comparisons)):
-            print(f"| {' | '.join(cells)} |")
+            print("|", " | ".join(cell.replace("|", "\\|") for cell in cells), "|")
         print()
     print(_tally(found))
     for heading, lines in _notes(found, differed):
