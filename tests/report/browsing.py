@@ -6,6 +6,7 @@ import subprocess
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-gpu",
     "--disable-sync",
     "--disable-quic",
     "--no-first-run",
@@ -38,6 +39,10 @@ class Reader:
         self.page.goto(address)
         return self.settled()
 
+    def reopen(self):
+        """As one who is sent the address. `page.url` can lag behind it."""
+        return self.open(self.page.evaluate("location.href"))
+
     def settled(self):
         """The page, once it has drawn the view that its address names."""
         self.page.wait_for_function("window.drawnAddress === location.hash")
@@ -55,7 +60,9 @@ class Reader:
         rows = self.card(title).first.locator("tbody tr").all()
         return [[" ".join(text.split()) for text in row.locator("td").all_inner_texts()] for row in rows]
 
-    def close(self):
-        self.page.context.close()
-        assert self.faults == []
-        assert [url for url in self.requests if not url.startswith(self._allowed)] == []
+    def check(self):
+        """Fails on whatever has been noted since the last check."""
+        faults = self.faults + [url for url in self.requests if not url.startswith(self._allowed)]
+        self.faults.clear()
+        self.requests.clear()
+        assert not faults, faults

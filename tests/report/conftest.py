@@ -36,9 +36,18 @@ def new_reader(browser):
 
     yield make
     for each in readers:
-        each.close()
+        each.page.context.close()
+        each.check()
+
+
+@pytest.fixture(scope="module")
+def usual_reader(browser):
+    """A new window costs more than most tests do."""
+    return Reader(browser)
 
 
 @pytest.fixture
-def reader(new_reader):
-    return new_reader()
+def reader(usual_reader):
+    yield usual_reader
+    usual_reader.page.goto("about:blank")
+    usual_reader.check()

@@ -90,7 +90,7 @@ def test_a_filter_is_kept_in_the_address(week, reader, control, value, expected)
     page.get_by_label(control, exact=True).select_option(value)
 
     assert names(reader) == expected
-    reader.open(page.url)
+    reader.reopen()
     assert names(reader) == expected
 
 
@@ -161,7 +161,7 @@ def test_dragging_zooms_and_the_address_keeps_it(week, reader):
     page.mouse.up()
     page.wait_for_url("**from=2026-03-04*")
 
-    assert [round(value) for value in chart(reader.open(page.url))["median"]["y"]] == [20, 20, 26]
+    assert [round(value) for value in chart(reader.reopen())["median"]["y"]] == [20, 20, 26]
 
 
 def test_comparing_two_runs_agrees_with_flow_compare(week, reader):
@@ -217,7 +217,7 @@ def test_a_capture_has_a_summary_a_flame_graph_and_a_file_for_perfetto(week, rea
     assert reader.rows("Summary")[0][:5] == ["flush<Queue>", "200", "400 µs", "400 µs", "38%"]
     page.locator(".frame", has_text="queue::submit").click()
     page.get_by_label("Find a frame").fill("vector<T>")
-    reader.open(page.url)
+    reader.reopen()
     assert page.locator(".frame.match").all_inner_texts() == ["setArg<vector<T>>"]
     assert page.get_by_role("status").inner_text() == "9.5% matches"
     assert "queue::wait" not in page.locator(".frame").all_inner_texts()

@@ -42,7 +42,7 @@ function conversion(from, to) {
 /** The [unit, factor] in which `value` has one to three digits before the point. */
 function readable(value, unit) {
   const ladder = UNITS.get(unit)?.ladder ?? [[unit, 1]];
-  if (!value) return [unit, 1];
+  if (!value) return ladder.find(([, factor]) => factor === 1) ?? [unit, 1];
   return ladder.findLast(([, factor]) => Math.abs(value * factor) >= 0.99995) ?? ladder[0];
 }
 
