@@ -211,7 +211,8 @@ def test_the_nightly_runs_on_two_nodes(tmp_path, toolchain_home, slurm):
     benchmarks = [
         step for step in ran.json["steps"] if step["action"] == "measure" and step["status"] == "ran"
     ]
-    assert {step["node"] for step in benchmarks} == {"n1", "n2"}
+    assert all(step["job"] for step in benchmarks)
+    assert {step["node"] for step in ran.json["steps"]} == {"", "n1", "n2"}
     assert len({measurement["benchmark"] for measurement in ran.json["measurements"]}) == len(benchmarks) == 8
     assert list((nightly.results / "traces").glob("*/*.xpti.*"))
     assert (ran.statuses["gate"], ran.statuses["report"]) == ("ran", "ran")

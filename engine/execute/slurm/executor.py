@@ -1,37 +1,28 @@
 """Takes each job from the cache's last look, through Slurm, to its steps' outcomes."""
 
-import os
 import threading
-import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from engine import host
 from engine.errors import FlowError, describe
-from engine.execute.context import Context, flow_command
+from engine.execute.context import Context
 from engine.execute.failures import Cancelled
 from engine.execute.identity import Identity, identify
 from engine.execute.jobs import Job, Outcome, Task, not_run
 from engine.execute.lookup import found_in_cache
 from engine.execute.slurm import requests
-from engine.execute.slurm.controller import PATIENCE_SECONDS, Controller, Ticket
-from engine.execute.slurm.endings import Mishap, judge
-from engine.execute.slurm.mailbox import OUTPUT, Mailbox, Order, Result, await_file
-from engine.files import file_name
+from engine.execute.slurm.attempt import Attempt
+from engine.execute.slurm.controller import Controller
+from engine.execute.slurm.mailbox import Result, await_file
 from engine.plan.graph import reach
-from engine.quantities import spell_duration
-from engine.results.logs import tail
 from engine.store import locks
 from engine.store.cache import KEY_IN_NAME, Cache, Record
 from engine.store.leases import JobLease, Lease
 
 _RETRIES_AFTER_A_LOSS = 2
-_CANCEL_SECONDS = 45.0
-"""More than Slurm's default KillWait."""
-_QUIET_SECONDS = 5.0
-_OUTPUT_LINES = 20
 
 
 class Settings(Struct, kw_only=True):
@@ -40,17 +31,6 @@ class Settings(Struct, kw_only=True):
     """How long a file may take to show on another host."""
     usual_partition: str | None
     variables: Mapping[str, str]
-
-
-class _Attempt(Struct):
-    """One submission of a job."""
-
-    job: Job
-    ticket: Ticket
-    mailbox: Mailbox
-    result: Result | None = None
-    started: float | None = None
-    why: dict[str, list[str]] = {}
 
 
 class SlurmExecutor:
@@ -150,128 +130,32 @@ class SlurmExecutor:
     def _run(
         self, job: Job, options: list[str], notes: list[str], check_wanted: Callable[[], None]
     ) -> list[Outcome]:
+        context = self._context
         for retries_left in reversed(range(_RETRIES_AFTER_A_LOSS + 1)):
             lease = JobLease.create(self._owner)
             with self._controller.ticket(lease.job_folder) as ticket:
-                attempt = _Attempt(job, ticket, Mailbox(lease.job_folder))
+                attempt = Attempt(job, ticket, context, notes, self._settings.file_delay)
                 try:
+                    # From here on, a cancellation finds the ticket.
                     check_wanted()
-                    lease.hold(_needed(job, self._context.cache))
-                    attempt.mailbox.place(self._order(job))
-                    command = [*flow_command("engine.execute.slurm.node"), str(lease.job_folder)]
-                    self._controller.submit(ticket, options, command)
-                    if not ticket.id:
-                        raise Cancelled
-                    self._follow(attempt, notes)
-                    outcomes, mishap = self._conclude(attempt, notes)
+                    lease.hold(_needed(job, context.cache))
+                    if mishap := attempt.run(self._controller, options):
+                        context.cache.made_rubbish = True
+                    elif attempt.result:
+                        self._accept(job, attempt.result)
                 finally:
-                    attempt.mailbox.withdraw()
                     if ticket.id and not ticket.is_over:
                         self._survivors.append(ticket.id)
                     else:
                         lease.release()
-            if not (mishap and mishap.is_worth_retrying and retries_left and not ticket.is_unwanted):
+            outcomes = attempt.outcomes(mishap)
+            if not (mishap and mishap.is_worth_retrying and retries_left):
                 return outcomes
-            self._context.observer.warned(f"{job.id}: {_named(ticket)} {mishap.what}; it is submitted again")
+            context.observer.warned(f"{job.id}: {attempt} {mishap.what}; it is submitted again")
         raise AssertionError
 
-    def _order(self, job: Job) -> Order:
-        context = self._context
-        return Order(
-            job,
-            # `-j` shares out this host.
-            structs.replace(context.options, cpus=requests.cpus_of(job)),
-            # Or the orders of a run would grow with its square.
-            structs.replace(context.run, steps=[], captures=[], warnings=[]),
-            os.getcwd(),
-            self._settings.file_delay,
-        )
-
-    def _follow(self, attempt: _Attempt, notes: list[str]) -> None:
-        """Until Slurm says that the job has ended, or it is no use waiting."""
-        ticket, controller, context = attempt.ticket, self._controller, self._context
-        submitted, deadline, has_told = time.monotonic(), float("inf"), False
-        while not ticket.is_over:
-            now = time.monotonic()
-            if ticket.is_unwanted:
-                attempt.mailbox.withdraw()
-                deadline = min(deadline, now + _CANCEL_SECONDS)
-                if context.supervisor.hurry:
-                    deadline = min(deadline, now + 1)
-            if now > deadline or controller.is_lost:
-                return
-            self._read_messages(attempt, notes)
-            if attempt.result or ticket.is_unwanted:
-                controller.ask_soon()
-            status = ticket.status
-            if not has_told and status and status.state == "PENDING" and now - submitted > _QUIET_SECONDS:
-                has_told = attempt.started is None
-                if has_told:
-                    context.observer.waiting(attempt.job.id, f"a node: job {ticket.id}, {status.reason}")
-            ticket.changed.wait(min(1.0, 0.05 + (now - (attempt.started or submitted)) / 50))
-            ticket.changed.clear()
-
-    def _read_messages(self, attempt: _Attempt, notes: list[str]) -> None:
-        for message in attempt.mailbox.receive():
-            if isinstance(message, Result):
-                attempt.result = message
-            elif message.method == "started":
-                step_id, why, log = message.arguments
-                attempt.started, attempt.why[step_id] = attempt.started or time.monotonic(), [*why, *notes]
-                self._context.observer.started(step_id, attempt.why[step_id], log)
-            else:
-                getattr(self._context.observer, message.method)(*message.arguments)
-
-    def _conclude(self, attempt: _Attempt, notes: list[str]) -> tuple[list[Outcome], Mishap | None]:
-        ticket, context = attempt.ticket, self._context
-        state = ticket.status.state if ticket.status and ticket.status.has_ended else ""
-        delay = self._settings.file_delay
-        deadline = time.monotonic() + {"COMPLETED": delay, "FAILED": min(delay, 3)}.get(state, 0)
-        self._read_messages(attempt, notes)
-        while not (attempt.result or ticket.is_unwanted) and time.monotonic() < deadline:
-            time.sleep(0.2)
-            self._read_messages(attempt, notes)
-
-        result, output = attempt.result, tail(attempt.mailbox.folder / OUTPUT, _OUTPUT_LINES)
-        mishap = judge(state, result, output)
-        if mishap and ticket.is_unwanted:
-            mishap = Mishap("cancelled", "was cancelled")
-        elif mishap and not ticket.is_over:
-            silence = f"Slurm has not answered for {spell_duration(PATIENCE_SECONDS)}"
-            mishap = Mishap("failed", f"is given up: {silence}")
-        if mishap or not result:
-            assert mishap
-            context.cache.made_rubbish = True
-            outcomes = [self._unfinished(attempt, task, mishap, output) for task in attempt.job.tasks]
-            for outcome, own in zip(outcomes, result.outcomes if result else (), strict=False):
-                outcome.captures = own.captures
-        else:
-            outcomes = self._accept(attempt.job, result)
-        for outcome in outcomes:
-            record = outcome.record
-            record.why = (
-                record.why if record.status == "cancelled" else attempt.why.get(record.id, record.why)
-            )
-            record.job, record.node = ticket.id, ticket.status.node if ticket.status else ""
-        return outcomes, mishap
-
-    def _unfinished(self, attempt: _Attempt, task: Task, mishap: Mishap, output: list[str]) -> Outcome:
-        context, problem = self._context, f"{_named(attempt.ticket)} {mishap.what}"
-        if mishap.status == "cancelled":
-            outcome = not_run(task.step, "cancelled", [problem])
-            if not attempt.ticket.is_unwanted:
-                outcome.warnings.append(f"{problem}, and not by flow")
-        else:
-            outcome = not_run(task.step, "failed", task.why, str(FlowError(problem, mishap.hint)))
-        log = context.logs / f"{file_name(task.step.id)}.log"
-        if output:
-            with suppress(OSError), log.open("a", encoding="utf-8") as file:
-                file.writelines(f"{context.secrets.mask(line)}\n" for line in output)
-        outcome.record.log = f"logs/{log.name}" if log.exists() else None
-        outcome.record.seconds = round(time.monotonic() - attempt.started, 4) if attempt.started else 0.0
-        return outcome
-
-    def _accept(self, job: Job, result: Result) -> list[Outcome]:
+    def _accept(self, job: Job, result: Result) -> None:
+        """Takes over from the job's lease, and lets keys find what the job has made."""
         context, cache, delay = self._context, self._context.cache, self._settings.file_delay
         for name in result.held:
             cache.hold(name)
@@ -294,7 +178,6 @@ class SlurmExecutor:
                     f"a node is {result.platform} and this host is {host.platform()}, so only a job can find"
                     " what that node built, and nothing of it comes from the shared cache"
                 )
-        return result.outcomes
 
 
 def _needed(job: Job, cache: Cache) -> set[str]:
@@ -306,8 +189,3 @@ def _needed(job: Job, cache: Cache) -> set[str]:
 
     records = [product.record for task in job.tasks for product in task.products.values() if product.record]
     return {entry[:KEY_IN_NAME] for entry in reach((record.entry for record in records), referred)}
-
-
-def _named(ticket: Ticket) -> str:
-    node = f" on {ticket.status.node}" if ticket.status and ticket.status.node else ""
-    return f"Slurm job {ticket.id}{node}"
