@@ -47,6 +47,8 @@ def _listed(_context: click.Context, _option: click.Parameter, values: Sequence[
 def _timestamp(_context: click.Context, _option: click.Parameter, text: str | None) -> datetime | None:
     try:
         moment = datetime.fromisoformat(text.replace("_", "T")) if text else None
+        if moment and moment.year < 1970:
+            raise ValueError
         return moment and moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     except (ValueError, OverflowError):
         raise click.BadParameter(

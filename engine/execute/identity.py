@@ -15,7 +15,7 @@ from engine.plan.late import render, words
 from engine.plan.step import Step
 from engine.results.records import StepStatus
 from engine.spec.places import WorkflowError
-from engine.spec.scalars import as_text
+from engine.spec.scalars import as_text, is_true
 from engine.store import manifest
 from engine.store.cache import Record
 from engine.store.digests import digest_bytes
@@ -117,6 +117,7 @@ def identify(
         fields = None
     elif step.action:
         fields = render(step.body, source)
+        fields = words(fields) if type(fields) is list else fields
     else:
         fields = {"exports": render(step.exports, source)}
     if step.copy or step.dir is not None or step.secrets:
@@ -125,6 +126,8 @@ def identify(
     env = variables(step, source)
     if step.exports:
         render(step.exports, source)
+    if source.opaque:
+        settings["expressions"] = source.opaque
     paths = (*step.paths, *source.paths) if source.paths else step.paths
     files = scan_host(step, paths, context, fresh=fresh)
     needs = {step_id: products[step_id].digest or products[step_id].status for step_id in step.needs}
@@ -216,9 +219,10 @@ def make_product(
         mentioned = [
             known[path][0] for path in (*tools, *step.exported_paths, *source.paths) if path in known
         ]
+        described = [symbolic, *source.opaque]
         if step.paths:
-            symbolic = _relocated(symbolic, context.checkout)
-        product.digest = digest_bytes(manifest.encode([record.digest, symbolic, mentioned]))
+            described = _relocated(described, context.checkout)
+        product.digest = digest_bytes(manifest.encode([record.digest, *described, mentioned]))
         own = as_text(render(step.exports, Real(products, names_for(step, out, context))))
         folders = tuple(map(os.path.dirname, tools))
         product.activations += (Activation(f"{built_in}\n{own}", product.digest, folders),)
@@ -244,7 +248,7 @@ def reasons(step: Step, identity: Identity, miss: str, context: Context) -> list
 def failed_condition(step: Step, products: Products) -> str:
     """Why the step is skipped, if a condition that waited for steps says so."""
     for condition in step.conditions:
-        if not render(condition.value, Real(products, {})):
+        if not is_true(render(condition.value, Real(products, {}))):
             if condition.required:
                 raise FlowError(condition.text)
             return condition.text

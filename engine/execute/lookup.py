@@ -66,7 +66,9 @@ def _runs_regardless(step: Step, action: Action, failed: list[str], context: Con
     if not action.cached:
         return [f"a {step.action} step always runs"]
     if not step.cache:
-        return ["it runs in `dir`, and is not cached" if step.dir is not None else "cache: false"]
+        return [
+            "it runs in `dir`" if step.dir is not None else "always: true" if step.always else "cache: false"
+        ]
     if step.id in context.options.forced:
         return ["forced"]
     return [f"`always`, after {failed[0]} did not succeed"] if failed else []

@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from engine.plan.late import Late
+from engine.plan.late import Late, Pending, render
 from engine.results.records import StepStatus
-from engine.spec.scalars import as_text, spelled
+from engine.spec.scalars import plain, spelled
 from engine.store.cache import Record
 
 _PLACEHOLDERS = {"out": "@out@", "work": "@work@", "jobs": spelled(1, "@jobs@")}
@@ -76,6 +76,8 @@ class Symbolic(Real):
     def __init__(self, products: Products) -> None:
         super().__init__(products, _PLACEHOLDERS)
         self.paths: tuple[str, ...] = ()
+        self.opaque: list[Any] = []
+        """Expressions whose value for a placeholder says nothing of the real one, with all that they use."""
 
     def _out(self, product: Product) -> str:
         return f"/@{product.digest or product.status}@"
@@ -85,8 +87,17 @@ class Symbolic(Real):
             self.paths += (path,)
 
     def finish(self, late: Late, value: Any) -> Any:
-        expression = late.expression
-        if expression.path is None and "jobs" in expression.source:
-            # `jobs * 2` and `jobs + 1` agree for the placeholder, and are not the same.
-            return f"{as_text(value)}@{expression.source.encode().hex()}@"
+        if late.expression.path is None:
+            from engine.spec.mentions import looks_at_placeholders
+
+            if looks_at_placeholders(late.expression.source):
+                self.opaque.append([late.expression.source, self._described(late.names)])
         return value
+
+    def _described(self, value: Any) -> Any:
+        if isinstance(value, Pending):
+            return plain(render(value.value, self))
+        if isinstance(value, dict):
+            whole = getattr(value, "implied", {}) | value
+            return {name: self._described(item) for name, item in whole.items() if not callable(item)}
+        return plain(value)

@@ -48,7 +48,7 @@ class Runner:
         self._grouped: dict[str, list[Task]] = defaultdict(list)
         self._building: dict[str, str] = {}
         self._twins: dict[str, list[Step]] = {}
-        self._failed_keys: dict[str, StepRecord] = {}
+        self._failed_keys: dict[tuple[str, float | None, int], StepRecord] = {}
         self._began = time.monotonic()
         self._failed = self._regressed = False
         self._gave_up = ""
@@ -122,8 +122,8 @@ class Runner:
         return not_run(step, "cancelled", [self._gave_up or "the run was interrupted"])
 
     def _is_first_with(self, key: str, step: Step) -> bool:
-        """Steps with one key run once. The others wait for the first, and share its fate."""
-        if failure := self._failed_keys.get(key):
+        """Steps with one key run once. The others wait for the first, and share its fate on equal terms."""
+        if failure := self._failed_keys.get((key, step.timeout, step.retries)):
             outcome = not_run(step, "failed", [f"it is the same step as {failure.id}"], failure.error)
             outcome.record.log = failure.log
             self._finish(outcome)
@@ -184,7 +184,8 @@ class Runner:
     def _job_ended(self, queue: Queue[Job], claim: Claim, outcomes: list[Outcome]) -> None:
         queue.release(claim)
         for outcome in outcomes:
-            if not self._steps[outcome.record.id].cache:
+            step = self._steps[outcome.record.id]
+            if not step.cache or step.dir is not None or step.paths:
                 self._context.sources.forget()
             self._finish(outcome)
 
@@ -214,7 +215,7 @@ class Runner:
         self._progress.finished(step.id)
         if key := self._building.pop(step.id, None):
             if record.status == "failed":
-                self._failed_keys[key] = record
+                self._failed_keys[key, step.timeout, step.retries] = record
             self._progress.ready.extend(twin.id for twin in self._twins.pop(key))
         if is_failure and context.options.fail_fast and not self._gave_up:
             self._give_up(f"--fail-fast, after {step.id} failed")
@@ -223,6 +224,10 @@ class Runner:
         from engine.execute.scratch import copy_writable
         from engine.results.publishing import publish
 
+        if outcome.product.record and not outcome.product.record.movable:
+            outcome.warnings.append(
+                f"published/{step.publish} holds paths into the cache, which may be cleared"
+            )
         try:
             publish(
                 self._context.results.published / step.publish, partial(copy_writable, outcome.product.out)

@@ -6,6 +6,7 @@ import re
 from engine.errors import suggest
 from engine.execute.failures import StepFailure
 from engine.execute.identity import Identity, mentioned_tools
+from engine.execute.secrets import Secrets
 from engine.execute.workspace import Workspace
 from engine.plan.late import words
 from engine.store import manifest, patterns, trees
@@ -23,7 +24,7 @@ def seal(space: Workspace, identity: Identity, *, fetched: bool) -> Record:
         raise StepFailure("the step removed or replaced its output folder", "write into ${{ out }}/")
     _check_outputs(space)
     _check_dependencies(space)
-    values = space.values | _values(_written(space.folders.values, "$FLOW_VALUES"))
+    values = space.values | _values(_written(space.folders.values, "$FLOW_VALUES"), context.secrets)
     summary = context.secrets.mask(_written(space.folders.summary, "$FLOW_SUMMARY"))
 
     secrets = context.secrets.telltale()
@@ -82,6 +83,8 @@ class LeakedSecret(StepFailure):
 def _check_outputs(space: Workspace) -> None:
     for pattern in words(space.render(space.step.outputs)) if space.step.outputs else ():
         relative = pattern.removeprefix(f"{space.out}/")
+        if os.path.normpath(relative).split("/")[0] in ("", ".."):
+            raise StepFailure(f"the output '{pattern}' is not within ${{{{ out }}}}")
         if os.path.lexists(f"{space.out}/{relative}"):
             continue
         try:
@@ -104,7 +107,7 @@ def _check_dependencies(space: Workspace) -> None:
 
 
 def _written(path: str, name: str) -> str:
-    if not os.access(path, os.F_OK):
+    if not os.path.isfile(path):
         return ""
     with open(path, encoding="utf-8-sig", errors="replace") as file:
         text = file.read(MAX_WRITTEN_BYTES + 1)
@@ -113,13 +116,12 @@ def _written(path: str, name: str) -> str:
     return text
 
 
-def _values(text: str) -> dict[str, str]:
+def _values(text: str, secrets: Secrets) -> dict[str, str]:
     values = {}
     for number, line in enumerate(text.split("\n"), 1):
         if match := _VALUE.fullmatch(line):
             values[match[1]] = match[2]
         elif line.strip():
-            raise StepFailure(
-                f"line {number} of $FLOW_VALUES is not name=value: {line[:80]!r}", "a value is one line"
-            )
+            problem = f"line {number} of $FLOW_VALUES is not name=value: {secrets.mask(line)[:80]!r}"
+            raise StepFailure(problem, "a value is one line")
     return values

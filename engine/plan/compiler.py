@@ -69,7 +69,7 @@ class StepCompiler:
                 self._apply(Layer(own, place, layer.site))
                 self._apply(Layer({"": block}, place, layer.site))
         self._apply(Layer(written, step.place))
-        if step.dir is not None and not any(
+        if (step.dir is not None or step.always) and not any(
             "cache" in keys for keys in (written, *(x.keys for x in scope.layers))
         ):
             step.cache = False
@@ -119,6 +119,9 @@ class StepCompiler:
             mapping = value(written, site, place, found, () if isinstance(written, str) else STEP_NAMES)
             if not isinstance(mapping, dict | None):
                 raise FlowError(f"`{key}` must be a map")
+            for name in mapping or () if key == "env" else ():
+                if not (as_text(name).isidentifier() and as_text(name).isascii()):
+                    raise FlowError(f"'{name}' cannot name a variable", "use letters, digits and _")
             setattr(step, key, (getattr(step, key) or {}) | (mapping or {}))
         elif key in ("needs", "activate"):
             for index, item in enumerate(written if isinstance(written, list) else [written]):
@@ -227,6 +230,8 @@ def _merged(outer: Any, inner: Any) -> Any:
 
 def _inputs(patterns: list[str], place: Place) -> Inputs | None:
     for pattern in patterns:
+        if "\0" in pattern:
+            raise WorkflowError(place, "an input's name cannot hold a NUL character")
         if os.path.isabs(pattern.removeprefix("!")) or pattern.startswith("~/"):
             hint = "declare a param with `type: path` for it, and mention that"
             raise WorkflowError(place, f"the input '{pattern}' is an absolute path", hint, of_text=pattern)

@@ -18,6 +18,7 @@ from engine.plan.params import Given, Param, with_key
 from engine.plan.scope import AlreadyReported, Instance, Layer, Scope, Site
 from engine.plan.step import Condition, Segment, Step
 from engine.spec.places import Place, WorkflowError, WorkflowErrors
+from engine.spec.scalars import as_text, is_true
 from engine.spec.workflow import MAX_STEPS, Loader, Workflow, locate, too_many_steps
 
 MAX_USES_DEPTH = 32
@@ -196,9 +197,10 @@ class Expander:
     def _require(self, requirement: dict[str, Any], site: Site, place: Place) -> None:
         found = Found()
         holds = self._evaluator.condition(requirement["that"], site, place / "that", found, ("steps",))
-        if holds and not isinstance(holds, Late):
+        if is_true(holds) and not isinstance(holds, Late):
             return
-        message = self._evaluator.value(requirement["message"], site, place / "message", Found(), ()).strip()
+        written = self._evaluator.value(requirement["message"], site, place / "message", Found(), ())
+        message = as_text(written).strip()
         if isinstance(holds, Late):
             site.scope.inherited.append(
                 Layer({"if": Guard(Condition(holds, message, required=True), found)}, place)
@@ -233,7 +235,7 @@ class Expander:
             spec = {key: value for key, value in spec.items() if key != "where"}
 
         def keeps(cell: Cell) -> bool:
-            return bool(self._evaluator.condition(where, Site(scope, cell), place / "where", Found(), ()))
+            return is_true(self._evaluator.condition(where, Site(scope, cell), place / "where", Found(), ()))
 
         spec = self._evaluator.value(spec, Site(scope), place, found, ())
         cells = [NO_MATRIX] if spec is None else matrix.expand(spec, place, None if where is True else keeps)
@@ -254,7 +256,7 @@ class Expander:
             reason = f"`if: {' '.join(words(written['if'])).strip()}` is false"
             if isinstance(holds, Late | Text):
                 guard = Guard(Condition(holds, reason), found)
-            elif not holds:
+            elif not is_true(holds):
                 step.skipped = reason
         if "uses" in written:
             return self._use(step, written, site, guard)

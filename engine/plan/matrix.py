@@ -79,7 +79,7 @@ def _contains(value: Any, wanted: Any) -> bool:
 
 
 def _part(key: str, value: Any) -> str:
-    return f"{key}={' '.join(as_text(value).split())}"
+    return f"{key}={' '.join(as_text(value).splitlines()).strip()}"
 
 
 def _case(case: dict[str, Any]) -> Cell:

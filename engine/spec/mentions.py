@@ -1,6 +1,7 @@
 """Finds the names that an expression uses, in the branch that it takes."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 from jinja2 import nodes
@@ -9,6 +10,9 @@ from engine.errors import FlowError
 from engine.spec.expressions import Mention
 from engine.spec.sandbox import GLOBALS, evaluate_node, parse
 from engine.spec.scalars import as_text
+
+_PASSING_NODES = (nodes.List, nodes.Dict, nodes.Pair, nodes.Keyword, nodes.Add, nodes.Or)
+_PASSING_FILTERS = ("join", "list", "map", "string", "raw", "default", "flags", "combine", "omit", "pick")
 
 
 def find_mentions(
@@ -67,3 +71,22 @@ def find_mentions(
         return access(node) or [mention for child in node.iter_child_nodes() for mention in walk(child)]
 
     return walk(parse(source))
+
+
+@cache
+def looks_at_placeholders(source: str) -> bool:
+    """Whether it does more with `out`, `work`, `jobs` or a step's `out` than to pass it on."""
+
+    def looks(node: nodes.Node, is_passed_on: bool) -> bool:
+        name = getattr(node, "name", None) or getattr(node, "attr", None) or getattr(node, "value", None)
+        if isinstance(node, nodes.Name | nodes.Getattr | nodes.Const) and name in ("out", "work", "jobs"):
+            return not is_passed_on or name == "jobs"
+        if isinstance(node, nodes.CondExpr):
+            branches = (branch for branch in (node.expr1, node.expr2) if branch)
+            return looks(node.test, False) or any(looks(branch, is_passed_on) for branch in branches)
+        passes_on = isinstance(node, _PASSING_NODES) or (
+            isinstance(node, nodes.Filter) and name in _PASSING_FILTERS
+        )
+        return any(looks(child, is_passed_on and passes_on) for child in node.iter_child_nodes())
+
+    return looks(parse(source), True)

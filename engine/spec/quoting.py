@@ -16,9 +16,15 @@ _HARMLESS_IN_DOCUMENT = re.compile(r"[\w@%+:./=, -]*")
 _KEYWORDS = frozenset(
     "case coproc do done elif else esac fi for function if in select then time until while".split()  # noqa: SIM905
 )
-_NEEDS_LEXING = re.compile(r"""['"`#$\\\[]|<<|\(\(|\x00[<>]""")
+_NEEDS_LEXING = re.compile(r"""['"`#$\\\[]|<<|\(\(|\x00[<>]|=\S*\x00|\blet\s""")
 _AFTER_VARIABLE = re.compile(r"\$\w*\Z")
 _DOCUMENT = re.compile(r"""<<(-?)[ \t]*((?:[^\s;&|()<>'"]|'[^']*'|"[^"]*")+)""")
+_COMMAND_START = r"(?:^|[\n;&|({]|\b(?:then|do|else)\s)\s*"
+_IN_COMMAND_POSITION = re.compile(rf"{_COMMAND_START}\Z")
+_IN_INTEGER_COMMAND = re.compile(
+    rf"{_COMMAND_START}(?:let|(?:declare|local|typeset)(?: +-\w+)*? +-\w*i\w*) [^\n;&|]*\Z"
+)
+_IN_ASSIGNMENT = re.compile(r"""(?:^|[\s;&|(])\w+\+?=(?:[^\s();&|'"]|'[^']*'|"[^"]*")*\Z""")
 _COMPARISON = r"-(?:eq|ne|lt|le|gt|ge|v)"
 _BEFORE_NUMBER = re.compile(rf"""\s{_COMPARISON}\s+\S*\Z""")
 _AFTER_NUMBER = re.compile(rf"""\S*\s+{_COMPARISON}\s""")
@@ -49,6 +55,8 @@ class Context(Struct, frozen=True, gc=False):
     fused: bool = False
     """Unquoted, it would join its neighbour: a variable's name, or a redirection."""
     delimiter: str = ""
+    assigned: bool = False
+    """After `NAME=`, where a second word would be run as a command."""
 
 
 _BARE = Context("bare")
@@ -62,7 +70,7 @@ def quote(value: object, context: Context) -> str:
             "a map cannot go into a command", "make words of it with | flags('--{}={}'), or use | tojson"
         )
     kind = context.kind
-    if kind == "bare" and isinstance(value, list):
+    if kind == "bare" and isinstance(value, list) and not context.assigned:
         return " ".join(quote(item, context) for item in value if item is not None and item != [])
     text = as_text(value)
     if "\0" in text:
@@ -78,7 +86,7 @@ def quote(value: object, context: Context) -> str:
     if kind == "$'":
         return re.sub(r"[\\']", r"\\\g<0>", text)
     if kind == "comment":
-        return text.replace("\n", " ")
+        return text if _HARMLESS.fullmatch(text) else "…"
     harmless = _HARMLESS_IN_DOCUMENT if kind == "a here-document" else _HARMLESS
     if harmless.fullmatch(text) and not context.fused and not (text and text == context.delimiter):
         return text
@@ -104,6 +112,7 @@ class _Lexer:
         self.script = script
         self.at = 0
         self.open: list[tuple[str, str]] = [("bare", "")]
+        self.after_escape = -1
         self.documents: list[tuple[str, bool]] = []
         self.found: list[Context] = []
 
@@ -116,6 +125,7 @@ class _Lexer:
                 self.at += 1
             elif char == "\\" and kind != "'":
                 self._take(self.at + 2, "a place after a backslash")
+                self.after_escape = self.at if self.script[self.at - 1 : self.at] != "\n" else -1
             elif closer and self.script.startswith(closer, self.at):
                 self.open.pop()
                 self.at += len(closer)
@@ -125,14 +135,19 @@ class _Lexer:
 
     def _context(self, kind: str) -> Context:
         before, after = self.script[max(0, self.at - 200) : self.at], self.script[self.at + 1 : self.at + 200]
+        before, after = before.replace("\\\n", " "), after.replace("\\\n", " ")
         kinds = [kind for kind, _ in self.open]
         if unsafe := next((kind for kind in kinds if kind in _UNSAFE), None):
             return Context(unsafe)
         # bash evaluates the operands of a numeric test, quoted or not.
         if "test" in kinds and (_BEFORE_NUMBER.search(before) or _AFTER_NUMBER.match(after)):
             return Context("shell arithmetic")
+        if _IN_INTEGER_COMMAND.search(before):
+            return Context("shell arithmetic")
         fused = bool(_AFTER_VARIABLE.search(before)) or (kind == "bare" and after[:1] in ("<", ">"))
-        return Context("bare" if kind == "test" else kind, fused)
+        return Context(
+            "bare" if kind == "test" else kind, fused, assigned=bool(_IN_ASSIGNMENT.search(before))
+        )
 
     def _take(self, end: int, kind: str, delimiter: str = "") -> None:
         pieces = self.script[self.at : end].split(_HOLE)[:-1]
@@ -150,7 +165,7 @@ class _Lexer:
     def _in_code(self, char: str) -> bool:
         """Comments, here-documents, subscripts and `case`, which only unquoted code has."""
         script, at = self.script, self.at
-        starts_word = at == 0 or script[at - 1] in " \t\n;&|("
+        starts_word = at == 0 or (script[at - 1] in " \t\n;&|(" and at != self.after_escape)
         if char == "#" and starts_word:
             self._take((script + "\n").index("\n", at), "comment")
         elif script.startswith("<<<", at):
@@ -166,7 +181,7 @@ class _Lexer:
             self.documents.clear()
         elif starts_word and (subscript := re.compile(r"\w+\[[^\]\n]*\]\+?=").match(script, at)):
             self._take(subscript.end(), "shell arithmetic")
-        elif starts_word and re.compile(r"case\s[^\n]*\sin\s").match(script, at):
+        elif starts_word and self._starts_case():
             # The `)` after a pattern closes nothing.
             self.open.append(("bare", ""))
             self.at += 4
@@ -176,3 +191,12 @@ class _Lexer:
         else:
             return False
         return True
+
+    def _starts_case(self) -> bool:
+        if not re.compile(r"case\s[^\n]*\sin\s").match(self.script, self.at):
+            return False
+        before = self.script[: self.at]
+        # Within another `case`, a pattern's `)` comes before a command too.
+        return bool(_IN_COMMAND_POSITION.search(before)) or (
+            self.open[-1] == ("bare", "") and before.rstrip().endswith(")")
+        )

@@ -1,5 +1,6 @@
 """Jinja, set up for expressions: a dot is a key, an undefined name is an error, and results are bounded."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,12 +18,18 @@ from engine.spec.expressions import MAX_RESULT_BYTES, Raw, UnknownName, unknown_
 from engine.spec.scalars import as_text
 
 _STRING_OR_STEP = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?<![\w.])steps\.([\w-]+)""", re.DOTALL)
+_MOST_BITS = 3322
 _WIDTH = re.compile(r"[%:][-+ #<>^=.,_]*(\d{7,})")
 
 
 def _limit(size: float) -> None:
     if size > MAX_RESULT_BYTES:
         raise FlowError(f"the expression makes more than the limit of {MAX_RESULT_BYTES // 10**6} MB")
+
+
+def _limit_digits(number: int) -> None:
+    if number.bit_length() > _MOST_BITS:
+        raise FlowError("the expression makes a number of over a thousand digits")
 
 
 def _size(value: Any) -> int:
@@ -156,10 +163,12 @@ def _environment() -> _Sandbox:
     sandbox.globals = {name: sandbox.globals[name] for name in ("range", "dict")}
     for name in ("format", "replace", "center", "indent", "batch", "slice"):
         sandbox.filters[name] = _bounded(name, sandbox.filters[name])
-    del sandbox.filters["random"]
+    for name in ("random", "safe"):
+        del sandbox.filters[name]
     sandbox.filters |= {
         "raw": lambda value: None if value is None else Raw(as_text(value)),
         "string": as_text,
+        "tojson": lambda value, indent=None: json.dumps(_settled(value), indent=indent, ensure_ascii=False),
         "join": _join,
         "flags": _flags,
         "combine": _combine,
@@ -238,6 +247,11 @@ def _settled(value: Any) -> Any:
     """Lists and maps in place of Jinja's generators and tuples, and an error for anything undefined."""
     if isinstance(value, jinja2.Undefined):
         value._fail_with_undefined_error()
+    if isinstance(value, str) and type(value) not in (str, Raw):
+        # Jinja's Markup would escape, for HTML, any text that it is joined to.
+        return "".join(value)
+    if isinstance(value, int):
+        _limit_digits(value)
     if isinstance(value, Mapping):
         return {as_text(key): _settled(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range | Iterator):

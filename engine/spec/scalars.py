@@ -69,13 +69,18 @@ def as_text(value: object) -> str:
     return str(value)
 
 
+def is_true(value: object) -> bool:
+    """As a condition. Values and variables are always text, in which `false` and `0` mean no."""
+    return bool(value) and not (isinstance(value, str) and value.lower() in ("false", "0"))
+
+
 def plain(value: Any) -> Any:
     """The value in JSON's types alone. A number with a spelling of its own becomes that text."""
     if isinstance(value, dict):
         return {as_text(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    if value is None or type(value) in (str, bool, int, float):
+    if value is None or type(value) in (str, bool, float) or (type(value) is int and value.bit_length() < 64):
         return value
     return "".join(str(value))
 

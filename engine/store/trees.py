@@ -102,6 +102,7 @@ def digest_tree(root: str, listing: Listing, search: Search | None, check_stoppe
         content: str | bytes = ""
         if search:
             search.file = os.fsdecode(path[1:])
+            search(path[path.rindex(b"/") + 1 :])
         if stat.S_ISREG(mode):
             content = digest_file(os.fsdecode(top + path), status.st_size, search)
         elif stat.S_ISLNK(mode):

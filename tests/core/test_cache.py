@@ -175,6 +175,45 @@ def test_an_upgraded_tool_reaches_the_steps_that_activate_it(project):
     assert not project.run(env=env).ran
 
 
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "exists(steps.a.out ~ '/f')",
+        "out | length > 20",
+        "'entries' in steps.a['out']",
+        "jobs > 1 or out[0] == '/'",
+    ],
+)
+def test_an_expression_that_looks_at_a_folder_is_in_the_key_with_what_it_uses(project, condition):
+    for flag, arguments, expected in [
+        ("'-O1'", [], "-O1"),
+        ("params.o", [], "-O2"),
+        ("params.o", ["-po=-O3"], "-O3"),
+    ]:
+        project.workflow(f"""
+            params: {{o: -O2}}
+            steps:
+              a: {{run: "touch ${{{{ out }}}}/f"}}
+              b: {{run: "echo ${{{{ {flag} if {condition} else '-O0' }}}} > ${{{{ out }}}}/f"}}
+        """)
+        assert project.run(*arguments).read("b", "f") == f"{expected}\n"
+
+
+def test_what_a_step_writes_in_place_reaches_the_steps_after_it(project):
+    project.workflow(
+        """
+        steps:
+          lint: {inputs: [gen.h], run: "true"}
+          generate: {dir: ., cache: true, needs: [lint], inputs: [spec], run: cp spec gen.h}
+          use: {needs: [generate], inputs: [gen.h], run: "cp gen.h ${{ out }}"}
+        """,
+        files={"gen.h": "1"},
+    )
+    for spec in "12":
+        project.write("spec", spec)
+        assert project.run().read("use", "gen.h") == spec
+
+
 def test_a_probe_runs_every_time_and_its_dependants_only_when_it_changes(project, tmp_path):
     project.workflow(f"""
         steps:
@@ -243,6 +282,8 @@ def test_a_secret_is_passed_on_masked_and_out_of_the_key(project):
           use: {secrets: [TOKEN], run: 'echo "token: $TOKEN"; echo ${#TOKEN}'}
           fails: {secrets: [TOKEN], allow_failure: true, run: 'echo "$TOKEN" >&2; false'}
           output: {secrets: [TOKEN], allow_failure: true, run: 'echo "$TOKEN" > ${{ out }}/f'}
+          name: {secrets: [TOKEN], allow_failure: true, run: 'touch ${{ out }}/"$TOKEN"'}
+          cut: {secrets: [TOKEN], allow_failure: true, run: 'printf "%075d%s" 0 ${TOKEN:2:7} > $FLOW_VALUES'}
           value: {secrets: [TOKEN], allow_failure: true, run: 'echo v=$(echo $TOKEN) > $FLOW_VALUES'}
     """)
     result = project.run(env={"TOKEN": "{\nhunter2\nswordfish\n}"})
@@ -252,6 +293,9 @@ def test_a_secret_is_passed_on_masked_and_out_of_the_key(project):
     files = [
         path for folder in (project.home, project.results) for path in folder.rglob("*") if path.is_file()
     ]
-    assert not [path for path in files if b"hunter2" in path.read_bytes()]
-    assert "hunter2" not in result.output
+    # A failed step's own folder is left as it was.
+    kept = [path for path in files if not path.read_bytes().startswith(b"0000")]
+    assert not [path for path in kept if b"hunter2" in path.read_bytes()]
+    assert "hunte" not in result.output
+    assert result.step("name").status == "failed"
     assert project.run("use", env={"TOKEN": "another"}).statuses == {"use": "cached"}

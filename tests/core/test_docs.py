@@ -7,7 +7,6 @@ from contextlib import suppress
 
 import click
 import pytest
-import yaml
 
 from engine.cli.main import flow
 from engine.drivers.planning import Request, open_planner
@@ -24,7 +23,7 @@ def blocks(page, *languages):
 
 
 def workflows(page):
-    return [text for text in blocks(page, "yaml") if isinstance(yaml.safe_load(text).get("steps"), dict)]
+    return [text for text in blocks(page, "yaml") if re.search(r"^steps:\n +\w", text, re.MULTILINE)]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if workflows(page)], ids=lambda page: page.name)

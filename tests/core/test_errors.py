@@ -37,6 +37,9 @@ SLIPS = [
     ("steps:\n  a: {run: echo one, two}", "2:22: unknown key 'two'", "a comma ends a value"),
     ("steps:\n  a:\n    run:\xa0ls\n    cpus: 1", "3:9: a no-break space", "plain one"),
     ("```yaml\nsteps: {}\n```", "1:1: bad YAML", "Markdown"),
+    ("steps:\n  a: {run: 'echo ${{ 10 ** 5000 }}'}", "2:22: the expression makes a number", "digits"),
+    ("steps:\n  a: {run: ls, env: \"${{ {'a b': 1} }}\"}", "2:21: 'a b' cannot name a variable", "letters"),
+    ("require: [{that: false, message: '${{ 1 }}'}]\nsteps: {a: {run: ls}}", "1:18: 1", "^"),
     ("", "1:1: a workflow must be a map", "steps"),
 ]
 

@@ -104,6 +104,7 @@ def test_unruly_steps_neither_hang_nor_swell_flow(project, secrets):
         steps:
           flood: {{run: "head -c {size // 2} /dev/zero & head -c {size // 2} /dev/zero >&2; wait; false"}}
           bytes: {{run: "printf 'caf\\\\xe9 \\\\xff\\\\e[2J'; false"}}
+          pipes: {{run: mkfifo $FLOW_VALUES $FLOW_SUMMARY}}
           stdin: {{run: "cat; echo read"}}
           child: {{run: "setsid sleep 600 & echo $!"}}
     """)

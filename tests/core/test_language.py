@@ -104,6 +104,18 @@ def test_a_list_is_one_word_per_item_and_raw_is_code(project):
     assert said(result, "code") == "one\ntwo"
 
 
+def test_json_and_large_numbers_arrive_as_text(project):
+    project.workflow("""
+        params: {m: {default: {a: "<it's>"}}, n: 99999999999999999999999}
+        steps:
+          json: {run: "echo ${{ params.m | tojson }} '${{ params.m.a | e }}' && exit 1"}
+          number: {run: [echo, "${{ params.n * 2 }}"]}
+    """)
+    result = project.run(status=1)
+    assert said(result, "json") == """{"a": "<it's>"} &lt;it&#39;s&gt;"""
+    assert said(result, "number") == "199999999999999999999998"
+
+
 def test_a_step_starts_with_its_inputs_alone_in_a_clean_environment(project):
     project.workflow(
         """
@@ -187,7 +199,8 @@ def test_a_false_condition_skips_dependants_and_only_the_branch_taken_counts(pro
           driver: {if: "${{ params.gpu }}", run: echo driver}
           needy: {needs: [driver], run: echo needy}
           either: {run: "echo ${{ steps.driver.out if params.gpu else 'cpu' }}"}
-          probe: {run: echo found=no > $FLOW_VALUES}
+          probe: {run: 'printf "found=no\\nok=false" > $FLOW_VALUES'}
+          textual: {if: steps.probe.values.ok, run: echo textual}
           late: {if: "steps.probe.values.found == 'yes'", run: echo late}
     """)
     assert {step["id"]: step["status"] for step in project.flow("plan", "flow.yaml", "--json").json["steps"]}[
@@ -233,6 +246,17 @@ def test_a_failure_blocks_its_dependants_and_nothing_else(project):
     assert said(result, "cleanup") == "failed"
     assert result.json["status"] == "failed"
     assert re.search(r"failed +bad: exit status 7\n +\| oh no", result.stderr)
+
+
+def test_an_always_step_runs_even_when_all_else_is_cached(project):
+    project.workflow("steps: {a: {run: echo a}, teardown: {needs: [a], always: true, run: echo bye}}")
+    project.run()
+    assert project.run().ran == {"teardown"}
+
+
+def test_a_step_does_not_share_the_time_out_of_its_twin(project):
+    project.workflow("steps: {a: {run: sleep 0.5, timeout: 100ms, allow_failure: true}, b: {run: sleep 0.5}}")
+    assert project.run().statuses == {"a": "failed", "b": "ran"}
 
 
 def test_an_allowed_failure_is_reported_and_passes(project):

@@ -26,6 +26,8 @@ ALWAYS_SAFE = [
     "[[ @ == @ ]] && printf %s @",
     'a=(@); printf %s "${a[0]}"',
     "printf %s @>&1",
+    'v="$(: in case it is in there)@"; printf %s "$v"',
+    'v=a\\ #@; printf %s "${v#a #}"',
 ]
 SAFE_OR_REFUSED = [
     'v=`printf %s. @`; printf %s "${v%.}"',
@@ -62,9 +64,27 @@ def test_a_value_arrives_exactly_wherever_it_stands(value):
 
 def test_arithmetic_takes_numbers_and_refuses_code():
     assert printed([filled("printf %s $((@ + 1))", 41)]) == ["42"]
-    for script in ("echo $((@))", "((x = @))", "[[ @ -eq 1 ]]", "a[@]=1", "echo $[@]"):
+    for script in (
+        "echo $((@))",
+        "((x = @))",
+        "[[ @ -eq 1 ]]",
+        "a[@]=1",
+        "echo $[@]",
+        "[[ 1 -eq \\\n @ ]]",
+        "let n=@",
+        "declare -r -i n='@'",
+    ):
         try:
             filled(script, "a[$(id)]")
         except FlowError:
             continue
         raise AssertionError(script)
+
+
+def test_a_list_after_an_equals_sign_is_one_word():
+    scripts = ['FLAGS=@; printf %s "$FLAGS"', 'A="x y"@ printenv A', "a=(@); printf %s ${#a[*]}"]
+    assert printed([filled(script, ["-g", "false"]) for script in scripts]) == [
+        "-g false",
+        "x y-g false\n",
+        "2",
+    ]
