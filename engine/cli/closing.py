@@ -1,6 +1,7 @@
 """What a run ends with in the terminal: its measurements, their hot calls, and each regression's cause."""
 
 import os
+import shlex
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from engine.cli.output import console, print_table, print_warning
 from engine.results.folder import DamagedFile, Results
 from engine.results.logs import printable
 from engine.results.records import RunRecord
+from engine.spec.places import shown_path
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -41,6 +43,8 @@ def print_closing(results: Results, run: RunRecord) -> None:
         print_warning(error.problem)
         return
     _print_hot_calls(results, story)
+    if run.captures and not any(benchmark.measurements for benchmark in story.measurements.benchmarks):
+        _print_traces(results, run)
     _print_measurements(results, story)
     _print_gate(story)
     for finding in story.regressions[:_MOST_EXPLAINED]:
@@ -114,6 +118,17 @@ def _print_hot_calls(results: Results, story: "Story") -> None:
             _print((f"{capture.tracer:{width}}  ", "dim"), calls, indent=2, one_line=True)
     if len(captures) > _MOST_LISTED:
         _print("The dashboard has the other captures.")
+
+
+def _print_traces(results: Results, run: RunRecord) -> None:
+    """They are all that a run without measurements has made."""
+    folders = [str((results.root / file).parent) for capture in run.captures for file in capture.files]
+    first = run.captures[0]
+    picked = ["--benchmark", first.subject, "--tracer", first.tracer] if len(run.captures) > 1 else []
+    command = shlex.join(["flow", "trace", "summary", run.id, *picked, *_results_option(results)])
+    print(
+        printable(f"\ntraces: {shown_path(os.path.commonpath(folders or [results.traces]))}\n    {command}")
+    )
 
 
 def _print_gate(story: "Story") -> None:

@@ -80,6 +80,19 @@ def test_a_benchmark_that_a_failure_blocked_is_not_lost(project):
     assert "a failure kept 1 benchmark from running: gemm" in report
 
 
+def test_a_run_that_only_traces_says_where_and_how_to_read_them(project):
+    project.workflow("""
+        steps:
+          stacks: {lazy: true, tracer: {env: {TO: "${{ capture.prefix }}.out"}, files: {.out: folded}}}
+          gemm: {matrix: {n: [1, 2]}, measure: {run: 'echo "main;pack${{ matrix.n }} 7" > "$TO"'}}
+    """)
+
+    output = project.flow("run", "flow.yaml", "--trace", "exclusive", "--tracers", "stacks").stdout
+
+    command = output.partition("traces: results/traces\n")[2].splitlines()[0]
+    assert re.search(r"pack[12]", project.flow(*shlex.split(command)[1:]).stdout)
+
+
 @pytest.mark.parametrize("no_color", ["", "1"])
 def test_it_fits_80_columns_and_obeys_no_color(week, no_color):
     shown = on_terminal(week.project, "show", NO_COLOR=no_color)
