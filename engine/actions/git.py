@@ -67,8 +67,8 @@ class Checkout(Action):
             raise FlowError("its pin names no commit", "a pin has `commit`, with all 40 digits")
         url = url if pinned.get("url", asked["url"]) == asked["url"] else pinned["url"]
         wanted = {commits[key]: asked.get(key, "") for key in ("onto", "commit") if key in commits}
-        _check_out(space, url, wanted, space.out, submodules=bool(pinned.get("submodules")))
-        space.values |= commits
+        found = _check_out(space, url, wanted, space.out, submodules=bool(pinned.get("submodules")))
+        space.values |= {key: found[commit] for key, commit in commits.items()}
 
 
 def _asked(step: Step, fields: Any) -> tuple[str, dict[str, Any]]:
@@ -93,8 +93,13 @@ def _mirror(space: Workspace, url: str) -> AbstractContextManager[Mirror]:
     return open_mirror(space.context.cache, url, _git(space), partial(space.pause, 0.05))
 
 
-def _check_out(space: Workspace, url: str, wanted: dict[str, str], tree: Path, *, submodules: bool) -> None:
-    """`wanted` has a commit with its name, and perhaps a second one to merge onto it."""
+def _check_out(
+    space: Workspace, url: str, wanted: dict[str, str], tree: Path, *, submodules: bool
+) -> dict[str, str]:
+    """`wanted` has a commit with its name, and perhaps a second one to merge onto it.
+
+    Returns the commit behind each id, which may be that of an annotated tag.
+    """
     first, *merged = wanted
     repository = tempfile.mkdtemp(dir=space.folders.tmp)
     git = partial(_git(space), cwd=str(tree), GIT_DIR=repository, GIT_WORK_TREE=str(tree), **_NEUTRAL)
@@ -127,7 +132,9 @@ def _check_out(space: Workspace, url: str, wanted: dict[str, str], tree: Path, *
                 ) from None
     for path, sub_url, commit in _submodules(git, tree) if submodules else ():
         _check_out(space, _submodule_url(url, sub_url), {commit: ""}, tree / path, submodules=True)
+    found = {commit: git("rev-parse", f"{commit}^{{commit}}") for commit in wanted}
     remove_tree(repository)
+    return found
 
 
 def _borrow_objects(git: partial[str], mirror: Mirror, repository: str) -> None:

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from engine.execute.action import Action
+from engine.execute.failures import StepFailure
 
 if TYPE_CHECKING:
     from engine.execute.workspace import Workspace
@@ -10,7 +11,9 @@ if TYPE_CHECKING:
 
 class Run(Action):
     def perform(self, space: "Workspace") -> None:
-        space.call(space.fields() or "")
+        if (command := space.fields()) is None:
+            raise StepFailure("the command is not set", "skip the step with `if`, or give the param a value")
+        space.call(command)
 
 
 ACTION = Run()

@@ -51,6 +51,10 @@ def flow() -> None:
 def main() -> None:
     # Planning allocates many objects that all stay alive; looking for cycles among them is wasted.
     gc.set_threshold(200_000, 50, 100)
+    # A daemon or cron may start flow with these closed, and a lock file must not get their numbers.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     status = _dispatch()
@@ -70,7 +74,7 @@ def _dispatch() -> int:
     except (click.Abort, KeyboardInterrupt):
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 128 + signal.SIGPIPE
     except (FlowError, OSError) as error:
         _report(error if isinstance(error, FlowError) else FlowError(describe(error)))
@@ -85,4 +89,13 @@ def _report(error: FlowError) -> None:
     print_error(error)
     github.workflow_error(error)
     if sys.argv[1:2] in (["run"], ["check"], ["plan"]) and "--json" in sys.argv:
-        print_error_document(error)
+        try:
+            print_error_document(error)
+            sys.stdout.flush()
+        except OSError:
+            _discard_output()
+
+
+def _discard_output() -> None:
+    """Or Python would try once more to write it, on its way out."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

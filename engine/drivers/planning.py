@@ -195,7 +195,7 @@ def _known_params(scope: Scope) -> dict[str, Any]:
 
 
 def _concerns(unmet: Unmet, steps: list[Step]) -> bool:
-    return any(step.id.startswith(unmet.prefix) and not step.skipped for step in steps)
+    return any(step.id.startswith(unmet.prefix) for step in steps)
 
 
 def preflight(plan: Plan, context: Context, *, on_this_host: bool) -> list[WorkflowError]:

@@ -19,10 +19,10 @@ from engine.results.records import RunHead
 from engine.retention.collection import collect, preview
 from engine.retention.eviction import Fate, judge_cache
 from engine.retention.inventory import Inventory
-from engine.retention.ledger import read_ledger
+from engine.retention.ledger import Line, line_of, read_ledger, without_namesakes
 from engine.retention.policy import CachePolicy, Policies, Policy
 from engine.retention.pruning import doomed_paths, prune
-from engine.retention.runs import Judged, Ledger, Line, judge_runs, line_of
+from engine.retention.runs import Judged, Ledger, judge_runs
 from engine.retention.sizes import freed_by
 from engine.store.cache import Cache
 
@@ -39,8 +39,16 @@ class Swept(Struct):
     problems: list[str]
 
 
-def policies_of(workflow: str, params: Sequence[Given], results: Results) -> tuple[str, Policies]:
-    """A workflow's name and retention. Only the params that those mention need a value."""
+class Chosen(Struct):
+    """The workflow whose retention is applied."""
+
+    name: str
+    file: str
+    policies: Policies
+
+
+def policies_of(workflow: str, params: Sequence[Given], results: Results) -> Chosen:
+    """Only the params that its retention mentions need a value."""
     request = Request(workflow=workflow, results=results, params=params)
     planner = open_planner(request, read_only=True, need_params=False)
     written = read_policies(planner)
@@ -48,13 +56,13 @@ def policies_of(workflow: str, params: Sequence[Given], results: Results) -> tup
     if planner.scope.bad_params and "${{" in str(planner.workflow.data.get("retention")):
         # A rule that dropped out for lack of a param would leave the others to remove too much.
         open_planner(request, read_only=True).raise_errors()
-    return planner.workflow.name, msgspec.convert(written, Policies)
+    return Chosen(planner.workflow.name, planner.workflow.file, msgspec.convert(written, Policies))
 
 
 def sweep(
     results: Results,
     cache: Cache,
-    chosen: tuple[str, Policies] | None,
+    chosen: Chosen | None,
     limits: dict[str, float],
     *,
     dry_run: bool,
@@ -63,17 +71,19 @@ def sweep(
     heads = results.heads()
     ledger = read_ledger(results, heads, afresh=True)
     if chosen:
-        policies = {line_of(head): chosen[1] for head in heads if head.workflow == chosen[0]}
-        cache_policy = chosen[1].cache
+        policies = {line_of(head): chosen.policies for head in heads if head.workflow == chosen.name}
+        judging = dict.fromkeys(policies, chosen.file)
+        cache_policy = chosen.policies.cache
     else:
         policies = _recorded(
             results, [head for head in heads if head.id in ledger and not ledger[head.id].imported]
         )
+        judging = {line_of(head): ledger[head.id].named_by for head in heads if head.id in ledger}
         cache_policy = next(iter(policies.values()), _KEEP_ALL).cache
         policies = dict.fromkeys(map(line_of, heads), _KEEP_ALL) | policies
     cache_policy = msgspec.structs.replace(cache_policy, **limits)
 
-    lines = judge_runs(heads, ledger, policies, datetime.now(UTC))
+    lines = judge_runs(heads, without_namesakes(heads, ledger, judging), policies, datetime.now(UTC))
     swept = Swept(lines, cache_policy, [], _unlisted(results, ledger), 0, [])
     inventory, judge = Inventory(cache), partial(judge_cache, policy=cache_policy, now=time.time())
     doomed = list(doomed_paths(results, lines))

@@ -10,6 +10,7 @@ from engine import host
 from engine.errors import FlowError, describe, suggest
 from engine.execute.action import Action
 from engine.execute.context import Context
+from engine.execute.environment import SYSTEM_PATH
 from engine.execute.products import Activation, Product, Products, Real, Symbolic, activations
 from engine.plan.late import render, words
 from engine.plan.step import Step
@@ -76,6 +77,8 @@ def scan_inputs(step: Step, context: Context, *, fresh: bool = False) -> Scan:
 
 
 def _input_hint(folder: str, pattern: str) -> str:
+    if os.path.lexists(f"{folder}/{pattern}"):
+        return "it is excluded" if os.path.exists(f"{folder}/{pattern}") else "it is a link to nowhere"
     parent = os.path.dirname(pattern)
     beside = os.listdir(f"{folder}/{parent}") if os.path.isdir(f"{folder}/{parent}") else []
     hint = suggest(pattern, [os.path.join(parent, name) for name in beside])
@@ -134,6 +137,9 @@ def identify(
     contents = {path: files.digests[path][0] for path in paths}
     if paths:
         fields, settings, env, contents = _relocated([fields, settings, env, contents], context.checkout)
+    if step.dir is not None:
+        # What such a step does stays in that folder, so another checkout's is another step.
+        settings["dir"] = [settings["dir"], step.place.folder]
     if not (step.cache and action.cached):
         # Such steps are never shared, so each has a key of its own.
         settings["step"] = [context.workflow_id, step.id]
@@ -194,7 +200,17 @@ def names_for(step: Step, out: str, context: Context) -> dict[str, Any]:
 def mentioned_tools(files: HostFiles, text: str) -> list[str]:
     """The paths of the tools that a text names."""
     named = set(re.findall(r"[\w.+-]+", text)) if files.tools else set()
-    return [path for name, path in files.tools.items() if os.path.basename(name) in named]
+    by_path = {tool for alias, tools in tool_aliases(files).items() if alias in text for tool in tools}
+    return [path for name, path in files.tools.items() if os.path.basename(name) in named or path in by_path]
+
+
+def tool_aliases(files: HostFiles) -> dict[str, list[str]]:
+    """Other paths that lead to tools: a link's target, and a folder that steps would not see otherwise."""
+    aliases: dict[str, list[str]] = {}
+    for path in files.tools.values():
+        for alias in {os.path.realpath(path), os.path.dirname(path)} - {path, *SYSTEM_PATH.split(":")}:
+            aliases.setdefault(alias, []).append(path)
+    return aliases
 
 
 def make_product(

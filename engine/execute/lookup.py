@@ -58,8 +58,8 @@ def _held_back(step: Step, unfinished: list[str], products: Products) -> Outcome
         if (status := products[step_id].status) != "skipped":
             cause = f"{step_id} failed" if status == "failed" else f"{step_id} is {status}"
             return not_run(step, "cancelled" if status == "cancelled" else "blocked", [cause])
-    required = [step_id for step_id in unfinished if step_id not in step.optional]
-    return not_run(step, "skipped", [f"{required[0]} is skipped"]) if required else None
+    reason = step.skipped_with(set(unfinished))
+    return not_run(step, "skipped", [reason]) if reason else None
 
 
 def _runs_regardless(step: Step, action: Action, failed: list[str], context: Context) -> list[str]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from engine.errors import FlowError
-from engine.store.locks import MACHINE_HELD
+from engine.store.locks import MACHINE_HELD, NAMES_HELD
 
 if TYPE_CHECKING:
     from engine.execute.workspace import Workspace
@@ -26,7 +26,7 @@ class Postmortem(msgspec.Struct):
 
     @classmethod
     def of(cls, space: "Workspace", environment: dict[str, str]) -> "Postmortem":
-        left_out = (*space.step.secrets, MACHINE_HELD)
+        left_out = (*space.step.secrets, MACHINE_HELD, NAMES_HELD)
         masked = space.context.secrets.mask({k: v for k, v in environment.items() if k not in left_out})
         variables = {os.fsencode(name): os.fsencode(value) for name, value in masked.items()}
         return cls(

@@ -2,10 +2,11 @@
 
 import os
 import re
+from collections.abc import Iterator
 
 from engine.errors import suggest
 from engine.execute.failures import StepFailure
-from engine.execute.identity import Identity, mentioned_tools
+from engine.execute.identity import Identity, mentioned_tools, tool_aliases
 from engine.execute.secrets import Secrets
 from engine.execute.workspace import Workspace
 from engine.plan.late import words
@@ -29,7 +30,8 @@ def seal(space: Workspace, identity: Identity, *, fetched: bool) -> Record:
 
     secrets = context.secrets.telltale()
     host_paths = [] if fetched else identity.host_paths(context)
-    sought = {*secrets, *map(os.fsencode, (*host_paths, *identity.paths))} - {b"/"}
+    aliases = tool_aliases(identity.files)
+    sought = {*secrets, *map(os.fsencode, (*host_paths, *identity.paths, *aliases))} - {b"/"}
     search = trees.Search(os.fsencode(f"{cache.entries}/"), sought)
     listing = trees.settle(out, trees.list_tree(out))
     content = trees.digest_tree(out, listing, search, space.check_stopped)
@@ -51,6 +53,7 @@ def seal(space: Workspace, identity: Identity, *, fetched: bool) -> Record:
             refers_to[entry] = other.digest
     # An upgraded compiler must reach the dependants of a step that only points at it.
     pointed_at = held | set(mentioned_tools(identity.files, written_values))
+    pointed_at |= {tool for alias in held & aliases.keys() for tool in aliases[alias]}
     host_digests = sorted(
         digest for path, (digest, _) in identity.files.digests.items() if path in pointed_at
     )
@@ -85,8 +88,10 @@ def _check_outputs(space: Workspace) -> None:
         relative = pattern.removeprefix(f"{space.out}/")
         if os.path.normpath(relative).split("/")[0] in ("", ".."):
             raise StepFailure(f"the output '{pattern}' is not within ${{{{ out }}}}")
-        if os.path.lexists(f"{space.out}/{relative}"):
+        if os.path.exists(f"{space.out}/{relative}"):
             continue
+        if os.path.islink(f"{space.out}/{relative}"):
+            raise StepFailure(f"the output '{relative}' is a link to nowhere")
         try:
             patterns.find(str(space.out), [relative], frozenset())
         except patterns.NoMatch:
@@ -98,12 +103,31 @@ def _check_outputs(space: Workspace) -> None:
 
 def _check_dependencies(space: Workspace) -> None:
     """Other steps would read the altered files, and be stored under the digest of the original."""
-    for step_id in space.step.needs:
-        record = space.products[step_id].record
-        if record and space.context.cache.verify(record):
-            space.context.cache.used.pop(record.entry, None)
+    cache = space.context.cache
+    for name, record in _readable(space):
+        if cache.verify(record):
+            cache.used.pop(record.entry, None)
             hint = "another step's output is only for reading; `copy:` makes a writable copy"
-            raise StepFailure(f"the output of {step_id} was altered while this step ran", hint)
+            raise StepFailure(f"the output of {name} was altered while this step ran", hint)
+
+
+def _readable(space: Workspace) -> Iterator[tuple[str, Record]]:
+    """Its dependencies; and, if it is to be cached, the entries that those lead to."""
+    cache, products = space.context.cache, [(i, space.products[i]) for i in space.step.needs]
+    direct = [(step_id, product.record) for step_id, product in products if product.record]
+    yield from direct
+    if not space.cached:
+        return
+    search = trees.Search(os.fsencode(f"{cache.entries}/"), ())
+    for script in {activation.script for _, product in products for activation in product.activations}:
+        search(os.fsencode(script))
+    seen = {record.entry for _, record in direct}
+    further = [*search.entries, *(entry for _, record in direct for entry in record.refers_to)]
+    for entry in further:
+        if entry not in seen and (record := cache.used.get(entry) or cache.record(entry)):
+            seen.add(entry)
+            further += record.refers_to
+            yield record.step, record
 
 
 def _written(path: str, name: str) -> str:

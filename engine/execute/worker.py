@@ -53,7 +53,7 @@ def _perform(job: Job, members: list["_Member"], context: Context, held: ExitSta
             return
     names = {name: f"the lock '{name}'" for member in members for name in member.step.locks}
     names |= {context.own_folder("work", m.step.id): "its work folder" for m in members if m.step.uses_work}
-    for name in sorted(names):
+    for name in sorted(names.keys() - os.environ.get(locks.NAMES_HELD, "").splitlines()):
         held.enter_context(
             locks.exclusive(cache.lock(f"named-{digest_bytes(name.encode())}"), first.waiting(names[name]))
         )

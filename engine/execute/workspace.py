@@ -20,7 +20,7 @@ from engine.plan.late import render, words
 from engine.plan.step import Step
 from engine.results.records import Capture, StepRecord
 from engine.spec.scalars import as_text
-from engine.store.locks import Hold
+from engine.store.locks import NAMES_HELD, Hold
 
 if TYPE_CHECKING:
     import subprocess
@@ -139,11 +139,15 @@ class Workspace:
             "PATH": ":".join([*dict.fromkeys(path), environment.SYSTEM_PATH]),
             "HOME": folders.home if self.cached else os.path.expanduser("~"),
             "TMPDIR": folders.tmp,
+            # The cache may lie within a checkout, which a build's `git describe` must not find.
+            "GIT_CEILING_DIRECTORIES": str(self.context.cache.root),
             "FLOW_VALUES": folders.values,
             "FLOW_SUMMARY": folders.summary,
             **(self._hold.variables if self._hold else {}),
             **own,
         }
+        if held := [*os.environ.get(NAMES_HELD, "").splitlines(), *step.locks]:
+            plain[NAMES_HELD] = "\n".join(held)
         return self.activated(snippets, plain, own)
 
     def activated(

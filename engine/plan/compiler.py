@@ -19,6 +19,10 @@ _MERGED = ("env", "copy", "slurm")
 _LATE = ("outputs", "dir")
 _OTHER_KEYS = ("needs", "activate", "inputs", "tags", "lazy", "exports", "if", "matrix")
 _STEP_KEYS = frozenset((*SETTINGS, *_MERGED, *_LATE, *_OTHER_KEYS))
+_HINTS_WITHOUT_ACTION = {
+    "inputs": "add `run: cp FILE ${{ out }}`, and use ${{ out }}/FILE in `exports`",
+    "env": "write `export NAME=VALUE` in `exports`",
+}
 _WITHOUT_DOLLAR = re.compile(r"(?<!\$)\{\{\s*(?:(?:params|matrix|steps)\.[\w.-]+|out|work|jobs)\s*\}\}")
 
 
@@ -86,6 +90,12 @@ class StepCompiler:
         elif not self._written.keys() & {"exports", *self._dialect.others}:
             hint = f"give it one of {', '.join(self._dialect.actions)}, uses or exports"
             self._errors.append(WorkflowError(step.place, "this step has nothing to do", hint, of_key=True))
+        elif not self._written.keys() & self._dialect.others:
+            for key in self._written.keys() & _HINTS_WITHOUT_ACTION:
+                problem = f"`{key}` does not reach the steps that activate this one"
+                self._errors.append(
+                    WorkflowError(step.place / key, problem, _HINTS_WITHOUT_ACTION[key], of_key=True)
+                )
 
     def _apply(self, layer: Layer) -> None:
         own = layer.keys is self._written
@@ -189,6 +199,7 @@ class StepCompiler:
         step.needs += results
         if len(results) > 1:
             step.optional |= set(results)
+            step.any_of += (tuple(results),)
         self._templates += tuple(leaf.instance.inner for leaf in live if leaf.instance.inner)
 
     def link(self) -> None:

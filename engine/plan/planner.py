@@ -115,8 +115,7 @@ class Planner:
         skipped: set[str] = set()
         for step in ordered:
             if skipped and not step.skipped and not step.always:
-                missing = [i for i in step.needs if i in skipped and i not in step.optional]
-                step.skipped = f"{missing[0]} is skipped" if missing else ""
+                step.skipped = step.skipped_with(skipped)
             if step.skipped:
                 skipped.add(step.id)
                 step.needs = []

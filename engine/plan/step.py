@@ -1,5 +1,6 @@
 """A planned step: one instance, with its dependencies known and its settings typed."""
 
+from collections.abc import Container
 from typing import Any
 
 from msgspec import Struct, field
@@ -62,6 +63,8 @@ class Step(Struct, kw_only=True, gc=False):
     needs: list[str] = field(default_factory=list)
     optional: frozenset[str] = frozenset()
     """Those of `needs` that may be skipped without this step."""
+    any_of: tuple[tuple[str, ...], ...] = ()
+    """The instances of each matrix that it needs. It is skipped with the last of them."""
     after: tuple[str, ...] = ()
     """Steps to wait for, whatever becomes of them. They are no part of the key."""
     activate: tuple[str, ...] = ()
@@ -95,3 +98,9 @@ class Step(Struct, kw_only=True, gc=False):
     @property
     def waits_for(self) -> list[str]:
         return [*self.needs, *self.after] if self.after else self.needs
+
+    def skipped_with(self, skipped: Container[str]) -> str:
+        """Why it is skipped, given the steps that are."""
+        missing = [i for i in self.needs if i in skipped and i not in self.optional]
+        missing += [instances[0] for instances in self.any_of if all(i in skipped for i in instances)]
+        return f"{missing[0]} is skipped" if missing else ""

@@ -2,8 +2,10 @@
 
 import os
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +15,9 @@ from engine.results.folder import DamagedFile, Results
 from engine.results.records import RunHead
 from engine.retention.marks import marks
 from engine.retention.sizes import size_of
+
+Line = tuple[str, str, str]
+"""A workflow, a label and a kind of host: the runs that are counted together."""
 
 _FILE = "retention-1"
 
@@ -42,6 +47,8 @@ class Holdings(Struct, array_like=True, omit_defaults=True, gc=False):
     relies_on: msgspec.Raw = msgspec.Raw()
     """Left encoded, since that of an old run is long and is never needed."""
     traces: tuple[Trace, ...] = ()
+    named_by: str = ""
+    """The workflow's file, where the name is only that file's stem."""
 
     def baseline(self) -> list[str]:
         return msgspec.msgpack.decode(self.relies_on, type=list[str])
@@ -77,6 +84,26 @@ def read_ledger(results: Results, heads: Sequence[RunHead], *, afresh: bool) -> 
     return ledger
 
 
+def without_namesakes(
+    heads: Sequence[RunHead], ledger: dict[str, Holdings], judging: Mapping[Line, str]
+) -> dict[str, Holdings]:
+    """Every `*/flow.yaml` is named "flow", and one's policy must not remove another's runs.
+
+    `judging` has the file whose policy applies to each line. A file that is gone has only moved.
+    """
+    exists = cache(os.path.exists)
+    return {
+        head.id: own
+        for head in heads
+        if (own := ledger.get(head.id))
+        and (own.named_by in ("", judging.get(line_of(head), own.named_by)) or not exists(own.named_by))
+    }
+
+
+def line_of(head: RunHead) -> Line:
+    return head.workflow, head.label, head.host
+
+
 def _checksum(content: bytes) -> bytes:
     return zlib.crc32(content).to_bytes(4)
 
@@ -98,6 +125,7 @@ def _look(results: Results, run_id: str, stamp: tuple[int, int]) -> Holdings:
         selection=repr(run.targets) if run.partial else "",
         relies_on=msgspec.Raw(msgspec.msgpack.encode(run.relies_on)),
         traces=tuple(traces),
+        named_by=run.source if os.path.isabs(run.source) and Path(run.source).stem == run.workflow else "",
     )
 
 

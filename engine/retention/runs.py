@@ -7,11 +7,9 @@ from datetime import datetime
 from msgspec import Struct
 
 from engine.results.records import RunHead
-from engine.retention.ledger import Holdings, Trace
+from engine.retention.ledger import Holdings, Line, Trace, line_of
 from engine.retention.policy import UNMEASURED_RUNS, Item, Policies, Verdict, judge
 
-Line = tuple[str, str, str]
-"""A workflow, a label and a kind of host: the runs that are counted together."""
 Ledger = Mapping[str, Holdings]
 
 _LAST_GOOD = "the last good run"
@@ -29,10 +27,6 @@ class Judged(Struct):
     @property
     def removes(self) -> bool:
         return not all(verdict.keep for each in (self.runs, self.logs, self.traces) for verdict in each)
-
-
-def line_of(head: RunHead) -> Line:
-    return head.workflow, head.label, head.host
 
 
 def judge_runs(

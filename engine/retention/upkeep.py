@@ -37,13 +37,15 @@ def keep_up_results(results: Results, run: RunRecord, policies: Policies, proble
     if _plainly_keeps_all(results, policies, now):
         return False
 
-    from engine.retention.ledger import read_ledger
+    from engine.retention.ledger import read_ledger, without_namesakes
     from engine.retention.runs import judge_runs
 
     heads = results.heads()
     ledger = read_ledger(results, heads, afresh=False)
     # Only its own line: an ad-hoc run, perhaps of an edited workflow, must not evict the nightlies.
-    judged = judge_runs(heads, ledger, {(run.workflow, run.label, run.host): policies}, now, run.id)
+    line = run.workflow, run.label, run.host
+    own = without_namesakes(heads, ledger, {line: run.source})
+    judged = judge_runs(heads, own, {line: policies}, now, run.id)
     if not any(line.removes for line in judged):
         return False
 

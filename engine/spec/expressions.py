@@ -81,6 +81,8 @@ def unknown_key(owner: str, value: object, key: str) -> UnknownName:
         return UnknownName(f"{owner} is {type_name(value)}, and has no '{key}'", "", key)
     noun = {"params": "param", "matrix": "matrix axis"}.get(owner)
     problem = f"unknown {noun} '{key}'" if noun else f"{owner} has no '{key}'"
+    if dotted := next((name for name in map(str, value) if name.startswith(f"{key}.")), None):
+        return UnknownName(problem, f"a name with a dot goes in brackets: {owner}['{dotted}']", key)
     if key in ("items", "keys", "get"):
         return UnknownName(problem, "a dot always means a key: use | items, | list or | default(…)", key)
     return UnknownName(problem, suggest(key, map(str, value), "params" if owner == "params" else "keys"), key)

@@ -10,6 +10,8 @@ Pause = Callable[[], None]
 
 MACHINE_LOCK = "FLOW_MACHINE_LOCK"
 MACHINE_HELD = "FLOW_MACHINE_HELD"
+NAMES_HELD = "FLOW_LOCKS_HELD"
+"""The named locks of the steps around a nested flow, one a line, which it must not wait for."""
 _ALONE = "alone"
 
 

@@ -58,6 +58,8 @@ def find(base: str, patterns: Sequence[str], skipped: frozenset[tuple[int, int]]
                 found[folder] = found[folder] | files if folder in found else files
         if not matched:
             raise NoMatch(written)
+    if not found and patterns[-1].startswith("!"):
+        raise NoMatch(patterns[0])
     return found
 
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import finish, wait_until
+from support import finish, git, wait_until
 
 WORKFLOW = """
     params: {flag: -O2, level: 1}
@@ -154,6 +154,27 @@ def test_a_step_may_not_write_into_its_dependency(project):
     assert project.run("a").read("a", "f") == "a\n"
 
 
+@pytest.mark.parametrize(
+    "way", ["activate: [exports], run: 'echo dirty > $LIB'", "run: 'echo dirty > ${{ steps.link.out }}/lib'"]
+)
+def test_a_step_may_not_write_into_what_its_dependency_leads_to(project, way):
+    project.workflow(f"""
+        steps:
+          toolchain: {{run: "echo clean > ${{{{ out }}}}/lib"}}
+          exports: {{exports: "export LIB=${{{{ steps.toolchain.out }}}}/lib"}}
+          link: {{run: "ln -s ${{{{ steps.toolchain.out }}}}/lib ${{{{ out }}}}"}}
+          pip: {{{way}}}
+    """)
+    assert "the output of toolchain was altered" in project.run("pip", status=1).step("pip").error
+
+
+def test_a_cached_step_with_dir_runs_in_each_checkout(project):
+    for checkout in ("one", "two"):
+        project.workflow("steps: {a: {dir: ., cache: true, run: touch made}}", name=f"{checkout}/flow.yaml")
+        assert project.run(workflow=f"{checkout}/flow.yaml").ran == {"a"}
+    assert not project.run(workflow="two/flow.yaml").ran
+
+
 def test_an_upgraded_tool_reaches_the_steps_that_activate_it(project):
     project.workflow("""
         params: {sdk: {type: path, default: sdk}}
@@ -162,6 +183,11 @@ def test_an_upgraded_tool_reaches_the_steps_that_activate_it(project):
           build: {activate: [compiler], run: "$CC > ${{ out }}/f"}
           sdk: {exports: "source ${{ params.sdk }}/vars.sh"}
           link: {activate: [sdk], run: "echo $SDK > ${{ out }}/f"}
+          generated:
+            tools: [mycc]
+            run: echo "export PATH=$(dirname $(command -v mycc)):$PATH" > ${{ out }}/vars.sh
+            exports: source ${{ out }}/vars.sh
+          indirect: {activate: [generated], run: "mycc > ${{ out }}/f"}
           direct: {tools: [mycc], run: mycc}
     """)
     env = {"PATH": f"{project.root}/bin:{os.environ['PATH']}"}
@@ -170,6 +196,7 @@ def test_an_upgraded_tool_reaches_the_steps_that_activate_it(project):
         project.write("sdk/vars.sh", f"export SDK={version}\n")
         result = project.run(env=env)
         assert result.read("build", "f") == result.read("link", "f") == f"{version}\n"
+        assert result.read("indirect", "f") == f"{version}\n"
     assert result.step("direct").why == ["tool mycc changed"]
     assert result.step("sdk").why == ["path sdk changed"]
     assert not project.run(env=env).ran
@@ -258,7 +285,8 @@ def test_an_output_that_holds_the_checkouts_path_hits_only_there(project, tmp_pa
 
 
 def test_a_path_into_a_cache_within_the_checkout_is_not_the_checkouts_path(project, tmp_path):
-    file = project.workflow("steps: {a: {run: 'echo ${{ out }} $PWD > ${{ out }}/f'}}")
+    file = project.workflow("steps: {a: {run: 'echo ${{ out }} $PWD > ${{ out }}/f; ! git status'}}")
+    git(project.root, "init")
     env = {"FLOW_HOME": str(project.root / ".cache")}
     project.run(env=env)
     assert not project.run(workflow=shutil.copy(file, tmp_path), env=env).ran

@@ -40,6 +40,12 @@ SLIPS = [
     ("steps:\n  a: {run: 'echo ${{ 10 ** 5000 }}'}", "2:22: the expression makes a number", "digits"),
     ("steps:\n  a: {run: ls, env: \"${{ {'a b': 1} }}\"}", "2:21: 'a b' cannot name a variable", "letters"),
     ("require: [{that: false, message: '${{ 1 }}'}]\nsteps: {a: {run: ls}}", "1:18: 1", "^"),
+    (
+        "steps:\n  a: {inputs: [flow.yaml], exports: source flow.yaml}",
+        "2:7: `inputs` does not reach",
+        "cp FILE",
+    ),
+    ("steps:\n  a: {inputs: [flow.yaml, '!*.yaml'], run: ls}", "2:16: the input 'flow.yaml'", "excluded"),
     ("", "1:1: a workflow must be a map", "steps"),
 ]
 

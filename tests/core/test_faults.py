@@ -140,6 +140,13 @@ def test_a_reader_that_goes_away_costs_no_result(project):
     assert project.run().statuses == {"a": "cached", "b": "cached"}
 
 
+def test_closed_and_full_streams_give_no_traceback(project):
+    project.workflow("steps: {a: {run: echo a}}")
+    assert project.flow("run", "flow.yaml", preexec_fn=lambda: os.closerange(0, 3)).output == ""
+    with open("/dev/full", "w") as full:
+        assert "No space left" in project.run(stdout=full, status=2).stderr
+
+
 def test_odd_paths_work_for_the_checkout_the_cache_and_the_results(tmp_path):
     project = Project(tmp_path / 'my "odd" it\'s $é;x')
     project.workflow(

@@ -36,6 +36,8 @@ def test_a_branch_and_a_moved_tag_are_resolved_on_every_run(project, repository,
     assert os.listdir(first.step("source").out) == ["f"]
     assert first.step("source").values == {"commit": git(repository, "rev-parse", "HEAD")}
     assert not project.run(url, "-pref=v1").ran
+    by_id = project.run(url, f"-pref={git(repository, 'rev-parse', 'v1')}")
+    assert by_id.step("source").values == first.step("source").values
 
     commit(repository, {"f": "two\n"})
     moved = project.run(url, "-pref=main")

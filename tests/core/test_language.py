@@ -200,6 +200,8 @@ def test_a_false_condition_skips_dependants_and_only_the_branch_taken_counts(pro
           needy: {needs: [driver], run: echo needy}
           either: {run: "echo ${{ steps.driver.out if params.gpu else 'cpu' }}"}
           probe: {run: 'printf "found=no\\nok=false" > $FLOW_VALUES'}
+          none: {matrix: {n: [1, 2]}, if: steps.probe.values.ok, run: echo none}
+          after-none: {needs: [none], run: echo after}
           textual: {if: steps.probe.values.ok, run: echo textual}
           late: {if: "steps.probe.values.found == 'yes'", run: echo late}
     """)
@@ -283,6 +285,25 @@ def test_a_missing_output_fails_a_step_that_exits_well(project):
     error = project.run(status=1).step("a").error
     assert "the output 'result.txt' is missing" in error
     assert "write it to ${{ out }}/result.txt" in error
+
+
+def test_a_step_that_does_nothing_by_accident_fails(project):
+    project.workflow("""
+        params: {command: {default: null}}
+        steps:
+          unset: {run: "${{ params.command }}"}
+          dangling: {run: "ln -s /nowhere ${{ out }}/app", outputs: [app]}
+          outside: {run: "true", outputs: [..]}
+    """)
+    assert set(project.run(status=1).statuses.values()) == {"failed"}
+
+
+def test_a_nested_flow_has_the_locks_of_its_step(project):
+    project.workflow(
+        "steps: {outer: {locks: [gpu], timeout: 60, inputs: [inner.yaml], run: flow run inner.yaml}}",
+        files={"inner.yaml": "steps: {inner: {locks: [gpu], run: echo inner}}"},
+    )
+    assert "ran     inner" in said(project.run(), "outer")
 
 
 def test_a_retry_starts_afresh(project, tmp_path):

@@ -334,3 +334,19 @@ def test_gc_with_nothing_there_makes_nothing(project):
     assert "nothing to remove" in project.flow("gc").stdout
     assert not project.results.exists()
     assert not project.home.exists()
+
+
+def test_a_policy_leaves_the_runs_of_another_file_with_the_same_stem(project):
+    project.workflow("{steps: {a: {run: echo a}}, retention: {runs: {last: 10}}}")
+    other = project.workflow(
+        "{steps: {a: {run: echo b}}, retention: {runs: {last: 1}}}", name="sub/flow.yaml"
+    )
+    kept = {project.run().json["id"] for _ in range(2)}
+    last = [project.run(workflow=other).json["id"] for _ in range(2)][-1]
+    project.flow("gc")
+    project.flow("gc", other)
+    assert {folder.name for folder in (project.results / "runs").iterdir()} == {*kept, last}
+
+    (project.root / "flow.yaml").unlink()
+    project.flow("gc", other)
+    assert [folder.name for folder in (project.results / "runs").iterdir()] == [last]
