@@ -36,6 +36,15 @@ GOOD = [
         'name,value\na,1\nb,2\nc,3\nd,4\n"two\nlines",5\n',
         {n: (v, "s", "lower") for v, n in enumerate([*"abcd", "two lines"], 1)},
     ),
+    ({"regex": r"real\s+(\S+)"}, "real\t1m30.250s\n", {"value": (90.25, "s", "lower")}),
+    ({"regex": r"real\s+(\S+)", "unit": "ms"}, "real\t0m1,234s\n", {"value": (1234, "ms", "lower")}),
+    ({"regex": "took (.+)"}, "took 1h 2min\n", {"value": (3720, "s", "lower")}),
+    ({"regex": "took (.+)", "unit": "s"}, "took 12.5 ms ± 0.3 ms\n", {"value": (0.0125, "s", "lower")}),
+    ({"regex": "took (.+)", "unit": "s"}, "took 250 millis\n", {"value": (0.25, "s", "lower")}),
+    ({"regex": "took (.+)", "unit": "op", "better": "lower"}, "took 3 goes\n", {"value": (3, "op", "lower")}),
+    ("json", '{"value": 1, "unit": "ms", "better": "Higher"}\n', {"value": (1, "ms", "higher")}),
+    ({"json": "[?!e].t", "unit": "s"}, '[{"t": 1, "e": null}, {"e": "x"}]\n', {"value": (1, "s", "lower")}),
+    ({"json": "[?t].t", "unit": "s"}, '[{"t": 1}, {"t": null}]\n', {"value": (1, "s", "lower")}),
     ({"regex": TIME}, "took 12.5 µs\n", {"value": (12.5, "us", "lower")}),
     (
         {"regex": r"^(?P<name>\w+): (?P<value>\S+) (?P<unit>\S+)$"},
@@ -166,6 +175,19 @@ GOOD = [
 ]
 
 BAD = [
+    *(
+        ({"regex": "took (.+)", "unit": "s"}, f"took {written}\n", f"'{written}' is not a number")
+        for written in ("0x1F", "1_000", "1/2", "1.5D+03", "12 ms (3 runs)")
+    ),
+    ({"regex": "took (.+)", "unit": "op/s"}, "took 1.5k\n", "'k', which does not convert"),
+    ({"regex": "took (.+)", "unit": "s"}, "took 1.5m\n", "'m', which does not convert"),
+    ({"regex": TIME, "unit": "ns"}, "took 1e305 s\n", "too large"),
+    ({"regex": TIME}, "took 1.79769e+308 s\n", "too large"),
+    ({"regex": TIME, "select": ["value", "valve"]}, "took 1 s\n", "no value is named valve"),
+    ({"json": "t", "unit": "s"}, '{"t": 1}\n{"t": null}\n', "'null' is not a number"),
+    ({"json": "b[*].t", "unit": "s"}, '{"b": [{"t": 1}, {"t": null}]}\n', "'null' is not a number"),
+    ({"json": "ceil(t)", "unit": "s"}, '{"t": NaN}\n', "does not fit the JSON"),
+    ("json", '{"value": 1, "unit": "ms", "better": "up"}\n', "must be lower or higher"),
     ({"regex": TIME}, "nothing\n", "nothing matches"),
     ({"regex": TIME}, "took 1 s\ntook -nan s\n", "the value is nan"),
     ({"regex": TIME}, "took inf s\n", "the value is inf"),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from engine.errors import FlowError, suggest
@@ -14,6 +15,13 @@ if TYPE_CHECKING:
 
 _UNNAMED = "value"
 _NO_RESULT = re.compile(r"(?i)error|fail(?:ed)?|n/a|null|none")
+_PART = r"(\d++(?:[.,]\d++)?)\s*+"
+_DURATION = re.compile(rf"(?:{_PART}h\s*+)?(?:{_PART}m(?:in)?\s*+)?(?:{_PART}s)?")
+_SPREAD = re.compile(r"\s*+\(?(?:±|\+/?-).*")
+
+
+class _Null(str):
+    """Stands for JSON's null, which JMESPath does not tell from a key that is absent."""
 
 
 def compile_regex(rule: Rule) -> re.Pattern[str]:
@@ -57,12 +65,29 @@ def read_json(text: str, rule: Rule) -> Iterator[Reading]:
         raise NothingFound("there is no JSON")
     try:
         results = [result for document in documents if (result := expression.search(document)) is not None]
-    except (JMESPathError, TypeError) as error:
+    except (JMESPathError, TypeError, ValueError, OverflowError) as error:
         raise ParseError(f"'{rule.json}' does not fit the JSON: {scan.shorten(str(error), 200)}") from None
     if not results:
         raise NothingFound(f"'{rule.json}' finds nothing in the JSON")
     for result in results:
         yield from _from_json(result, "", rule)
+    # Many programs write NaN as null. An expression that mentions null has a use for them.
+    if "null" in text and "null" not in rule.json:
+        with suppress(JMESPathError, TypeError, ValueError, OverflowError, RecursionError):
+            if _holds_null([expression.search(_marking_nulls(document)) for document in documents]):
+                yield scan.not_a_number(_UNNAMED, "null")
+
+
+def _marking_nulls(found: Any) -> Any:
+    if isinstance(found, dict):
+        return {key: _marking_nulls(item) for key, item in found.items()}
+    if isinstance(found, list):
+        return list(map(_marking_nulls, found))
+    return _Null() if found is None else found
+
+
+def _holds_null(found: Any) -> bool:
+    return any(map(_holds_null, found)) if isinstance(found, list) else isinstance(found, _Null)
 
 
 def read_csv(text: str, rule: Rule) -> Iterator[Reading]:
@@ -114,10 +139,23 @@ def _is_data(header: list[str], row: list[str], column: str) -> bool:
 def _from_text(name: str, written: str, unit: str, decimal: str | None) -> Reading:
     if not scan.is_number(written):
         return scan.not_a_number(name, written)
-    value, attached = scan.quantity(written, decimal)
+    value, attached = _quantity(written, decimal)
+    if re.search(r"\d", attached):
+        # `0x1F` and `1_000` are not 0 and 1 of some unit.
+        return scan.not_a_number(name, written)
     if unit.strip() and attached and units.normalise(unit) != units.normalise(attached):
         return Reading(name, error=f"'{scan.shorten(written)}' is not a number of {scan.shorten(unit)}")
     return Reading(name, value, unit.strip() or attached)
+
+
+def _quantity(written: str, decimal: str | None) -> tuple[float, str]:
+    """Also of `12 ms ± 1 ms`, and of `1m30.5s` as the shell's `time` writes it."""
+    duration = _DURATION.fullmatch(written.strip())
+    if duration and duration.groups().count(None) < 2:
+        hours, minutes, seconds = map(scan.ungrouped, duration.groups("0"))
+        return 3600 * hours + 60 * minutes + seconds, "s"
+    value, attached = scan.quantity(written, decimal)
+    return value, _SPREAD.sub("", attached[:200])
 
 
 def _from_json(found: Any, name: str, rule: Rule, unit: str = "") -> Iterator[Reading]:
@@ -128,8 +166,11 @@ def _from_json(found: Any, name: str, rule: Rule, unit: str = "") -> Iterator[Re
         own = found.get("name")
         label = f"{own:g}" if isinstance(own, float) else str(own or name).strip()
         for reading in _from_json(found["value"], label, rule, str(found.get("unit") or unit)):
-            if found.get("better") in ("lower", "higher"):
-                reading.better = found["better"]
+            stated = str(found.get("better") or "").strip().lower()
+            if stated in ("lower", "higher"):
+                reading.better = "lower" if stated == "lower" else "higher"
+            elif stated and not rule.better:
+                reading.error = f"its `better` is '{scan.shorten(stated)}', and must be lower or higher"
             yield reading
     elif isinstance(found, dict):
         for key, item in found.items():

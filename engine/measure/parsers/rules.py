@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -20,6 +21,8 @@ from engine.spec.scalars import as_text
 
 LARGEST_OUTPUT = 100_000_000
 MOST_METRICS = 10_000
+_LARGEST_VALUE = 1e100
+"""A minimum that was never set reads 1.8e308, and would overflow a median or a variance."""
 
 FORMATS: dict[str, Callable[[str, Rule], Iterable[Reading]]] = {
     "regex": generic.read_regex,
@@ -138,10 +141,12 @@ def _selected(readings: list[Reading], rule: Rule) -> list[Reading]:
     # Names hold brackets, so only * and ? are special.
     globs = [pattern.replace("[", "[[]") for pattern in patterns]
     kept = [reading for reading in readings if any(fnmatchcase(reading.name, glob) for glob in globs)]
-    if not kept:
-        _refuse_errors(readings)
+    found = {reading.name for reading in kept}
+    lacking = [p for p in patterns if not kept or not (p in found or "*" in p or "?" in p)]
+    if lacking:
+        _refuse_errors(kept or readings)
         names = {reading.name for reading in readings[:1000]}
-        raise NothingFound(f"no value is named {' or '.join(patterns)}", suggest(patterns[0], names, "names"))
+        raise NothingFound(f"no value is named {' or '.join(lacking)}", suggest(lacking[0], names, "names"))
     return kept
 
 
@@ -156,16 +161,23 @@ def _refuse_errors(readings: list[Reading]) -> None:
         raise ParseError("; ".join(problems[:5] + more))
 
 
+def _may_be_renamed(unit: str) -> bool:
+    """A unit that means nothing to flow may be given a better name, unless it could scale the number."""
+    scales = units.quantity(unit).scale != 1 or re.fullmatch(r"(?i)[kmgtnuμ]i?", units.normalise(unit))
+    return not (scales or units.direction(unit) or re.search(r"\d", unit))
+
+
 def _value(name: str, repeats: list[Reading], rule: Rule) -> Value:
     unit = units.normalise(rule.unit or repeats[0].unit)
     values = []
     for reading in repeats:
         value = units.convert(reading.value, reading.unit, unit) if reading.unit else reading.value
-        if value is None and rule.unit and not units.direction(reading.unit):
-            # A unit that means nothing to flow may be given a better name.
+        if value is None and rule.unit and _may_be_renamed(reading.unit):
             value = reading.value
         if value is None:
             raise ParseError(f"{name} is in '{shorten(reading.unit)}', which does not convert to '{unit}'")
+        if abs(value) > _LARGEST_VALUE:
+            raise ParseError(f"{name} is {reading.value:g}, which is too large to be a measurement")
         values.append(value)
     better = rule.better or repeats[0].better or units.direction(unit)
     if better is None:
