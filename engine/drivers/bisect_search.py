@@ -16,7 +16,9 @@ from engine.measure import statistics
 from engine.measure.comparison import Change, change
 from engine.measure.records import Better
 
-_FEWEST_ROUNDS = 5
+_FEWEST_ROUNDS = 3
+"""For a commit's side. Student's interval is so wide at first that only a quiet machine ends there."""
+_FEWEST_TO_COMPARE = 10
 _ALPHA = 0.002
 """Stricter than an A/B's, because the interval is looked at after every round."""
 _WALD = 0.4
@@ -95,7 +97,7 @@ class Search:
         outcome = self._attempt(ends)
         if outcome.status == "unconfirmed" and self._fewest < self._most:
             # A commit was put on the wrong side, most likely. Look at each again, for longer.
-            self._fewest = min(4 * self._fewest, self._most)
+            self._fewest = min(2 * _FEWEST_TO_COMPARE, self._most)
             self._strictness *= 4
             self._trials.clear()
             outcome = self._attempt(ends)
@@ -175,7 +177,7 @@ class Search:
 
     def _compare(self, old: str, new: str) -> Change:
         """Measures until the verdict is known, and gives the usual 99% interval."""
-        for count in range(min(2 * self._fewest, self._most), self._most + 1):
+        for count in range(min(max(_FEWEST_TO_COMPARE, 2 * self._fewest), self._most), self._most + 1):
             rounds = self._subject.rounds([old, new], count)
             if rounds is None:
                 return Change(None, None, None, 0)

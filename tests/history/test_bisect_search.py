@@ -86,3 +86,10 @@ def test_ends_that_do_not_differ_start_no_search():
 
 def test_a_slope_blames_no_commit():
     assert Line(lambda number: 1 + number / 640, noise=0.01).search().status == "unconfirmed"
+
+
+def test_on_a_quiet_machine_a_commit_takes_three_rounds():
+    outcome = Line(step_at(23), noise=0.0005).search()
+
+    assert outcome.candidates == ["23"]
+    assert {trial.rounds for trial in outcome.trials} == {3}
