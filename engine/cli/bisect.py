@@ -15,7 +15,7 @@ from engine.cli.requests import given_params
 from engine.drivers.bisect import Interrupted, Question, Stuck, open_bisection
 from engine.drivers.bisect_search import Search
 from engine.drivers.planning import Request
-from engine.history.settings import read_threshold
+from engine.measure.units import share_from
 from engine.plan.params import Given
 from engine.results.folder import Results
 
@@ -68,7 +68,7 @@ def command(
 
     Exit status: 0 it names one commit, 1 it cannot, 2 nothing was run, 128+N signal N.
     """
-    question, smallest = Question(**asked), read_threshold(threshold)
+    question, smallest = Question(**asked), share_from(threshold, "threshold")
     if question.param and question.step:
         raise click.UsageError("give --param or --step, not both")
     if question.param and "=" in question.param:

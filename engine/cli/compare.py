@@ -1,6 +1,7 @@
 """`flow compare`: two stored runs, benchmark by benchmark."""
 
 from collections import Counter
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 import click
@@ -49,16 +50,19 @@ def command(
     """
     from engine.history.stack import differences
     from engine.measure.comparison import compare_runs
-    from engine.measure.sampling import fraction_from
+    from engine.measure.units import share_from
 
     if markdown and as_json:
         raise click.UsageError("choose one of --markdown and --json")
-    smallest = fraction_from(threshold, "--threshold")
+    smallest = share_from(threshold, "threshold")
     before, after = _side(results, old), _side(results, new)
     found = compare_runs(before.measurements, after.measurements, threshold=smallest, metrics=metrics)
-    if metrics and not found.comparisons and not found.not_compared:
-        known = {m.metric for benchmark in after.benchmarks for m in benchmark.measurements}
-        raise FlowError(f"no benchmark has the metric '{metrics[0]}'", suggest(metrics[0], known, "metrics"))
+    benchmarks = [*before.benchmarks, *after.benchmarks]
+    known = {m.metric for benchmark in benchmarks for m in benchmark.measurements}
+    # One that failed may be the one that has it.
+    for metric in () if any(benchmark.error for benchmark in benchmarks) else metrics:
+        if not any(name == metric or fnmatchcase(name, metric) for name in known):
+            raise FlowError(f"no benchmark has the metric '{metric}'", suggest(metric, known, "metrics"))
     differed = differences(before, after)
     if as_json:
         runs = {"old": before.run.id, "new": after.run.id}

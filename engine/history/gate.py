@@ -64,6 +64,8 @@ class Gate(Struct, kw_only=True):
     judgements: list[Judgement] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
     """The run's A/B comparisons that count as regressions."""
+    other_comparisons: list[Comparison] = field(default_factory=list)
+    """Those that it judged, and that do not."""
     notes: list[str] = field(default_factory=list)
     """What a reader must know of the judging as a whole."""
 
@@ -83,12 +85,15 @@ def merged(first: Gate, second: Gate) -> Gate:
         judgements[key] = min(
             judgements.get(key, judgement), judgement, key=lambda one: get_args(Verdict).index(one.verdict)
         )
+    lost = {(c.benchmark, c.metric): c for c in (*second.comparisons, *first.comparisons)}
+    others = {(c.benchmark, c.metric): c for c in (*second.other_comparisons, *first.other_comparisons)}
     return Gate(
         workflow=first.workflow,
         label=first.label,
         baseline_runs=sorted({*first.baseline_runs, *second.baseline_runs}),
         judgements=list(judgements.values()),
-        comparisons=first.comparisons + [c for c in second.comparisons if c not in first.comparisons],
+        comparisons=list(lost.values()),
+        other_comparisons=[comparison for key, comparison in others.items() if key not in lost],
         notes=list(dict.fromkeys(first.notes + second.notes)),
     )
 

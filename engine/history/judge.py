@@ -12,6 +12,7 @@ from engine.history.gate import Gate, Judgement
 from engine.history.keys import matches
 from engine.history.series import History, Series
 from engine.history.settings import Limits, Settings
+from engine.measure.comparison import compare_variants
 from engine.measure.records import Benchmark, Comparison, Measurement, Measurements
 from engine.measure.units import format_change
 from engine.quantities import counted
@@ -30,7 +31,7 @@ def judge(history: History, run: RunRecord, measurements: Measurements, settings
         (benchmark, measured, limits, look_back(history, benchmark, measured, limits))
         for benchmark in gated
         if not benchmark.error and benchmark.variant is None
-        for limits in [settings.limits(benchmark.name, benchmark.step)]
+        for limits in [settings.limits(benchmark)]
         for measured in limits.gated(benchmark)
     ]
     series_count = sum(past.baseline is not None for *_, past in subjects)
@@ -41,7 +42,8 @@ def judge(history: History, run: RunRecord, measurements: Measurements, settings
     gate.judgements += [_failure(benchmark) for benchmark in measurements.benchmarks if benchmark.error]
     gate.judgements += _vanished(history, run, measurements, settings)
     gate.baseline_runs = [history.runs[position].id for position in np.flatnonzero(needed).tolist()]
-    gate.comparisons = list(_lost_comparisons(gated, measurements.comparisons, settings))
+    for comparison in _comparisons(measurements.benchmarks, settings):
+        (gate.comparisons if comparison.verdict == "worse" else gate.other_comparisons).append(comparison)
     gate.notes = list(_notes(history, run, gated, settings))
     return gate
 
@@ -152,7 +154,7 @@ def _vanished(
         if now is None and not run.partial:
             state = "skipped" if series.newest.step in skipped_steps else "not in this run"
             gone[key.benchmark, "", key.series] = key, last, state
-        elif now and _lost_metric(history, now, series, settings.limits(now.name, now.step)):
+        elif now and _lost_metric(history, now, series, settings.limits(now)):
             gone[now.name, key.metric, key.series] = key, last, "no longer reported"
     for (name, metric, _), (key, last, state) in sorted(gone.items()):
         yield Judgement(
@@ -174,16 +176,16 @@ def _lost_metric(history: History, benchmark: Benchmark, series: Series, limits:
     return was_gated and any(found is series for found in find_series(history, benchmark, metric))
 
 
-def _lost_comparisons(
-    gated: list[Benchmark], comparisons: list[Comparison], settings: Settings
-) -> Iterator[Comparison]:
-    variants = {benchmark.name: benchmark for benchmark in gated if benchmark.variant is not None}
-    for comparison in comparisons:
-        if comparison.verdict == "worse" and (variant := variants.get(comparison.benchmark)):
-            limits = settings.limits(variant.name, variant.step)
-            is_gated = not limits.metrics or matches(comparison.metric, limits.metrics)
-            if is_gated and (comparison.ratio is None or abs(comparison.ratio - 1) > limits.threshold):
-                yield comparison
+def _comparisons(benchmarks: list[Benchmark], settings: Settings) -> list[Comparison]:
+    """The A/Bs are compared anew, since the gate's metrics and thresholds may be others than the run's."""
+
+    def judged_by(variant: Benchmark) -> tuple[list[Measurement], float]:
+        limits = settings.limits(variant)
+        return limits.gated(variant), limits.threshold
+
+    gated = {benchmark.name for benchmark in benchmarks if benchmark.gated}
+    comparisons = compare_variants(benchmarks, judged_by)
+    return [found for found in comparisons if found.benchmark in gated]
 
 
 def _notes(history: History, run: RunRecord, gated: list[Benchmark], settings: Settings) -> Iterator[str]:
@@ -195,7 +197,7 @@ def _notes(history: History, run: RunRecord, gated: list[Benchmark], settings: S
     if history.series:
         for host in sorted(hosts - {key.host for key in history.series}):
             yield f"the history is all from other kinds of host than {host}"
-    unjudged = [b.name for b in measured if not settings.limits(b.name, b.step).gated(b)]
+    unjudged = [b.name for b in measured if not settings.limits(b).gated(b)]
     if unjudged:
         names = ", ".join(unjudged[:3]) + (", …" if len(unjudged) > 3 else "")
         yield f"the gate's metrics match nothing in {counted(len(unjudged), 'benchmark')}: {names}"

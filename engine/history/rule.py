@@ -1,7 +1,6 @@
 """The gate's rule, on numbers alone: a series' level and noise, and what lies beyond them."""
 
 import math
-from functools import cache
 from itertools import pairwise
 from typing import Literal
 
@@ -10,6 +9,7 @@ from msgspec import Struct
 
 from engine.history.changes import Values, find_shifts, median
 from engine.measure.records import Better
+from engine.measure.statistics import MAD_TO_SIGMA, student
 
 LEAST_HISTORY = 5
 FALSE_ALARMS = 0.05
@@ -18,7 +18,6 @@ SUSPECTS = 0.005
 """The share of unchanged series that are measured again."""
 
 _OUTLIERS = 0.001
-_MAD_TO_SIGMA = 1.4826
 _MAD_EFFICIENCY = 0.37
 
 
@@ -33,7 +32,7 @@ class Baseline(Struct, frozen=True):
 
     def margin(self, chance: float) -> float:
         """The distance that matters, and that noise exceeds, on one side, with this chance."""
-        return max(_student(self.freedom, chance) * self.error, self.threshold * abs(self.level))
+        return max(student(self.freedom, chance) * self.error, self.threshold * abs(self.level))
 
     def band(self, series_count: int) -> float:
         return self.margin(min(SUSPECTS, FALSE_ALARMS / series_count))
@@ -88,12 +87,5 @@ def _without_outliers(deviations: Values) -> Values:
         is_off = deviations > 0
         recur = np.count_nonzero(np.diff(is_off, prepend=False, append=False)) > 2
         return deviations[deviations <= (2 * deviations[is_off].min() if recur else 0)]
-    reach = _student(_MAD_EFFICIENCY * len(deviations), _OUTLIERS)
-    return deviations[deviations <= reach * _MAD_TO_SIGMA * typical]
-
-
-@cache
-def _student(freedom: float, chance: float) -> float:
-    from scipy.special import stdtrit
-
-    return -float(stdtrit(freedom, chance))
+    reach = student(_MAD_EFFICIENCY * len(deviations), _OUTLIERS)
+    return deviations[deviations <= reach * MAD_TO_SIGMA * typical]

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from engine.errors import FlowError, suggest
 from engine.history.keys import matches
 from engine.measure.records import THRESHOLD, Benchmark, Measurement
+from engine.measure.units import share_from
 from engine.results.records import RunRecord
 from engine.spec.places import Place, WorkflowError
 
@@ -35,11 +36,13 @@ class Settings(Struct):
     general: Limits = Limits()
     overrides: dict[str, dict[str, Any]] = field(default_factory=dict)
 
-    def limits(self, *names: str) -> Limits:
-        """For a benchmark, by its name or its step's. Of several matching patterns the last wins."""
+    def limits(self, benchmark: Benchmark) -> Limits:
+        """The gate's, then the benchmark's own, then each pattern that matches its name or its step's."""
         limits = self.general
+        if benchmark.threshold is not None:
+            limits = msgspec.structs.replace(limits, threshold=benchmark.threshold)
         for pattern, changes in self.overrides.items():
-            if any(matches(name, [pattern]) for name in names):
+            if any(matches(name, [pattern]) for name in (benchmark.name, benchmark.step)):
                 limits = msgspec.structs.replace(limits, **changes)
         return limits
 
@@ -78,7 +81,7 @@ def _overrides(written: object) -> dict[str, dict[str, Any]]:
 
 
 def _limits(block: Mapping[str, Any]) -> dict[str, Any]:
-    readers = {"window": _window, "threshold": read_threshold, "metrics": _metrics}
+    readers = {"window": _window, "threshold": _threshold, "metrics": _metrics}
     return {key: read(block[key]) for key, read in readers.items() if block.get(key) is not None}
 
 
@@ -88,15 +91,8 @@ def _window(written: object) -> int:
     return int(str(written))
 
 
-def read_threshold(written: object) -> float:
-    text = str(written).strip()
-    try:
-        fraction = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        fraction = -1
-    if not 0 <= fraction < (float("inf") if text.endswith("%") else 1):
-        raise FlowError(f"'{written}' is not a threshold", "write 5%, or the fraction 0.05")
-    return fraction
+def _threshold(written: object) -> float:
+    return share_from(written, "threshold")
 
 
 def _metrics(written: object) -> tuple[str, ...]:

@@ -30,7 +30,7 @@ def is_suspect(
         from engine.history.baselines import look_back
 
         history = history_before(results.root, settings.workflow, settings.label, run.timestamp, run.id)
-        limits = settings.limits(benchmark.name, benchmark.step)
+        limits = settings.limits(benchmark)
         for measured in limits.gated(benchmark):
             baseline = look_back(history, benchmark, measured, limits).baseline
             if baseline and baseline.suspects(measured.median):

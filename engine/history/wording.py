@@ -43,12 +43,14 @@ def describe_comparison(comparison: Comparison) -> str:
 
 def tally(gate: Gate) -> str:
     """`1 worse, 98 within noise, 1 with too little history`"""
+    compared = [comparison.verdict for comparison in gate.other_comparisons]
     counts = {
         "worse": len(gate.having("worse")) + len(gate.comparisons),
         "failed": len(gate.having("failed")),
         "missing": len(gate.having("missing")),
-        "better": len(gate.having("better")),
-        "within noise": len(gate.having("same")),
+        "better": len(gate.having("better")) + compared.count("better"),
+        "unsure": compared.count("unsure"),
+        "within noise": len(gate.having("same")) + compared.count("same"),
         "measured differently": len(gate.having("changed")),
         "with too little history": len(gate.having("new")),
     }

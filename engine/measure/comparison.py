@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from statistics import median
 from typing import NamedTuple
@@ -78,15 +78,22 @@ def change(old: Sequence[float], new: Sequence[float], *, paired: bool, alpha: f
     return Change(ratio(centre), low, high, sign)
 
 
-def compare_variants(benchmarks: Sequence[Benchmark]) -> list[Comparison]:
-    """Every variant against the first of its A/B."""
+def _own_terms(variant: Benchmark) -> tuple[list[Measurement], float]:
+    return variant.headline, THRESHOLD if variant.threshold is None else variant.threshold
+
+
+def compare_variants(
+    benchmarks: Sequence[Benchmark],
+    terms: Callable[[Benchmark], tuple[list[Measurement], float]] = _own_terms,
+) -> list[Comparison]:
+    """Every variant against the first of its A/B. `terms` gives its metrics to compare, and the threshold."""
     variants = {_key(benchmark): benchmark for benchmark in benchmarks if benchmark.variant is not None}
     by_name = {benchmark.name: benchmark for benchmark in variants.values()}
     pairs = [
         pair
         for benchmark in variants.values()
         if (first := variants.get(_key(benchmark, benchmark.baseline)) or by_name.get(benchmark.baseline))
-        for pair in _pairs(first, benchmark, benchmark.headline, benchmark.threshold, {})
+        for pair in _pairs(first, benchmark, *terms(benchmark), {})
     ]
     return _judge(pairs, paired=True)
 

@@ -53,8 +53,8 @@ class Benchmark(Struct, kw_only=True):
     """Its value on the `compare` axis. A variant enters no series."""
     baseline: str = ""
     """The first variant of its A/B, whose samples pair up with its own. Empty for that one itself."""
-    threshold: float = THRESHOLD
-    """The smallest change that its A/B calls better or worse, as a fraction."""
+    threshold: float | None = None
+    """The smallest change that matters, as a fraction, if it has one of its own."""
     aliases: list[str] = field(default_factory=list)
     group: str = ""
     tags: list[str] = field(default_factory=list)

@@ -55,7 +55,7 @@ def repeat_from(written: Any, *, compared: bool = False) -> Repeat:
     return Repeat(
         fewest,
         most or max(fewest, open_ended),
-        fraction_from(given.get("precision", default.precision), "precision"),
+        units.share_from(given.get("precision", default.precision), "precision"),
         parse_duration(given.get("budget", default.budget)),
     )
 
@@ -64,18 +64,6 @@ def count_from(written: object, key: str, least: int) -> int:
     if not str(written).isdecimal() or int(str(written)) < least:
         raise FlowError(f"{key} is '{written}', and must be a whole number from {least} on")
     return int(str(written))
-
-
-def fraction_from(written: object, key: str) -> float:
-    """From `2%` or `0.02`."""
-    text = str(written).strip()
-    try:
-        fraction = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        fraction = -1
-    if not 0 <= fraction < 1:
-        raise FlowError(f"{key} is '{written}', which is no share from 0 to 100%", "write 2% or 0.02")
-    return fraction
 
 
 class Trial:

@@ -10,9 +10,9 @@ from msgspec import Struct
 from engine.errors import FlowError
 from engine.measure.machine import check_pin, pinning_from
 from engine.measure.parsers.rules import rules_from
-from engine.measure.records import THRESHOLD
 from engine.measure.runs import Recipe
-from engine.measure.sampling import Repeat, count_from, fraction_from, repeat_from
+from engine.measure.sampling import Repeat, count_from, repeat_from
+from engine.measure.units import share_from
 from engine.plan.late import is_late, located
 from engine.plan.settings import flag
 from engine.spec.places import Place, WorkflowError
@@ -22,7 +22,7 @@ from engine.spec.scalars import as_text
 class Settings(Struct, kw_only=True):
     warmup: int
     repeat: Repeat
-    threshold: float
+    threshold: float | None
     gate: bool
     traceable: bool
     aliases: list[str]
@@ -55,7 +55,7 @@ def settings_from(block: Mapping[str, Any], *, compared: bool = False) -> Settin
     return Settings(
         warmup=count_from(given.get("warmup", 1), "warmup", 0),
         repeat=repeat_from(given.get("repeat"), compared=compared),
-        threshold=fraction_from(given.get("threshold", THRESHOLD), "threshold"),
+        threshold=share_from(given["threshold"], "threshold") if "threshold" in given else None,
         gate=flag(given.get("gate", True)),
         traceable=flag(given.get("traceable", True)),
         aliases=aliases_from(given.get("aliases")),

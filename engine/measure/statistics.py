@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from statistics import NormalDist, fmean, median, variance
 from typing import NamedTuple
 
 from engine.measure.records import Better, Measurement
 
 MEDIAN_CONFIDENCE = 0.95
-_MAD_TO_SIGMA = 1.4826
+MAD_TO_SIGMA = 1.4826
 _OUTLIER_SIGMAS = 3.5
 _TRIM = 0.2
 _FEWEST_TO_TRIM = 7
@@ -64,7 +64,7 @@ def precision(samples: Sequence[float]) -> float | None:
 def robust_sigma(samples: Sequence[float]) -> float:
     """The standard deviation of normal samples, estimated so that outliers do not move it."""
     centre = median(samples)
-    return _MAD_TO_SIGMA * median(abs(sample - centre) for sample in samples)
+    return MAD_TO_SIGMA * median(abs(sample - centre) for sample in samples)
 
 
 def outliers(samples: Sequence[float]) -> list[int]:
@@ -79,7 +79,7 @@ def outliers(samples: Sequence[float]) -> list[int]:
 def paired_difference(old: Sequence[float], new: Sequence[float], alpha: float) -> Estimate:
     """The trimmed mean of the differences within rounds, which cancels what slowed both of a pair."""
     centre, error, freedom = _trimmed([after - before for before, after in zip(old, new, strict=False)])
-    return Estimate(centre, _t_quantile(freedom, alpha) * math.sqrt(error) if freedom else None)
+    return Estimate(centre, student(freedom, alpha / 2) * math.sqrt(error) if freedom else None)
 
 
 def unpaired_difference(old: Sequence[float], new: Sequence[float], alpha: float) -> Estimate:
@@ -91,12 +91,12 @@ def unpaired_difference(old: Sequence[float], new: Sequence[float], alpha: float
     if not error:
         return Estimate(after - before, 0.0)
     freedom = 1 / ((old_error / error) ** 2 / old_freedom + (new_error / error) ** 2 / new_freedom)
-    return Estimate(after - before, _t_quantile(freedom, alpha) * math.sqrt(error))
+    return Estimate(after - before, student(freedom, alpha / 2) * math.sqrt(error))
 
 
 def load_libraries() -> None:
     """SciPy takes long to import and starts threads, which should not happen between two samples."""
-    _t_quantile(1, 0.5)
+    student(1, 0.25)
 
 
 def _trimmed(samples: Sequence[float]) -> tuple[float, float, int]:
@@ -111,10 +111,12 @@ def _trimmed(samples: Sequence[float]) -> tuple[float, float, int]:
     return fmean(kept), variance(winsorized) * (count - 1) / (len(kept) * freedom), freedom
 
 
-def _t_quantile(freedom: float, alpha: float) -> float:
+@lru_cache(maxsize=1024)
+def student(freedom: float, chance: float) -> float:
+    """What Student's t exceeds with this chance."""
     from scipy.special import stdtrit
 
-    return float(stdtrit(freedom, 1 - alpha / 2))
+    return -float(stdtrit(freedom, chance))
 
 
 @cache

@@ -5,6 +5,7 @@ import re
 from functools import cache
 from typing import NamedTuple
 
+from engine.errors import FlowError
 from engine.measure.records import Better
 
 _SECONDS = {
@@ -20,9 +21,9 @@ _SECONDS = {
 _SPELLINGS = {
     spelling: unit
     for unit, spellings in {
-        "ns": "ns nsec nsecs nanosecond nanoseconds",
-        "us": "us μs usec usecs μsec microsec microsecs microsecond microseconds",
-        "ms": "ms msec msecs millisecond milliseconds",
+        "ns": "ns nsec nsecs nanos nanosecond nanoseconds",
+        "us": "us μs usec usecs μsec micros microsec microsecs microsecond microseconds",
+        "ms": "ms msec msecs millis millisecond milliseconds",
         "s": "s sec secs second seconds",
         "min": "min mins minute minutes",
         "h": "h hr hour hours",
@@ -77,6 +78,19 @@ def direction(unit: str) -> Better | None:
     if per == "time":
         return None if kind in ("time", "energy", "fault") else "higher"
     return "lower" if kind in _COSTS and per not in _COSTS else None
+
+
+def share_from(written: object, what: str) -> float:
+    """From `2%` or `0.02`. A bare `2` could mean either, and is refused."""
+    text = str(written).strip()
+    is_percent = text.endswith("%")
+    try:
+        share = float(text.removesuffix("%")) / (100 if is_percent else 1)
+    except ValueError:
+        share = -1
+    if not 0 <= share < (math.inf if is_percent else 1):
+        raise FlowError(f"'{written}' is not a {what}", "write 2%, or the fraction 0.02")
+    return share
 
 
 def readable(value: float, unit: str) -> str:

@@ -6,7 +6,9 @@ import pytest
 
 from engine.errors import FlowError
 from engine.history import wording
+from engine.history.wording import tally
 from engine.measure.records import Benchmark
+from engine.measure.statistics import summarise
 from support import ROOT
 
 
@@ -236,7 +238,7 @@ def test_overrides_apply_by_pattern_and_slips_are_said(nights):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"threshold": 5}, "write 5%"),
+        ({"threshold": 5}, "write 2%"),
         ({"threshold": "nan"}, "not a threshold"),
         ({"window": 0}, "2 or more"),
         ({"benchmarks": {"a": {"treshold": "5%"}}}, "did you mean 'threshold'"),
@@ -255,3 +257,37 @@ def test_a_slow_drift_is_reported_though_no_night_fails(nights):
     assert not any(gate.regressed for gate in gates)
     assert gates[-1].judgements[0].drifting
     assert "submit: latency: it has drifted by +" in next(wording.caveats(gates[-1]))
+
+
+def test_a_benchmarks_own_threshold_stands_between_the_gates_and_an_override(nights):
+    nights.steady()
+    tolerant = nights.benchmark(110, threshold=0.2)
+
+    assert nights.verdict(tolerant, label="a", settings={"baseline": "default", "threshold": "3%"}) == "same"
+    override = {"baseline": "default", "benchmarks": {"submit": {"threshold": "5%"}}}
+    assert nights.verdict(tolerant, label="b", settings=override) == "worse"
+
+
+@pytest.mark.parametrize(
+    ("own", "settings", "lost"),
+    [
+        (None, {}, []),
+        (0.005, {}, ["latency"]),
+        (None, {"threshold": "0.5%"}, ["latency"]),
+        (0.005, {"benchmarks": {"new": {"threshold": "5%"}}}, []),
+        (None, {"metrics": ["max_rss"]}, ["max_rss"]),
+    ],
+)
+def test_an_ab_is_judged_by_the_thresholds_and_metrics_that_were_asked_for(nights, own, settings, lost):
+    def variant(name, latency, size, **fields):
+        made = nights.benchmark(0, name, variant=name, threshold=own, **fields)
+        made.measurements = [
+            summarise(name, "latency", "ms", "lower", [latency] * 10),
+            summarise(name, "max_rss", "B", "lower", [size] * 10, parsed=False),
+        ]
+        return made
+
+    judged = nights.add(variant("old", 100, 1e6), variant("new", 101, 2e6, baseline="old"), settings=settings)
+
+    assert [comparison.metric for comparison in judged.comparisons] == lost
+    assert tally(judged) == ("1 worse" if lost else "1 within noise")

@@ -286,7 +286,7 @@ def test_mistakes_are_reported_at_their_keys_before_anything_runs(project):
 
     errors = project.run(status=2).json["errors"]
 
-    parts = ["above its max", "not a list of CPUs", "no format 'gromac'", "is not valid", "no share"]
+    parts = ["above its max", "not a list of CPUs", "no format 'gromac'", "is not valid", "not a threshold"]
     assert [error["line"] for error in errors] == [2, 3, 4, 5, 6]
     assert all(part in error["problem"] for part, error in zip(parts, errors, strict=True))
     project.workflow("steps: {a: {measure: {run: x, name: n}}, b: {measure: {run: x, name: n}}}")
