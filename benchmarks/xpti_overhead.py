@@ -87,7 +87,7 @@ def main() -> None:
 
         untraced = median(lambda: per_kernel(plain))
         growth = f"{events // 10:,} → {events:,} events"
-        print(f"| Collector | ns an event | Peak MiB, {growth} | µs a kernel | Ratio |")
+        print(f"| Collector | CPU ns an event | Peak MiB, {growth} | µs a kernel | Ratio |")
         print("|---|--:|--:|--:|--:|")
         for name, env in collectors.items():
             cost = median(lambda env=env: per_event(env, events)[0])

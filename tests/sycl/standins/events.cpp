@@ -1,11 +1,11 @@
 // Sends XPTI events through the real dispatcher, as the SYCL runtime does, with nothing in between.
 // usage: events THREADS CALLS [plain|names|odd|fork|crash|linger]
-// Prints the nanoseconds that an event took, and its peak memory in KiB.
+// Prints the nanoseconds of CPU time that an event took, and its peak memory in KiB.
 #include <xpti/xpti_trace_framework.h>
 
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <fstream>
 #include <string>
 #include <sys/wait.h>
@@ -46,12 +46,12 @@ int main(int argc, char **argv) {
   stream = xptiRegisterStream("ur.call");
   xptiInitialize("ur.call", 1, 0, "1.0");
 
-  const auto start = std::chrono::steady_clock::now();
+  const std::clock_t start = std::clock();
   std::vector<std::thread> running;
   for (int i = 0; i < threads; ++i) running.emplace_back(calls, count, mode == "names");
   for (auto &thread : running) thread.join();
-  const std::chrono::duration<double, std::nano> taken = std::chrono::steady_clock::now() - start;
-  std::printf("%.1f %ld\n", taken.count() / (4 * count), peak_memory());
+  const double taken = 1e9 * (std::clock() - start) / CLOCKS_PER_SEC;
+  std::printf("%.1f %ld\n", taken / (4 * count * threads), peak_memory());
   std::fflush(stdout);
 
   if (mode == "odd") {
