@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct, field
 
 from engine.errors import FlowError, suggest
-from engine.execute.identity import find_tool, names_for, variables
+from engine.execute.host_files import find_tool
+from engine.execute.identity import names_for, variables
 from engine.execute.products import Real, activations
-from engine.plan.expansion import declared_params
+from engine.plan.binding import declared_params
 from engine.plan.late import Pending, is_late, located, render, words
 from engine.plan.params import Param
 from engine.plan.planner import Planner

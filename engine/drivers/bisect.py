@@ -18,7 +18,7 @@ from engine.drivers.planning import Plan, Request, preflight
 from engine.drivers.session import run_plan
 from engine.errors import FlowError, suggest
 from engine.execute.context import Context, Observer
-from engine.execute.identity import scan_host
+from engine.execute.host_files import scan_host
 from engine.files import remove_tree
 from engine.measure import storage, units
 from engine.measure.records import Benchmark, Better, Measurement

@@ -14,9 +14,9 @@ from engine.drivers import tidying
 from engine.drivers.pins import read_pins
 from engine.errors import FlowError
 from engine.execute.context import Context, Options
-from engine.execute.identity import find_tool, scan_inputs
+from engine.execute.host_files import find_tool, scan_inputs
 from engine.execute.secrets import Secrets
-from engine.plan.expansion import Unmet
+from engine.plan.binding import Unmet
 from engine.plan.graph import in_order, reach
 from engine.plan.late import is_late, located
 from engine.plan.params import Given

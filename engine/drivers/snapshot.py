@@ -17,7 +17,7 @@ from engine.drivers.repro_values import Writer
 from engine.errors import FlowError, describe
 from engine.execute.context import Context
 from engine.execute.failures import Cancelled
-from engine.execute.identity import scan_inputs
+from engine.execute.host_files import scan_inputs
 from engine.plan.graph import reach
 from engine.plan.scope import AlreadyReported
 from engine.plan.step import ALL_CPUS, Step

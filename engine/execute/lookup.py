@@ -5,7 +5,8 @@ from collections.abc import Callable
 from engine.errors import FlowError, describe
 from engine.execute.action import Action
 from engine.execute.context import Context
-from engine.execute.identity import Identity, failed_condition, identify, make_product, tool_path
+from engine.execute.host_files import tool_path
+from engine.execute.identity import Identity, failed_condition, identify, make_product
 from engine.execute.jobs import Outcome, Task, not_run
 from engine.execute.products import Product, Products, Real
 from engine.plan.late import render

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from engine.errors import suggest
 from engine.execute.failures import StepFailure
-from engine.execute.identity import Identity, mentioned_tools, tool_aliases
+from engine.execute.host_files import mentioned_tools, tool_aliases
+from engine.execute.identity import Identity
 from engine.execute.secrets import Secrets
 from engine.execute.workspace import Workspace
 from engine.plan.late import words

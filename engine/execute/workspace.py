@@ -10,7 +10,8 @@ from engine.errors import FlowError
 from engine.execute import environment
 from engine.execute.context import Context
 from engine.execute.failures import StepFailure
-from engine.execute.identity import HostFiles, names_for, variables
+from engine.execute.host_files import HostFiles
+from engine.execute.identity import names_for, variables
 from engine.execute.logs import Log
 from engine.execute.processes import Tree, describe_status
 from engine.execute.products import Activation, Products, Real, activations

@@ -1,20 +1,18 @@
-"""Declares every step: instantiates templates and matrices, and settles params and conditions."""
+"""Declares every step: instantiates templates and matrices, and settles conditions."""
 
 import math
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct, structs
 
 from engine.errors import FlowError, suggest
 from engine.plan import matrix
+from engine.plan.binding import Binder, Unmet, declared_params, reporting
 from engine.plan.evaluation import Evaluator, Found
-from engine.plan.late import Late, Pending, Text, is_late, located, words
+from engine.plan.late import Late, Text, located, words
 from engine.plan.matrix import NO_MATRIX, Cell
-from engine.plan.params import Given, Param, with_key
+from engine.plan.params import Given, Param
 from engine.plan.scope import AlreadyReported, Instance, Layer, Scope, Site
 from engine.plan.step import Condition, Segment, Step
 from engine.spec.places import Place, WorkflowError, WorkflowErrors
@@ -33,14 +31,6 @@ class Declared(Struct, gc=False):
     site: Site
 
 
-class Unmet(Struct):
-    """A `require` that does not hold, or a host path that is missing. It matters if its steps are run."""
-
-    error: WorkflowError
-    prefix: str
-    of_host: bool
-
-
 class Guard(Struct):
     """A condition that waits for steps, with what it mentions."""
 
@@ -57,25 +47,17 @@ class Expander:
         self._least: dict[str, int] = {}
         self.declared: list[Declared] = []
         self.unmet: list[Unmet] = []
+        self._binder = Binder(evaluator, errors, self.unmet)
         self.params: dict[str, Param] = {}
-
-    @contextmanager
-    def _reporting(self, place: Place) -> Iterator[None]:
-        try:
-            yield
-        except AlreadyReported:
-            pass
-        except WorkflowErrors:
-            raise
-        except FlowError as error:
-            self._errors.append(located(error, place))
 
     def root(self, workflow: Workflow, given: Sequence[Given], *, need_params: bool = True) -> Scope:
         scope = Scope(workflow=workflow, place=Place(workflow.file))
         if self._least_steps(workflow, 0) > MAX_STEPS:
             raise too_many_steps(scope.place / "steps")
         self.params = declared_params(scope)
-        self._bind(scope, [(item, Found()) for item in given], None, scope.place / "params", need_params)
+        self._binder.bind(
+            scope, [(item, Found()) for item in given], None, scope.place / "params", need_params
+        )
         self._declare_all(scope)
         return scope
 
@@ -93,81 +75,13 @@ class Expander:
                 )
                 if uses and "${{" not in uses and "if" not in written:
                     place = Place(workflow.file, ("steps", name, "uses"))
-                    with self._reporting(place):
+                    with reporting(self._errors, place):
                         count *= self._least_steps(
                             self._loader.load(locate(uses, place.folder), place), depth + 1
                         )
                 total += count
             self._least[workflow.file] = total
         return self._least.get(workflow.file, 0)
-
-    def _bind(
-        self,
-        scope: Scope,
-        given: list[tuple[Given, Found]],
-        caller: Site | None,
-        asked_at: Place,
-        need_all: bool = True,
-    ) -> None:
-        """Gives each param its value, in order, so that a default can use the params before it."""
-        params = declared_params(scope)
-        for item, _ in given:
-            if item.name not in params:
-                place = item.place or asked_at
-                problem = f"unknown param '{item.name}'" + ("" if item.place else " on the command line")
-                self._errors.append(
-                    WorkflowError(place, problem, suggest(item.name, params, "params"), of_key=True)
-                )
-        for name, param in params.items():
-            scope.params[name] = None
-            scope.bad_params.add(name)
-            own = [(item, found) for item, found in given if item.name == name and item.value is not None]
-            has_own_step = param.type == "step" and name in scope.workflow.data["steps"]
-            if param.required and not own and not has_own_step:
-                if need_all and not any(name in e.hint for e in self._errors if "unknown param" in e.problem):
-                    how = "add it under `with`" if caller else f"pass -p {name}=VALUE"
-                    hint = f"{how} ({param.help})" if param.help else how
-                    self._errors.append(
-                        WorkflowError(
-                            asked_at if caller else param.place, f"the param '{name}' needs a value", hint
-                        )
-                    )
-                continue
-            with self._reporting(own[-1][0].place or param.place if own else param.place):
-                self._set(scope, param, own, caller)
-                scope.bad_params.remove(name)
-
-    def _set(self, scope: Scope, param: Param, given: list[tuple[Given, Found]], caller: Site | None) -> None:
-        name, found, place = param.name, Found(), param.place
-        folder = scope.place.folder
-        value: Any = None
-        if not given or given[0][0].keys:
-            value = self._evaluator.value(param.default, Site(scope), place / "default", found, ("steps",))
-        for item, mentioned in given:
-            found = mentioned
-            place, folder = (item.place, item.place.folder) if item.place else (place, os.getcwd())
-            if item.keys and param.type != "map":
-                raise FlowError(f"the param '{name}' is no map, so it has no key '{item.keys[0]}'")
-            value = with_key(param.convert(folder, value) if item.keys else None, item.keys, item.value)
-        paths = found.paths
-        if is_late(value):
-            if param.type == "step":
-                raise FlowError(
-                    f"the param '{name}' takes a step's name", "write the name alone, without steps."
-                )
-            value = Pending(value, found.lates, partial(param.convert, folder), param.type == "path")
-        else:
-            value = param.convert(folder, value)
-            if param.type == "path" and value:
-                paths = (value,)
-                if not os.path.exists(value):
-                    missing = WorkflowError(place, f"the param '{name}' names {value}, which does not exist")
-                    self.unmet.append(Unmet(missing, scope.prefix, of_host=False))
-        if param.type == "step":
-            value = _hand(scope, name, value, caller if given and caller else Site(scope))
-        scope.params[name] = value
-        if paths:
-            scope.param_paths[name] = paths
 
     def _declare_all(self, scope: Scope) -> None:
         data, site, place = scope.workflow.data, Site(scope), scope.place
@@ -177,7 +91,7 @@ class Expander:
         if "defaults" in data:
             scope.layers.append(Layer(data["defaults"], place / "defaults", site))
         for index, requirement in enumerate(data.get("require", ())):
-            with self._reporting(place / "require" / index):
+            with reporting(self._errors, place / "require" / index):
                 self._require(requirement, site, place / "require" / index)
         steps_place = place / "steps"
         for name, written in data["steps"].items():
@@ -185,7 +99,7 @@ class Expander:
                 self.declare(scope, name, written, steps_place / name)
         scope.result = next(reversed(data["steps"]), "")
         if "result" in data:
-            with self._reporting(place / "result"):
+            with reporting(self._errors, place / "result"):
                 scope.result = " ".join(
                     words(self._evaluator.value(data["result"], site, place / "result", Found(), ()))
                 )
@@ -311,7 +225,7 @@ class Expander:
             tags=(*outer.tags, *words(setting("tags", Found()))),
             lazy_depth=step.lazy_depth,
         )
-        self._bind(scope, self._arguments(written.get("with", {}), site, place / "with"), site, place)
+        self._binder.bind(scope, self._arguments(written.get("with", {}), site, place / "with"), site, place)
         if scope.bad_params:
             raise AlreadyReported
         self._declare_all(scope)
@@ -339,26 +253,3 @@ class Expander:
         ] or [outer]
         self.declared += [Declared(step, {}, site) for step in within]
         return Instance(site.cell, within[-1], within=within)
-
-
-def declared_params(scope: Scope) -> dict[str, Param]:
-    written = scope.workflow.data.get("params", {})
-    return {name: Param.declared(name, spec, scope.place / "params" / name) for name, spec in written.items()}
-
-
-def _hand(scope: Scope, name: str, step_name: str | None, site: Site) -> str | None:
-    """Binds a `step` param. Within the template, the step goes by the param's name."""
-    if (
-        step_name
-        and step_name not in site.scope.unset_steps
-        and not (site.scope is scope and step_name == name)
-    ):
-        known = [*site.scope.workflow.data["steps"], *site.scope.handed]
-        first = step_name.partition("/")[0].partition("[")[0]
-        if first not in known:
-            raise FlowError(f"unknown step '{step_name}'", suggest(step_name, known, "steps"))
-        scope.handed[name] = site, step_name
-    elif name not in scope.workflow.data["steps"]:
-        scope.unset_steps.add(name)
-        return None
-    return name
