@@ -149,7 +149,7 @@ def _print_nodes(nodes: Sequence["Node"], *, with_valueless: bool) -> None:
     from engine.cli.trace_tables import plain
 
     shown = [node for node in nodes if with_valueless or node.value is not None]
-    shown = shown or [node for node in nodes if node.level == 1] or nodes[:10]
+    shown = shown or [node for node in nodes if node.level == 1] or list(nodes[:10])
     for number, (pmu, group) in enumerate(groupby(shown, lambda node: node.pmu)):
         print(end="\n" * bool(number))
         rows = [
