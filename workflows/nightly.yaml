@@ -21,6 +21,7 @@ params:
   repeat: {type: int, default: null, help: "Runs of each benchmark of those suites. Default: until it is precise"}
   timeout: {default: 1h, help: "The longest that a benchmark of those suites may take"}
   numa_node: {type: int, default: null, help: Pin every benchmark to this NUMA node's CPUs and memory}
+  unitrace: {type: path, default: null, help: "A unitrace program for the GPU tracers, to use instead of building one"}
   tracing: {type: map, default: {}, help: "Options for the tracers, by tracer"}
 require:
   - that: ${{ not params.base or exists('../.git') }}
@@ -82,6 +83,8 @@ steps:
     uses: flow:suites/preset
     defaults: {measure: {repeat: "${{ params.repeat }}", timeout: "${{ params.timeout }}"}}
     with: {preset: "${{ params.preset }}", oneapi: oneapi, device: device, adapter: "${{ params.adapter }}", gpu: "${{ params.gpu }}", suites: "${{ params.suites }}"}
+  unitrace: {lazy: true, uses: "flow:tracers/unitrace", with: {oneapi: oneapi, gpu: "${{ params.gpu }}", installed: "${{ params.unitrace }}"}}
+  gpu-metrics: {lazy: true, uses: "flow:tracers/gpu-metrics", with: {oneapi: oneapi, gpu: "${{ params.gpu }}", unitrace: {installed: "${{ params.unitrace }}"}}}
   gate: {gate: {}}
   report: {report: {}}
 trace:

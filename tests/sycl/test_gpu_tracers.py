@@ -112,6 +112,19 @@ def test_what_needs_a_gpu_is_refused_before_anything_is_built(project, args, mes
     assert not project.results.exists()
 
 
+@pytest.mark.parametrize("tracer", ["unitrace", "gpu-metrics"])
+def test_the_nightly_hands_its_gpu_and_an_installed_unitrace_to_the_tracer(project, tracer):
+    project.write("unitrace", "", executable=True)
+
+    plan = project.flow(
+        "plan", "flow:nightly", "-p", "gpu=pvc", "-p", "unitrace=unitrace", "--tracers", tracer
+    )
+
+    assert "unitrace/tracer" in plan.stdout
+    assert "unitrace/build" not in plan.stdout
+    assert "warning" not in plan.stderr
+
+
 @pytest.fixture
 def zello(project, standin_program):
     program = project.write("zello_metrics", standin_program("zello_metrics"), executable=True)
