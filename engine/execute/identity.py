@@ -45,7 +45,7 @@ def identify(
     fresh: bool = False,
 ) -> Identity:
     source = Symbolic(products)
-    settings = {"outputs": words(render(step.outputs, source))} if step.outputs else {}
+    settings: dict[str, Any] = {"outputs": words(render(step.outputs, source))} if step.outputs else {}
     if action.fetches:
         described = Manifest(
             manifest.FORMAT, "", step.action, action.identity(pinned), settings, {}, [], [], {}, {}, []
