@@ -127,7 +127,9 @@ def _print_traces(results: Results, run: RunRecord) -> None:
     picked = ["--benchmark", first.subject, "--tracer", first.tracer] if len(run.captures) > 1 else []
     command = shlex.join(["flow", "trace", "summary", run.id, *picked, *_results_option(results)])
     print(
-        printable(f"\ntraces: {shown_path(os.path.commonpath(folders or [results.traces]))}\n    {command}")
+        printable(
+            f"\ntraces: {shown_path(os.path.commonpath(folders or [str(results.traces)]))}\n    {command}"
+        )
     )
 
 
