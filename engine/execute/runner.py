@@ -168,15 +168,15 @@ class Runner:
 
     def _perform(self, job: Job, queue: Queue[Job], claim: Claim) -> None:
         """On a worker's thread."""
-        from engine.execute.worker import perform
-
         try:
+            from engine.execute.worker import perform
+
             elsewhere = self._executor if queue is self._elsewhere else None
             outcomes = elsewhere.perform(job, self._context) if elsewhere else perform(job, self._context)
-        except Exception:
+        except BaseException:
             import traceback
 
-            # A fault in one action must not cost the run its other results.
+            # A fault in one action, even a library's panic, must neither hang the run nor cost its results.
             problem = self._context.secrets.mask(f"an error within flow itself\n{traceback.format_exc()}")
             outcomes = [not_run(task.step, "failed", [], problem) for task in job.tasks]
         self._events.put(partial(self._job_ended, queue, claim, outcomes))

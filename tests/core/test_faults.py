@@ -140,6 +140,19 @@ def test_a_reader_that_goes_away_costs_no_result(project):
     assert project.run().statuses == {"a": "cached", "b": "cached"}
 
 
+def test_a_fault_within_flow_fails_its_step_and_hangs_nothing(project):
+    project.workflow("steps: {a: {run: echo a}}")
+    broken = (
+        "import sys; sys.modules['engine.execute.worker'] = None; from engine.cli.main import main; main()"
+    )
+    command = [sys.executable, "-I", "-c", broken, "run", "flow.yaml"]
+    done = subprocess.run(
+        command, cwd=project.root, env=project.env, capture_output=True, timeout=60, check=False
+    )
+    assert done.returncode == 1
+    assert b"failed  a: an error within flow itself" in done.stderr
+
+
 def test_closed_and_full_streams_give_no_traceback(project):
     project.workflow("steps: {a: {run: echo a}}")
     assert project.flow("run", "flow.yaml", preexec_fn=lambda: os.closerange(0, 3)).output == ""
