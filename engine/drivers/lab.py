@@ -4,6 +4,7 @@ import os
 import resource
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
 from engine import host
@@ -75,11 +76,23 @@ def _executor(plan: Plan, context: Context) -> Iterator[Executor | None]:
             for name, value in os.environ.items()
             if name in context.options.secrets or not (is_credential(name) or name == MACHINE_HELD)
         },
+        disown=partial(_disown_measurements, context),
     )
     _allow_open_files(_OTHER_FILES + _FILES_PER_JOB * settings.capacity)
     context.has_executor = True
     with closing(SlurmExecutor(context, settings)) as executor:
         yield executor
+
+
+def _disown_measurements(context: Context, step_ids: set[str], problem: str) -> None:
+    """A node saves each benchmark as it goes, before Slurm has had its say about the job."""
+    from engine.measure import storage
+
+    saved = storage.load(context.results, context.run)
+    for benchmark in saved.benchmarks:
+        if benchmark.step in step_ids and benchmark.measurements:
+            benchmark.measurements, benchmark.baseline, benchmark.error = [], "", problem
+            storage.save_part(context.results, context.run.id, benchmark, saved.hosts[benchmark.host])
 
 
 def file_delay() -> float:

@@ -61,10 +61,14 @@ def statuses(give_up: GiveUp = bool, *, of_all_users: bool = False) -> dict[str,
         if len(fields) >= 5:
             job_id, state, node, reason = fields[:4]
             name = os.path.basename(fields[-1])
-            # Of a job that was submitted twice, the copy ends at once.
-            if name not in found or found[name].has_ended:
-                found[name] = Status(job_id, state, reason, node)
+            status = Status(job_id, state, reason, node)
+            found[name] = max(found.get(name, status), status, key=_weight)
     return found
+
+
+def _weight(status: Status) -> tuple[bool, bool]:
+    """Of a job that was submitted twice, one copy completes at once, and must not hide the other."""
+    return not status.has_ended, status.state != "COMPLETED"
 
 
 def cancel(job_ids: Iterable[str], give_up: GiveUp = bool) -> None:

@@ -1,9 +1,18 @@
-"""What the tests of Slurm share."""
+"""What the lab's tests share."""
 
 import shlex
 import shutil
 
 ON_SLURM = ("--executor", "slurm")
+TRACED = """
+    steps:
+      noting:
+        lazy: true
+        tracer:
+          wrap: sh -c 'echo traced > "$0.txt"; exec "$@"' ${{ capture.prefix }}
+          files: {"*.txt": raw}
+      bench: {measure: {run: "true", setup: echo ready, repeat: 2}}
+"""
 
 
 def spy_on(project, **scripts):

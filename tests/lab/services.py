@@ -22,6 +22,15 @@ def daemon(name):
     return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")
 
 
+def own_address():
+    """Slurm's daemons listen where the host's name leads, which Debian's installer makes 127.0.1.1."""
+    name = socket.gethostname()
+    with suppress(OSError):
+        if (address := socket.gethostbyname(name)).startswith("127."):
+            return address
+    raise RuntimeError(f"Slurm would not listen on loopback: put `127.0.1.1 {name}` first in /etc/hosts")
+
+
 def free_ports(count):
     """Below the range that the kernel hands to clients, so that none is taken before its server starts."""
     ports, port = [], 10_000 + os.getpid() * 37 % 15_000 + int(time.monotonic() * 50) % 5_000
@@ -93,12 +102,13 @@ class Slurm(Service):
 
     def start(self):
         folder, host, user = self.folder, socket.gethostname().partition(".")[0], getpass.getuser()
+        address = own_address()
         controller, *ports = free_ports(3)
         for name in ("state", *NODES):
             (folder / name).mkdir()
         settings = {
             "ClusterName": "test",
-            "SlurmctldHost": f"{host}(127.0.0.1)",
+            "SlurmctldHost": f"{host}({address})",
             "SlurmctldPort": controller,
             "SlurmUser": user,
             "SlurmdUser": user,
@@ -128,7 +138,7 @@ class Slurm(Service):
         }
         lines = [f"{key}={value}" for key, value in settings.items()]
         lines += [
-            f"NodeName={node} NodeHostname={host} NodeAddr=127.0.0.1 Port={port} CPUs=2 RealMemory=4096"
+            f"NodeName={node} NodeHostname={host} NodeAddr={address} Port={port} CPUs=2 RealMemory=4096"
             f" Features={features}"
             for node, port, features in zip(NODES, ports, ("a", "b Gres=gpu:1"), strict=True)
         ]

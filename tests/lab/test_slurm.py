@@ -159,15 +159,15 @@ def test_the_queue_is_bounded_and_one_query_serves_all_jobs(project, slurm):
     project.workflow("""
         steps:
           many:
-            matrix: {n: [1, 2, 3, 4, 5, 6, 7, 8]}
+            matrix: {n: [1, 2, 3, 4, 5]}
             run: echo ${{ matrix.n }}
     """)
 
-    ran = project.run(*ON_SLURM, env={"FLOW_SLURM_JOBS": "3", "SQUEUE_PARTITION": "nothing"})
+    ran = project.run(*ON_SLURM, env={"FLOW_SLURM_JOBS": "2", "SQUEUE_PARTITION": "nothing"})
 
     lines = calls.read_text().splitlines()
-    assert len(ran.ran) == 8
-    assert max(int(line.split()[1]) for line in lines if line.startswith("queued")) <= 3
+    assert len(ran.ran) == 5
+    assert max(int(line.split()[1]) for line in lines if line.startswith("queued")) <= 2
     queries = [line for line in lines if line.startswith("squeue")]
     assert len(set(queries)) == 1
     assert len(queries) <= 2 * ran.json["seconds"] + 2
@@ -206,7 +206,7 @@ def test_the_shared_cache_is_asked_before_a_node_is(project, slurm, tmp_path):
 def test_the_nightly_runs_on_two_nodes(tmp_path, toolchain_home, slurm):
     nightly = Project(tmp_path / "nightly", home=toolchain_home)
 
-    ran = nightly.run(*ON_SLURM, "-p", "size=small", workflow="flow:nightly", env=slurm.env)
+    ran = nightly.run(*ON_SLURM, "-p", "size=small", "--tracers=xpti", workflow="flow:nightly", env=slurm.env)
 
     benchmarks = [
         step for step in ran.json["steps"] if step["action"] == "measure" and step["status"] == "ran"

@@ -1,5 +1,6 @@
 """Jobs that end badly, runs that are stopped, and a controller that is away."""
 
+import json
 import os
 import re
 import signal
@@ -8,8 +9,9 @@ import sys
 import pytest
 
 from engine.execute.guardian import is_alive
+from engine.execute.slurm import node
 from engine.store import leases
-from lab.jobs import ON_SLURM, is_sound, spy_on
+from lab.jobs import ON_SLURM, TRACED, is_sound, spy_on
 from support import finish, wait_until
 
 pytestmark = [pytest.mark.toolchain, pytest.mark.xdist_group("slurm")]
@@ -101,10 +103,10 @@ def test_a_job_that_slurm_times_out(stuck, slurm):
 
 def lose_node(slurm, job):
     """As the controller would after SlurmdTimeout. The job's processes live on, cut off."""
-    node = slurm.job(job)["BatchHost"]
-    slurm.stop(node)
-    slurm.call("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
-    return node
+    name = slurm.job(job)["BatchHost"]
+    slurm.stop(name)
+    slurm.call("scontrol", "update", f"NodeName={name}", "State=DOWN", "Reason=test")
+    return name
 
 
 def test_a_job_whose_node_is_stopped_runs_again_on_the_other(stuck, slurm):
@@ -143,13 +145,59 @@ def test_a_job_that_takes_too_much_memory(project, slurm):
     assert "ran out of memory\n  hint: ask for more with `memory`" in step.error
 
 
-def test_out_of_memory_fails_a_step_that_exits_with_0(project, slurm):
-    """Only a cluster with cgroups reports this state, so squeue's answer is rewritten."""
-    spy_on(project, squeue='"$real" "$@" | sed s/COMPLETED/OUT_OF_MEMORY/')
-    project.workflow("steps: {build: {run: 'true'}}")
+@pytest.mark.parametrize(
+    ("rewrite", "problem"),
+    [
+        ("s/COMPLETED/FAILED/", "ended as FAILED after its steps had succeeded"),
+        # A second copy of the job, which found its order taken, is listed last.
+        ("/COMPLETED/{h;s/COMPLETED/OUT_OF_MEMORY/;G}", "ran out of memory"),
+    ],
+)
+def test_nothing_counts_of_a_job_that_slurm_rejects(project, slurm, rewrite, problem):
+    """Only a cluster with cgroups reports OUT_OF_MEMORY, so squeue's answer is rewritten."""
+    spy_on(project, squeue=f'"$real" "$@" | sed "{rewrite}"')
+    project.workflow("""
+        steps:
+          build: {run: "true"}
+          ab:
+            matrix: {variant: [old, new]}
+            measure: {run: "true", compare: variant, repeat: 2}
+          kept: {measure: {run: "true", repeat: 2}, slurm: {local: true}}
+    """)
 
-    assert "ran out of memory" in project.run(*ON_SLURM, status=1).step("build").error
-    assert project.run().statuses == {"build": "ran"}
+    ran = project.run(*ON_SLURM, status=1)
+
+    assert ran.ran == {"kept"}
+    assert problem in ran.step("build").error
+    assert {measurement["benchmark"] for measurement in ran.json["measurements"]} == {"kept"}
+    assert ran.json["comparisons"] == []
+    stored = json.loads((project.results / "runs" / ran.json["id"] / "measurements.json").read_text())
+    assert [problem in benchmark["error"] for benchmark in stored["benchmarks"]] == [True, True, False]
+    assert project.run("build").statuses["build"] == "ran"
+
+
+def test_a_second_copy_of_a_job_ends_without_fault(tmp_path):
+    (tmp_path / "taken").mkdir()
+
+    assert node.main(tmp_path) == 0
+
+
+def test_a_benchmark_that_is_submitted_again_counts_once_and_lists_all_its_traces(project, slurm):
+    first = '$(grep -m1 -x "[0-9]*" "$calls")'
+    spy_on(
+        project,
+        sbatch='"$real" "$@" | tee -a "$calls"',
+        squeue=f'"$real" "$@" | sed "/^{first}|/s/COMPLETED/NODE_FAIL/"',
+    )
+    project.workflow(TRACED)
+
+    ran = project.run(*ON_SLURM, "--tracers", "noting")
+
+    assert "it is submitted again" in ran.stderr
+    assert [len(measurement["samples"]) for measurement in ran.json["measurements"]] == [2, 2, 2]
+    listed = {project.results / file for capture in ran.json["captures"] for file in capture["files"]}
+    assert listed == set(project.results.glob("traces/*/*.txt"))
+    assert len(listed) == 2
 
 
 def test_a_job_that_completes_without_a_result_has_failed(project, slurm):
@@ -244,6 +292,9 @@ def test_a_controller_that_is_away_fails_nothing(project, slurm):
           later: {{needs: [here], run: echo later}}
     """)
     calls = spy_on(project, sbatch='"$real" "$@" || { echo refused >> "$calls"; exit 1; }')
+    # Slurm's commands keep trying for about twice this long.
+    settings = (slurm.folder / "slurm.conf").read_text().replace("MessageTimeout=5", "MessageTimeout=2")
+    project.env["SLURM_CONF"] = str(project.write("slurm.conf", settings))
     running = project.start("run", "flow.yaml", "--json", *ON_SLURM)
     wait_until(started.exists)
     slurm.stop("controller", signal.SIGTERM)

@@ -117,7 +117,7 @@ class Attempt:
 
         self._output = tail(ticket.folder / OUTPUT, _OUTPUT_LINES)
         mishap = judge(state, self.result, self._output)
-        if mishap and ticket.is_unwanted:
+        if ticket.is_unwanted and (mishap or not ticket.is_over):
             return Mishap("cancelled", "was cancelled")
         if mishap and not ticket.is_over:
             silence = f"Slurm has not answered for {spell_duration(PATIENCE_SECONDS)}"

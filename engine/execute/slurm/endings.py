@@ -34,6 +34,8 @@ def judge(state: str, result: Result | None, output: list[str]) -> Mishap | None
     if state == "CANCELLED":
         return Mishap("cancelled", "was cancelled")
     if state in ("COMPLETED", "FAILED", "") and result and not result.was_signalled:
+        if state == "FAILED" and result.succeeded:
+            return Mishap("failed", "ended as FAILED after its steps had succeeded")
         return None
     if state in _LOST:
         return Mishap("failed", _LOST[state], is_worth_retrying=True)

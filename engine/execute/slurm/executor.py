@@ -18,6 +18,7 @@ from engine.execute.slurm.attempt import Attempt
 from engine.execute.slurm.controller import Controller
 from engine.execute.slurm.mailbox import Result, await_file
 from engine.plan.graph import reach
+from engine.results.records import Capture
 from engine.store import locks
 from engine.store.cache import KEY_IN_NAME, Cache, Record
 from engine.store.leases import JobLease, Lease
@@ -31,6 +32,8 @@ class Settings(Struct, kw_only=True):
     """How long a file may take to show on another host."""
     usual_partition: str | None
     variables: Mapping[str, str]
+    disown: Callable[[set[str], str], None]
+    """Takes back, for a reason, what these steps have written into the results by themselves."""
 
 
 class SlurmExecutor:
@@ -131,6 +134,7 @@ class SlurmExecutor:
         self, job: Job, options: list[str], notes: list[str], check_wanted: Callable[[], None]
     ) -> list[Outcome]:
         context = self._context
+        captures: list[Capture] = []
         for retries_left in reversed(range(_RETRIES_AFTER_A_LOSS + 1)):
             lease = JobLease.create(self._owner)
             with self._controller.ticket(lease.job_folder) as ticket:
@@ -141,6 +145,8 @@ class SlurmExecutor:
                     lease.hold(_needed(job, context.cache))
                     if mishap := attempt.run(self._controller, options):
                         context.cache.made_rubbish = True
+                        if job.action.exclusive:
+                            self._settings.disown({t.step.id for t in job.tasks}, f"{attempt} {mishap.what}")
                     elif attempt.result:
                         self._accept(job, attempt.result)
                 finally:
@@ -149,6 +155,8 @@ class SlurmExecutor:
                     else:
                         lease.release()
             outcomes = attempt.outcomes(mishap)
+            # Retention removes only the captures that a run lists, so those of a lost try are listed too.
+            captures = outcomes[0].captures = [*captures, *outcomes[0].captures]
             if not (mishap and mishap.is_worth_retrying and retries_left):
                 return outcomes
             context.observer.warned(f"{job.id}: {attempt} {mishap.what}; it is submitted again")

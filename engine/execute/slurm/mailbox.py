@@ -50,6 +50,10 @@ class Result(Struct, kw_only=True):
     host: str
     platform: str
 
+    @property
+    def succeeded(self) -> bool:
+        return all(outcome.product.succeeded for outcome in self.outcomes)
+
 
 class Mailbox:
     def __init__(self, folder: Path) -> None:
@@ -69,11 +73,11 @@ class Mailbox:
             self.order.unlink()
 
     def take(self) -> Order | None:
-        """None if it was withdrawn, or if a job that was submitted twice has taken it."""
+        """None if it was withdrawn. Raises FileExistsError if another copy of the job has taken it."""
         try:
             (self.folder / "taken").mkdir()
             order: Order = pickle.loads(self.order.read_bytes())
-        except (FileExistsError, FileNotFoundError):
+        except FileNotFoundError:
             return None
         return order
 

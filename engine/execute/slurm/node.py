@@ -53,7 +53,11 @@ class _ProvisionalCache(Cache):
 
 def main(folder: Path) -> int:
     mailbox = Mailbox(folder)
-    order = mailbox.take()
+    try:
+        order = mailbox.take()
+    except FileExistsError:
+        # It was submitted twice, and only the other copy's end may tell against it.
+        return 0
     if order is None:
         print(f"flow: this node finds no order in {folder}", file=sys.stderr)
         return 1
@@ -84,7 +88,7 @@ def main(folder: Path) -> int:
         with suppress(FileNotFoundError):
             JobLease(cache.root / "leases" / folder.name).hold(result.held)
             mailbox.send(result)
-    return 0 if all(outcome.product.succeeded for outcome in outcomes) else 1
+    return 0 if result.succeeded else 1
 
 
 def _stop_when_told(context: Context, mailbox: Mailbox) -> None:
