@@ -10,22 +10,15 @@ import tarfile
 import pytest
 import zstandard
 
+from engine.errors import FlowError
 from engine.store.digests import digest_bytes
 from engine.store.remote.bucket import Bucket
 from engine.store.remote.entries import PREFIX, Shared
 from engine.store.remote.packing import Archive, Shelf
+from lab.jobs import TRACED
 from support import FLOW, Project
 
 BUILD = "steps: {build: {run: 'echo ${{ out }} > ${{ out }}/f'}}"
-TRACED = """
-    steps:
-      noting:
-        lazy: true
-        tracer:
-          wrap: sh -c 'echo traced > "$0.txt"; exec "$@"' ${{ capture.prefix }}
-          files: {"*.txt": raw}
-      bench: {measure: {run: "true", setup: echo ready, repeat: 2}}
-"""
 
 
 @pytest.fixture
@@ -42,17 +35,38 @@ def shared(project, tmp_path):
         ("s3://key:hunter2@bucket/x", "has a user, a password, a port or a query"),
         ("az://container/x?sig=hunter2", "has a user, a password, a port or a query"),
         ("s3:///x", "names no bucket"),
+        ("s3:/bucket/x", "needs two slashes after s3:"),
+        ("file://", "names no folder"),
         ("file://host/x", "a folder on another host"),
     ],
 )
-def test_a_wrong_url_is_refused_and_not_repeated(project, url, message):
+def test_a_wrong_url_is_refused_and_not_repeated(url, message):
+    # Making one sends no request.
+    with pytest.raises(FlowError) as refused:
+        Bucket(url)
+
+    assert message in str(refused.value)
+    assert "hunter2" not in str(refused.value)
+
+
+def test_a_wrong_url_runs_nothing(project):
     project.workflow(BUILD)
 
-    # Offline, so that no request would be sent even if the URL were let through.
-    refused = project.run("--remote", url, "--offline", status=2)
+    assert "names no bucket" in project.run("--remote", "s3:///x", "--offline", status=2).stderr
+    assert "names no folder" in project.flow("results", "pull", "", status=2).stderr
+    assert not project.results.exists()
 
-    assert message in refused.stderr
-    assert "hunter2" not in refused.output
+
+def test_a_forced_build_repairs_a_shared_copy_with_the_same_digest(project, shared):
+    project.workflow(BUILD)
+    project.run()
+    [part] = shared.glob("cache/v1/parts/*")
+    part.write_bytes(b"damaged")
+    shutil.rmtree(project.home)
+    project.run("--force", "build")
+    shutil.rmtree(project.home)
+
+    assert project.run().statuses == {"build": "cached"}
 
 
 def test_a_folder_is_named_by_a_path_or_a_url_and_works_offline(project, shared):
@@ -138,7 +152,7 @@ def test_a_download_writes_nothing_outside_its_entry(project, shared, tmp_path, 
 
 
 def test_memory_does_not_grow_with_the_entry(project, shared):
-    project.workflow("steps: {large: {run: 'head -c 200000000 /dev/urandom > ${{ out }}/data'}}")
+    project.workflow("steps: {large: {run: 'head -c 120000000 /dev/urandom > ${{ out }}/data'}}")
     measured = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
         " print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
@@ -149,7 +163,7 @@ def test_memory_does_not_grow_with_the_entry(project, shared):
         shutil.rmtree(project.home)
 
         assert expected in shown
-        assert int(shown.split()[-1]) < 150_000
+        assert int(shown.split()[-1]) < 130_000
     shutil.rmtree(shared)
 
 

@@ -23,7 +23,7 @@ PART_BYTES = 8 << 20
 """No object is larger."""
 
 _SCHEMES = ("s3", "gs", "az", "abfs", "abfss", "file")
-_CREDENTIAL = re.compile(r"(AWS|GOOGLE|AZURE)_\w*(KEY|SECRET|TOKEN|SAS|PASSWORD)\w*")
+_CREDENTIAL = re.compile(r"(AWS|GOOGLE|AZURE)_\w*(KEY|SECRET|TOKEN|SAS|PASSWORD|CONNECTION_STRING)\w*")
 _ENDPOINTS = ("AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")
 _TIMEOUT = "FLOW_REMOTE_TIMEOUT"
 _DEFAULT_SECONDS = 15
@@ -127,9 +127,14 @@ class Bucket:
 
 def _folder_of(url: str) -> str:
     """Empty for a store that is no folder. The URL is in no error, since a wrong one may hold a secret."""
-    if "://" not in url:
-        return os.path.abspath(os.path.expanduser(url))
     hint = "write s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, az://CONTAINER/PREFIX, or a folder"
+    if url.strip().lower() in ("", "file://", "file://localhost"):
+        raise FlowError("the remote names no folder or bucket", hint)
+    if "://" not in url:
+        scheme, colon, _ = url.partition(":")
+        if colon and scheme.lower() in _SCHEMES:
+            raise FlowError(f"the remote's URL needs two slashes after {scheme}:", hint)
+        return os.path.abspath(os.path.expanduser(url))
     try:
         parts = urlsplit(url)
     except ValueError:

@@ -216,7 +216,9 @@ class Exporter:
         if len(place) > _LONGEST_PLACE:
             raise FlowError("it holds too many paths of this host")
         name = f"keys/{record.key}/{place}"
-        found = None if replace else self._sound(name, record)
+        if replace:
+            self._unsound.add(record.key[:KEY_IN_NAME])
+        found = self._sound(name, record)
         if found and found.digest != record.digest:
             return
         for other in self._referred(record):
