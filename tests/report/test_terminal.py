@@ -40,7 +40,7 @@ def test_a_first_run_has_medians_hot_calls_and_no_change(week):
     assert (metric, round(float(median.removesuffix("s")[:-2])), verdict) == ("latency", 12, "new")
     assert re.fullmatch(r"±0\.\d%", spread)
     assert "calls  47% launch, 20% queue::wait, 13% flush<Queue>" in output
-    assert "Gate: 5 with too little history (0 of 5 runs)" in output
+    assert "Gate: 1 better, 5 with too little history (0 of 5 runs)" in output
 
 
 def test_a_regression_arrives_with_its_cause_and_commands(week):
