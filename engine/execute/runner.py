@@ -67,6 +67,8 @@ class Runner:
         return "failed" if self._failed else "regressed" if self._regressed else "passed"
 
     def run(self) -> None:
+        last = self._context.memory.steps
+        self._context.cache.hold_keys(last[step_id].key for step_id in self._steps if step_id in last)
         try:
             while True:
                 # Even looking in the cache would disturb a step that has the machine to itself.

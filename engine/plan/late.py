@@ -106,6 +106,12 @@ def _render_text(text: Text, source: Source) -> str:
 
 
 def _evaluate(late: Late, source: Source) -> Any:
+    # The commonest two, without a map of all names.
+    match late.expression.path:
+        case ("out",) if "out" in source.names:
+            return source.names["out"]
+        case ("steps", name, "out") if (picked := late.steps.get(name)) and picked.own:
+            return source.step(picked.own)["out"]
     names = {**source.names, **late.names}
     if "params" in names:
         names["params"] = {name: _settled(value, source) for name, value in names["params"].items()}

@@ -11,12 +11,13 @@ from engine.spec.scalars import as_text
 
 _HOLE = "\0"
 _PLAIN = re.compile(r"[\w@%+:./-]+")
+_PLAIN_PATH = re.compile(r"[/@][\w@%+:./-]*")
 _HARMLESS = re.compile(r"[\w@%+:./=,-]*")
 _HARMLESS_IN_DOCUMENT = re.compile(r"[\w@%+:./=, -]*")
 _KEYWORDS = frozenset(
     "case coproc do done elif else esac fi for function if in select then time until while".split()  # noqa: SIM905
 )
-_NEEDS_LEXING = re.compile(r"""['"`#$\\\[]|<<|\(\(|\x00[<>]|=\S*\x00|\blet\s""")
+_NEEDS_LEXING = re.compile(r"""['"`#$\\\[]|<<|\(\(|\x00[<>]|=\S*\x00|let\s""")
 _AFTER_VARIABLE = re.compile(r"\$\w*\Z")
 _DOCUMENT = re.compile(r"""<<(-?)[ \t]*((?:[^\s;&|()<>'"]|'[^']*'|"[^"]*")+)""")
 _COMMAND_START = r"(?:^|[\n;&|({]|\b(?:then|do|else)\s)\s*"
@@ -63,7 +64,7 @@ _BARE = Context("bare")
 
 
 def quote(value: object, context: Context) -> str:
-    if isinstance(value, Raw):
+    if isinstance(value, Raw) or (context is _BARE and type(value) is str and _PLAIN_PATH.fullmatch(value)):
         return value
     if isinstance(value, dict):
         raise FlowError(

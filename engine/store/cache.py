@@ -1,7 +1,7 @@
 """The cache: entries, the records that vouch for them, and the keys that point at records."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -109,6 +109,11 @@ class Cache:
         if self._lease:
             self._lease.hold(name)
 
+    def hold_keys(self, keys: Iterable[str]) -> None:
+        """Those that are likely to be looked up: one write for all is cheaper than one for each."""
+        if self._lease:
+            self._lease.hold(*(key[:KEY_IN_NAME] for key in keys))
+
     def out(self, entry: str) -> str:
         return f"{self.entries}/{entry}"
 
@@ -156,8 +161,10 @@ class Cache:
         for intact in found:
             self.used[intact.entry] = intact
             if self._lease:
-                with suppress(OSError):
+                try:
                     os.utime(f"{self.records}/{intact.entry}")
+                except OSError:
+                    continue
         return ""
 
     def verify(self, record: Record, *, thoroughly: bool = False) -> str:

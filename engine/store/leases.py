@@ -34,15 +34,18 @@ class Lease:
         finally:
             fcntl.flock(self._guard, fcntl.LOCK_UN)
 
-    def hold(self, name: str) -> None:
+    def hold(self, *names: str) -> None:
+        if self._held.issuperset(names):
+            return
         with self._threads:
-            if name not in self._held:
-                fcntl.flock(self._guard, fcntl.LOCK_SH)
-                try:
-                    os.write(self._file, f"{name}\n".encode())
-                finally:
-                    fcntl.flock(self._guard, fcntl.LOCK_UN)
-                self._held.add(name)
+            fcntl.flock(self._guard, fcntl.LOCK_SH)
+            try:
+                lines = "\n".join([*names, ""]).encode()
+                while lines:
+                    lines = lines[os.write(self._file, lines) :]
+            finally:
+                fcntl.flock(self._guard, fcntl.LOCK_UN)
+            self._held.update(names)
 
     def release(self) -> None:
         with suppress(OSError):
