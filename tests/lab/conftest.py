@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 
 import pytest
 
@@ -28,13 +29,23 @@ def slurm(cluster, project):
 
 @pytest.fixture(scope="session")
 def s3_server():
+    """Perhaps not ready yet."""
     _require(S3)
-    with S3() as running:
-        yield running
+    with closing(S3()) as server:
+        server.begin()
+        yield server
+
+
+@pytest.fixture(scope="module")
+def s3_head_start(request):
+    """Lets the server get ready during tests that do without it."""
+    if S3.is_installed() and any("s3" in item.fixturenames for item in request.session.items):
+        request.getfixturevalue("s3_server")
 
 
 @pytest.fixture
 def s3(s3_server):
     if not s3_server.processes:
-        s3_server.start()
+        s3_server.begin()
+    s3_server.await_ready()
     return s3_server

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -212,6 +213,11 @@ class S3(Service):
         return SEAWEEDFS.exists()
 
     def start(self):
+        self.begin()
+        self.await_ready()
+
+    def begin(self):
+        """It takes some twenty seconds to get ready, idle for most of them."""
         ports = free_ports(8)
         self.port = ports[-2]
         self.endpoint = f"http://127.0.0.1:{self.port}"
@@ -235,9 +241,15 @@ class S3(Service):
             *("-s3", "-s3.port.iceberg=0", "-s3.config=s3.json"),
             *(f"{name}={port}" for name, port in zip(names, ports, strict=True)),
         )
-        # It answers some time before it can store, and then stalls once more.
+        self._warm_up = ThreadPoolExecutor(1).submit(self._store_twice)
+
+    def await_ready(self):
+        self._warm_up.result()
+
+    def _store_twice(self):
+        """It answers some time before it can store, and then stalls once more."""
         for name in ("first", "second"):
-            self.await_(lambda name=name: self._stores(name))
+            self.await_(lambda name=name: not self.processes or self._stores(name))
 
     def _stores(self, name):
         with suppress(Exception):

@@ -18,6 +18,8 @@ from engine.store.remote.packing import Archive, Shelf
 from lab.jobs import TRACED
 from support import FLOW, Project
 
+pytestmark = [pytest.mark.xdist_group("s3"), pytest.mark.usefixtures("s3_head_start")]
+
 BUILD = "steps: {build: {run: 'echo ${{ out }} > ${{ out }}/f'}}"
 
 

@@ -54,6 +54,7 @@ class Controller:
         self._closed = False
         self._silent_since: float | None = None
         self._warned = False
+        self._last_submission = time.monotonic()
 
     @property
     def is_lost(self) -> bool:
@@ -78,6 +79,7 @@ class Controller:
         arguments = [*options, *own, "--no-requeue", f"--wrap=exec {shlex.join(command)}"]
         with self._submitting:
             while not (ticket.is_unwanted or ticket.id):
+                self._last_submission = time.monotonic()
                 try:
                     ticket.id = slurm_commands.submit(
                         arguments,
@@ -125,7 +127,9 @@ class Controller:
 
     def _watch(self) -> None:
         while not self._closed:
-            self._wanted.wait(_USUAL_GAP)
+            # A job that cannot start at all ends soon, and sends no word.
+            age = time.monotonic() - self._last_submission
+            self._wanted.wait(min(_USUAL_GAP, _SHORTEST_GAP + age / 10))
             self._wanted.clear()
             try:
                 self._cancel_unwanted()
