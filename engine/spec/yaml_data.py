@@ -9,6 +9,7 @@ from engine.spec.scalars import parse_scalar
 
 MAX_NODES = 1_000_000
 MAX_DEPTH = 64
+_SCALAR = yaml.ScalarEvent
 _CORE_TAG = "tag:yaml.org,2002:"
 
 
@@ -48,9 +49,11 @@ class _Reader:
 
     def _node(self, event: Any, depth: int) -> Any:
         before = self._nodes
-        self._nodes += 1
+        self._nodes = before + 1
         kind = type(event)
-        if kind is yaml.ScalarEvent:
+        if kind is _SCALAR:
+            if event.anchor is None and before < MAX_NODES:
+                return self._scalar(event)
             value = self._scalar(event)
         elif kind is yaml.AliasEvent:
             if event.anchor not in self._anchors:

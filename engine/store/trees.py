@@ -6,6 +6,8 @@ import stat
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import cache
+from typing import Any
 
 from blake3 import blake3
 from msgspec import Struct, field, msgpack
@@ -73,7 +75,7 @@ class Search(Struct):
     file: str = ""
 
     def __call__(self, content: bytes | bytearray) -> None:
-        at = content.find(self.entries_folder)
+        at = _first(content, self.entries_folder)
         while at >= 0:
             at += len(self.entries_folder)
             if name := _ENTRY_NAME.match(content, at):
@@ -85,11 +87,29 @@ class Search(Struct):
 
     def _holds(self, content: bytes | bytearray, text: bytes) -> bool:
         """Where the cache lies within the checkout, a path into the cache is no mention of the checkout."""
-        cache = os.path.dirname(self.entries_folder.rstrip(b"/"))
-        at = content.find(text)
-        while at >= 0 and cache.startswith(text) and content.startswith(cache, at):
-            at = content.find(text, at + len(cache))
+        at = _first(content, text)
+        root = self.entries_folder.rsplit(b"/", 2)[0]
+        while at >= 0 and root.startswith(text) and content.startswith(root, at):
+            at = content.find(text, at + len(root))
         return at >= 0
+
+
+def _first(content: bytes | bytearray, text: bytes) -> int:
+    """As `find`. The blocks of a large file go to libc, which is faster and lets other threads hash."""
+    if isinstance(content, bytes):
+        return content.find(text)
+    import ctypes
+
+    start = ctypes.addressof(ctypes.c_char.from_buffer(content))
+    found: int | None = _memmem()(start, len(content), text, len(text))
+    return -1 if found is None else found - start
+
+
+@cache
+def _memmem() -> Any:
+    from ctypes import CDLL, CFUNCTYPE, c_char_p, c_size_t, c_void_p
+
+    return CFUNCTYPE(c_void_p, c_void_p, c_size_t, c_char_p, c_size_t)(("memmem", CDLL(None)))
 
 
 def digest_tree(root: str, listing: Listing, search: Search | None, check_stopped: Callable[[], None]) -> str:

@@ -267,6 +267,19 @@ def test_an_output_that_points_into_another_entry_needs_that_entry(project):
     assert result.read("app", "lib.so") == "code\n"
 
 
+@pytest.mark.parametrize("offset", [2**19 - 30, 2**24 - 3])
+def test_a_path_is_found_across_the_seams_of_a_large_file(project, offset):
+    project.workflow(f"""
+        params: {{note: a}}
+        steps:
+          lib: {{run: "true # ${{{{ params.note }}}}"}}
+          app:
+            run: cd ${{{{ out }}}}; truncate -s {offset} f; echo ${{{{ steps.lib.out }}}} >> f; truncate -s +1M f
+    """)
+    shutil.rmtree(project.run().step("lib").out)
+    assert project.run("-pnote=b").ran == {"lib", "app"}
+
+
 def test_an_output_that_holds_the_checkouts_path_hits_only_there(project, tmp_path):
     project.workflow(
         """
