@@ -274,7 +274,9 @@ def test_a_path_is_found_across_the_seams_of_a_large_file(project, offset):
         steps:
           lib: {{run: "true # ${{{{ params.note }}}}"}}
           app:
-            run: cd ${{{{ out }}}}; truncate -s {offset} f; echo ${{{{ steps.lib.out }}}} >> f; truncate -s +1M f
+            run: |
+              cd ${{{{ out }}}}; truncate -s {offset} f
+              echo ${{{{ steps.lib.out }}}} >> f; truncate -s +1M f
     """)
     shutil.rmtree(project.run().step("lib").out)
     assert project.run("-pnote=b").ran == {"lib", "app"}
