@@ -1,6 +1,7 @@
 """The derived index of points: one small file a run, made again whenever it does not fit that run's files."""
 
 import os
+import time
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -9,7 +10,7 @@ import msgspec
 import numpy as np
 import zstandard
 
-from engine.files import write_atomically
+from engine.files import read_bytes, write_atomically
 from engine.history import accepted, gate
 from engine.measure import storage
 from engine.measure.records import Better
@@ -17,6 +18,7 @@ from engine.results.folder import DamagedFile, Results
 from engine.results.records import RunHead
 
 _VERSION = 2
+_SETTLED_NS = 2_100_000_000
 _SOURCES = ("measurements", gate.FILE, accepted.PREFIX)
 
 POINT = np.dtype([("median", "<f8"), ("low", "<f4"), ("high", "<f4"), ("worse", "?"), ("accepted", "?")])
@@ -57,7 +59,7 @@ def entries(results: Results, heads: Iterable[RunHead]) -> Iterator[tuple[RunHea
     """Leaves out a run whose files are damaged, and notes it in `results.damaged`."""
     for head in heads:
         try:
-            yield head, _entry(results, head)
+            yield head, _remembered_entry(results, head)
         except DamagedFile as error:
             results.damaged[head.id] = error
         except FileNotFoundError:
@@ -72,11 +74,27 @@ def forget_removed_runs(results: Results, heads: Iterable[RunHead]) -> None:
                 os.unlink(folder / name)
 
 
+_read: dict[str, tuple[int, Entry]] = {}
+"""By folder, with its time. The gate, the report and the closing table of one run each ask for every entry."""
+
+
+def _remembered_entry(results: Results, head: RunHead) -> Entry:
+    folder = f"{results.runs}/{head.id}"
+    # A run's files are replaced, never rewritten, so their folder changes with them.
+    changed = os.stat(folder).st_mtime_ns
+    if folder in _read and _read[folder][0] == changed:
+        return _read[folder][1]
+    entry = _entry(results, head)
+    if head.status != "running" and time.time_ns() - changed > _SETTLED_NS:
+        _read[folder] = changed, entry
+    return entry
+
+
 def _entry(results: Results, head: RunHead) -> Entry:
     stamp = _stamp(results, head)
-    path = results.index / "points" / head.id
+    path = f"{results.index}/points/{head.id}"
     with suppress(OSError, ValueError):
-        content = memoryview(path.read_bytes())
+        content = memoryview(read_bytes(path))
         if content[:4] == _checksum(content[4:]):
             entry = msgspec.msgpack.decode(content[4:], type=Entry)
             if entry.stamp == stamp:
@@ -85,7 +103,7 @@ def _entry(results: Results, head: RunHead) -> Entry:
     encoded = msgspec.msgpack.encode(entry)
     # A folder that cannot be written is still readable, only more slowly.
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
         write_atomically(path, _checksum(encoded) + encoded)
     return entry
 
@@ -95,7 +113,7 @@ def _checksum(content: bytes | memoryview) -> bytes:
 
 
 def _stamp(results: Results, head: RunHead) -> bytes:
-    with os.scandir(results.run_folder(head.id)) as listing:
+    with os.scandir(f"{results.runs}/{head.id}") as listing:
         sources = {file.name: file.stat() for file in listing if file.name.startswith(_SOURCES)}
     files = sorted((name, status.st_size, status.st_mtime_ns) for name, status in sources.items())
     return msgspec.msgpack.encode([_VERSION, head.stamp, files])
