@@ -92,9 +92,21 @@ def test_a_named_input_that_is_gone_is_an_error(built):
     assert "the input 'main.c' matches nothing" in built.run(status=2).stderr
 
 
-def test_force_never_writes_where_another_run_reads(built):
-    assert built.run("--force=build").step("build").out != built.first.step("build").out
-    assert built.first.read("build", "log") == "log\n"
+def test_force_never_writes_where_another_run_reads(project, tmp_path):
+    project.workflow(f"""
+        steps:
+          build: {{run: "date +%N > ${{{{ out }}}}/f"}}
+          read:
+            run: |
+              cp ${{{{ steps.build.out }}}}/f .; touch {tmp_path}/began
+              until [ -e {tmp_path}/go ]; do sleep 0.02; done
+              cmp f ${{{{ steps.build.out }}}}/f
+    """)
+    reader = project.start("run", "flow.yaml", "--json")
+    wait_until((tmp_path / "began").exists)
+    forced = project.run("build", "--force=build")
+    (tmp_path / "go").touch()
+    assert finish(reader).step("build").out != forced.step("build").out
 
 
 DAMAGE = {
