@@ -1,4 +1,4 @@
-"""Times the nightly's `cpu` preset with traces: from an empty cache, downloads included, and then again."""
+"""Times the nightly's `cpu` preset with traces, from an empty cache, downloads included."""
 
 import sys
 import tempfile
@@ -12,9 +12,6 @@ COMMAND = [*FLOW, "run", ROOT / "workflows/nightly.yaml", "-p", "preset=cpu", *s
 with tempfile.TemporaryDirectory() as base:
     folder = Path(base, "project")
     folder.mkdir()
-    rows = []
-    for cache in ("Empty", "Warm"):
-        seconds = timed(COMMAND, folder, FLOW_RESULTS=f"{folder}/{cache}").seconds
-        traces = len(list(folder.glob(f"{cache}/traces/*/*.out")))
-        rows.append([cache, f"{seconds / 60:.1f} min", traces])
-    print_table(["Cache", "Time", "Traces"], rows)
+    seconds = timed(COMMAND, folder, FLOW_RESULTS=f"{folder}/results").seconds
+    traces = len(list(folder.glob("results/traces/*/*.out")))
+    print_table(["Time", "Traces"], [[f"{seconds / 60:.1f} min", traces]])
