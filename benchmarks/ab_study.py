@@ -87,7 +87,6 @@ def main() -> None:
         ("Itself, quiet", 1.0, False, ("better", "worse")),
         ("Itself, fluctuating load", 1.0, True, ("better", "worse")),
         ("10% more work, quiet", 1.1, False, ("worse",)),
-        ("10% more work, fluctuating load", 1.1, True, ("worse",)),
     ]
     print(f"{host.kind()}\n")
     print("| Against | Counted | flow | 5% rule, same samples | 5% rule, 3 runs | Rounds (median) |")
