@@ -24,7 +24,6 @@ from statistics import median
 from urllib.parse import unquote, urlparse
 
 import numpy as np
-from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
 from engine.history import gate, series
@@ -161,26 +160,6 @@ def study(folder, benchmarks, runs):
     return f"| {benchmarks:,} | {runs:,} | {figures} | {first:.0f} s |"
 
 
-def crowded_folder(folder, runs):
-    """The seconds of a whole run, without a report and with one."""
-    os.environ |= {"FLOW_HOME": str(folder / "cache"), "FLOW_MACHINE_LOCK": str(folder / "lock")}
-    results = Results(folder / "results")
-    (folder / "flow.yaml").write_text(ONE_BENCHMARK)
-    command = ["-m", "engine", "run", folder / "flow.yaml", "--results", results.root, "-p"]
-    cost(*command, "report=false")
-    real = results.find()
-    for n in range(1, runs):
-        label = f"pr-{n}" if n % 5 == 0 else real.label
-        copy = replace(real, id=f"copy{n}", label=label, timestamp=real.timestamp - timedelta(days=n))
-        shutil.copytree(results.run_folder(real.id), results.run_folder(copy.id))
-        results.save(copy)
-    cost("-m", "engine", "report", "--results", results.root)
-    without, with_report = (
-        median(cost(*command, f"report={wanted}")[0] for _ in range(5)) for wanted in ("false", "true")
-    )
-    return f"| {runs:,} | {without:.2f} s | {with_report:.2f} s |"
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--benchmarks", type=int, default=1000, help="64 or more")
@@ -200,10 +179,6 @@ def main():
             print(study(Path(folder), benchmarks, runs), flush=True)
             if options.keep:
                 shutil.move(folder, options.keep / f"{benchmarks}x{runs}")
-    print("\n| Earlier runs | Without a report | With one |\n|--:|--:|--:|", flush=True)
-    for runs in (10, 100 if options.short else 1000):
-        with tempfile.TemporaryDirectory() as folder:
-            print(crowded_folder(Path(folder), runs), flush=True)
 
 
 if __name__ == "__main__":
