@@ -75,7 +75,7 @@ def forget_removed_runs(results: Results, heads: Iterable[RunHead]) -> None:
 
 
 _read: dict[str, tuple[int, Entry]] = {}
-"""By folder, with its time. The gate, the report and the closing table of one run each ask for every entry."""
+"""By folder, with its time. The gate, the report and the closing table each ask for every entry."""
 
 
 def _remembered_entry(results: Results, head: RunHead) -> Entry:
