@@ -89,6 +89,11 @@ def tree_size(path: str | Path) -> int:
         return 0
 
 
+def is_local(url: str) -> bool:
+    """As git decides it: a colon before any slash names a host."""
+    return ":" not in url.partition("/")[0]
+
+
 def file_name(text: str) -> str:
     """A file name that resembles `text`, and that no other text has."""
     name = _NOT_IN_NAMES.sub("_", text).lstrip(".")

@@ -16,7 +16,6 @@ from engine.actions.mirrors import (
     GitError,
     Mirror,
     absolute_url,
-    is_local,
     open_mirror,
     without_credentials,
 )
@@ -24,7 +23,7 @@ from engine.errors import FlowError
 from engine.execute.action import Action
 from engine.execute.context import Context
 from engine.execute.workspace import Workspace
-from engine.files import remove_tree
+from engine.files import is_local, remove_tree
 from engine.plan.settings import flag
 from engine.plan.step import Step
 from engine.spec.scalars import as_text

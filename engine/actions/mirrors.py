@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from engine.errors import FlowError, suggest
-from engine.files import remove_tree
+from engine.files import is_local, remove_tree
 from engine.store import locks
 from engine.store.cache import Cache
 from engine.store.digests import digest_bytes
@@ -58,11 +58,6 @@ class Git:
                 ] or lines
                 raise GitError(without_credentials(f"git {arguments[0]}: {'; '.join(telling[:5])}"))
             return os.fsdecode(out.read()).rstrip("\n")
-
-
-def is_local(url: str) -> bool:
-    """As git decides it: a colon before any slash names a host."""
-    return ":" not in url.partition("/")[0]
 
 
 def absolute_url(url: str, folder: str) -> str:

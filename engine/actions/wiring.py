@@ -63,14 +63,13 @@ def connect(steps: Steps, picked: Iterable[str], tracers: Sequence[Step], *, clo
             variant.after = tuple(i for i in shared if i not in variant.needs)
 
     closers = [step for step in steps.values() if step.action in CLOSING]
-    followers = dependants(steps).__getitem__
     if not closing:
-        return chosen - reach((step.id for step in closers), followers)
+        return chosen - _with_followers(closers, steps)
     if any(steps[i].action == "measure" and not steps[i].skipped for i in chosen):
         chosen = reach([*chosen, *(step.id for step in closers if not step.lazy_depth)], brought_in)
     for action in CLOSING:
         own = [step for step in closers if step.action == action and not step.skipped]
-        later = reach((step.id for step in own), dependants(steps).__getitem__) if own else set()
+        later = _with_followers(own, steps)
         for step in own:
             step.after = tuple(
                 other.id
@@ -80,3 +79,7 @@ def connect(steps: Steps, picked: Iterable[str], tracers: Sequence[Step], *, clo
                 and (action == "report" or other.action == "measure")
             )
     return chosen
+
+
+def _with_followers(first: list[Step], steps: Steps) -> set[str]:
+    return reach((step.id for step in first), dependants(steps).__getitem__) if first else set()

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from engine.actions.mirrors import is_local, without_credentials
+from engine.actions.mirrors import without_credentials
 from engine.drivers import repro_store
 from engine.drivers.bisect_target import only_items
 from engine.drivers.pins import Pins
@@ -16,6 +16,7 @@ from engine.drivers.repro_files import Folder
 from engine.drivers.repro_store import FlatStep
 from engine.drivers.repro_values import Writer
 from engine.errors import FlowError, suggest
+from engine.files import is_local
 from engine.history.keys import matches
 from engine.measure import storage
 from engine.measure.records import Benchmark

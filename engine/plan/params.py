@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from engine.errors import FlowError, suggest
+from engine.files import is_local
 from engine.spec.places import Place, WorkflowError, WorkflowErrors
 from engine.spec.scalars import as_text, parse_scalar, type_name
 from engine.spec.workflow import read_limited
@@ -53,8 +54,7 @@ class Param(Struct, frozen=True):
                 if as_text(item) not in allowed:
                     problem = f"the param '{self.name}' cannot be '{as_text(item)}'"
                     raise FlowError(problem, suggest(as_text(item), allowed))
-        # As git tells them apart: a colon before any slash names a host.
-        if self.type == "path" or (self.type == "url" and ":" not in converted.partition("/")[0]):
+        if self.type == "path" or (self.type == "url" and is_local(converted)):
             return os.path.abspath(os.path.join(folder, os.path.expanduser(converted))) if converted else None
         return converted
 
