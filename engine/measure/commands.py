@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 from engine import host
 
-_WORD = r"""(?:[\w@%+:./,=^-]++|'[^']*+'|"[^"$`\\]*+"|\\[^\n])++"""
-_GAP = r"(?:[ \t]++(?:\\\n[ \t]*+)*+)"
-_ONE_COMMAND = re.compile(rf"(?!\w++\+?=|time\s){_WORD}(?:{_GAP}{_WORD})*+")
+_WORD = r"""(?>(?:[\w@%+:./,=^-]++|'[^']*+'|"[^"$`\\]*+"|\\[^\n])+)"""
+_GAP = r"(?>[ \t]++(?:\\\n[ \t]*+)*)"
+_ONE_COMMAND = re.compile(rf"(?!\w++\+?=|time\s){_WORD}(?>(?:{_GAP}{_WORD})*)")
 
 
 def without_shell(script: str, path: str) -> list[str] | None:

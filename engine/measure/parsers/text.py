@@ -10,7 +10,8 @@ from typing import Any
 from engine.measure.parsers.readings import ParseError, Reading
 
 NUMBER = (
-    r"[-+−]?(?:(?i:nan|inf(?:inity)?)\b|[.,]?\d++(?:[.,'’\u00a0\u202f]\d++| \d{3}\b){0,8}+(?:[eE][-+]?\d++)?)"
+    r"[-+−]?(?:(?i:nan|inf(?:inity)?)\b"
+    r"|[.,]?\d++(?>(?:[.,'’\u00a0\u202f]\d++| \d{3}\b){0,8})(?:[eE][-+]?\d++)?)"
 )
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[()][0-9A-B])")
@@ -19,9 +20,10 @@ _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{2,3}})*[{mark}
 _OTHER = {".": ",", ",": "."}
 _SEPARATORS = ",;\t|"
 _JSON_LINE = re.compile(
-    r'\s*+\{?\s*+"[^"]*+"\s*+:.*|(?:[\s{}\[\],:]|"(?:[^"\\]|\\.)*+"|-?\d[\d.eE+-]*+|true|false|null|NaN|-?Infinity)*+'
+    r'\s*+\{?\s*+"[^"]*+"\s*+:.*'
+    r'|(?>(?:[\s{}\[\],:]++|"(?>(?:[^"\\]++|\\.)*)"|-?\d[\d.eE+-]*+|true|false|null|NaN|-?Infinity)*)'
 )
-_BROKEN_CELL = re.compile(r'(?<![^,;\t\n])"[^"\n]++(?:\n[^"\n]++){1,5}+"(?![^,;\t\n])')
+_BROKEN_CELL = re.compile(r'(?<![^,;\t\n])"[^"\n]++(?>(?:\n[^"\n]++){1,5})"(?![^,;\t\n])')
 _JSON_START = re.compile(r"^[ \t]*+(?=\{|\[(?!\d++:))", re.MULTILINE)
 
 
