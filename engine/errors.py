@@ -1,5 +1,6 @@
 """Errors that are the user's to mend. Only the command line prints them."""
 
+import os
 from collections.abc import Iterable
 
 
@@ -28,7 +29,14 @@ def suggest(word: str, known: Iterable[str], plural: str = "choices") -> str:
     return f"the {plural} are {', '.join(names[:12])}{', …' if len(names) > 12 else ''}"
 
 
-def describe(error: OSError) -> str:
-    """An operating system error as 'path: cause'."""
+def describe(error: Exception) -> str:
+    """An error as the user reads it: flow's own with its hint, and the system's as 'path: cause'."""
+    if not isinstance(error, OSError):
+        return str(error) if isinstance(error, FlowError) else repr(error)
     cause = error.strerror or str(error)
-    return f"{error.filename}: {cause}" if error.filename else cause
+    path = os.fsdecode(error.filename) if isinstance(error.filename, bytes) else error.filename
+    return f"{path}: {cause}" if path else cause
+
+
+def as_flow_error(error: Exception) -> FlowError:
+    return error if isinstance(error, FlowError) else FlowError(describe(error))

@@ -9,7 +9,7 @@ import sys
 import click
 
 from engine import __version__
-from engine.errors import FlowError, describe, suggest
+from engine.errors import FlowError, as_flow_error, suggest
 
 # Each command is `command` in the module of its name, imported only when it is used.
 SECTIONS = {
@@ -77,7 +77,7 @@ def _dispatch() -> int:
         _discard_output()
         return 128 + signal.SIGPIPE
     except (FlowError, OSError) as error:
-        _report(error if isinstance(error, FlowError) else FlowError(describe(error)))
+        _report(as_flow_error(error))
         return 2
 
 

@@ -13,7 +13,7 @@ import msgspec
 
 from engine import host
 from engine.drivers.lab import file_delay
-from engine.errors import FlowError, describe
+from engine.errors import FlowError, as_flow_error
 from engine.execute.context import flow_command
 from engine.execute.slurm import probe, requests
 from engine.execute.slurm.controller import Controller, Ticket
@@ -41,7 +41,7 @@ def checks(home: Path, results: Path, sbatch_options: Sequence[str] | None = Non
         try:
             found += _from_a_node(folders, options)
         except (FlowError, OSError) as error:
-            problem, hint = (describe(error), "") if isinstance(error, OSError) else error.args
+            problem, hint = as_flow_error(error).args
             found.append(Check("probe job", False, problem, hint))
     return found
 

@@ -132,7 +132,5 @@ def _refresh_dashboard(results: Results) -> list[str]:
         try:
             dashboard.refresh(results)
         except (FlowError, OSError) as error:
-            return [
-                f"cannot update the dashboard: {describe(error) if isinstance(error, OSError) else error}"
-            ]
+            return [f"cannot update the dashboard: {describe(error)}"]
     return []

@@ -54,7 +54,7 @@ def _as_warnings(context: Context) -> Iterator[list[str]]:
     try:
         yield problems
     except Exception as error:
-        problems.append(describe(error) if isinstance(error, OSError) else repr(error))
+        problems.append(describe(error))
     if problems:
         more = f", and {len(problems) - 1:,} more" if problems[1:] else ""
         context.observer.warned(f"retention is incomplete: {problems[0]}{more}")

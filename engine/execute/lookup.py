@@ -49,7 +49,7 @@ def decide(step: Step, action: Action, products: Products, context: Context) -> 
                 return outcome
             key = identity.key
     except (FlowError, OSError) as error:
-        problem = describe(error) if isinstance(error, OSError) else str(error)
+        problem = describe(error)
         return not_run(step, "failed", [], context.secrets.mask(problem.encode(errors="replace").decode()))
     return Task(step, {step_id: products[step_id] for step_id in step.waits_for}, why, pinned), key
 

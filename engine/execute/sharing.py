@@ -4,7 +4,7 @@ import threading
 from contextlib import AbstractContextManager, suppress
 from queue import SimpleQueue
 
-from engine.errors import FlowError, describe
+from engine.errors import FlowError, as_flow_error, describe
 from engine.execute.context import Context
 from engine.execute.failures import Cancelled
 from engine.quantities import format_size
@@ -95,7 +95,7 @@ class SharedCache:
             self._writes = False
             self._warn("away", f"takes no uploads: {error.problem}. A later run sends what is missing")
         except (FlowError, OSError) as error:
-            problem = describe(error) if isinstance(error, OSError) else error.problem
+            problem = as_flow_error(error).problem
             self._warn("unfit", f"does not get {record.step}: {problem}")
 
     def _turn(self) -> AbstractContextManager[object]:

@@ -78,7 +78,7 @@ class SlurmExecutor:
         except Cancelled:
             return [not_run(task.step, "cancelled", []) for task in job.tasks]
         except (FlowError, OSError) as error:
-            problem = context.secrets.mask(describe(error) if isinstance(error, OSError) else str(error))
+            problem = context.secrets.mask(describe(error))
             return [not_run(task.step, "failed", task.why, problem) for task in job.tasks]
 
     def cancel(self) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from engine.errors import FlowError, describe
+from engine.errors import FlowError, as_flow_error
 from engine.history.exchange import harness, importing
 from engine.history.exchange.matching import Matcher
 from engine.results.folder import Results
@@ -40,7 +40,7 @@ def bring_in(
             batch.errors += [error] if was_named else []
             continue
         except (FlowError, OSError) as error:
-            batch.errors.append(error if isinstance(error, FlowError) else FlowError(describe(error)))
+            batch.errors.append(as_flow_error(error))
             continue
         if imported.run.id in batch.outcomes:
             continue
