@@ -89,7 +89,8 @@ steps:
   report: {report: {}}
 trace:
   mode: inclusive
-  tracers: ${{ ['xpti', 'flamegraph'] if host.perf_events else ['xpti'] }}
+  tracers: [xpti]
+  optional: [flamegraph]  # Where the host permits it.
 retention:
   traces: {last: 5, max_size: 20GB}
   logs: {last: 30, max_size: 2GB}

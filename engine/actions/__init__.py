@@ -16,7 +16,7 @@ DIALECT = Dialect(
         "gate": Block(),
         "report": Block(),
     },
-    others={"tracer": Block(scripts=("wrap", "finish"), names=("capture", "options"))},
+    others={"tracer": Block(scripts=("check", "wrap", "finish"), names=("capture", "options", "checked"))},
 )
 
 

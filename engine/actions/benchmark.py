@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from engine import host
+from engine.actions.tracer_checks import try_in
 from engine.actions.tracers import Tracer
 from engine.errors import FlowError
 from engine.execute.workspace import Workspace
@@ -124,10 +125,16 @@ class Subject:
 
         runs = None
         try:
+            options = tracer.options(self.settings.trace.get(tracer.name), self.space.step.place.folder)
+            check = try_in(self.space, tracer, options, environment())
+            if not check.passed and tracer.optional:
+                self.space.context.observer.warned(tracer.not_traced(check.said))
+                return
+            if not check.passed:
+                raise FlowError(f"it cannot trace on this host: {check.said}")
             recipe = recipe_from(self._block(traced=True))
             runs = Runs(self._launcher, self.space, recipe, f"{self.record.name} under {tracer.name}")
-            options = tracer.options(self.settings.trace.get(tracer.name), self.space.step.place.folder)
-            block = partial(tracer.block, self.space, options=options)
+            block = partial(tracer.block, self.space, options=options, checked=check.values)
             same_work = (recipe.run, recipe.setup) == (self.recipe.run, self.recipe.setup)
             trace(runs, self.record, tracer.name, environment(), block, same_work=same_work)
         except FlowError as failure:

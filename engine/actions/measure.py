@@ -161,6 +161,8 @@ def _trace_all(space: Workspace, subjects: list[Subject], tracing: Tracing) -> N
     if tracing.mode == "exclusive" and subjects and not any(traced for _, traced in wanted):
         space.log.write("flow: this run only traces, and this benchmark is not to be traced\n")
     for tracer, traced in wanted:
+        if tracer.optional and not space.products[tracer.step.id].succeeded:
+            continue  # The step that failed has said why.
         environment = cache(partial(tracer.environment, space))
         for subject in traced:
             subject.trace(tracer, environment)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from engine.errors import FlowError, suggest
 from engine.execute.host_files import find_tool
@@ -18,6 +18,7 @@ from engine.plan.planner import Planner
 from engine.plan.scope import AlreadyReported, Scope
 from engine.plan.step import Step
 from engine.spec.places import Place
+from engine.spec.scalars import as_text
 from engine.spec.workflow import library, locate
 
 if TYPE_CHECKING:
@@ -26,12 +27,27 @@ if TYPE_CHECKING:
 MODES = ("inclusive", "exclusive", "off")
 
 
+class Trial(Struct, kw_only=True):
+    """What became of a tracer's `check`."""
+
+    passed: bool
+    said: str = ""
+    """The last line of its output."""
+    values: dict[str, str] = field(default_factory=dict)
+
+
 class Tracer(Struct):
     name: str
     step: Step
     params: dict[str, Param] | None
     """Those of its template, which are its options. One that is no template takes any option."""
     defaults: dict[str, Any]
+    optional: bool = False
+    trials: dict[str, Trial] = field(default_factory=dict)
+    """By script, so that each is tried once however many benchmarks there are."""
+
+    def not_traced(self, reason: str) -> str:
+        return f"not traced by {self.name}: {reason}"
 
     def options(self, given: Any, folder: str) -> dict[str, Any]:
         """With a benchmark's own. A relative path is taken from `folder`."""
@@ -55,9 +71,16 @@ class Tracer(Struct):
         found = space.activated(snippets, found, own) if snippets else found
         return {name: value for name, value in found.items() if space.environment.get(name) != value}
 
-    def block(self, space: "Workspace", capture: dict[str, str], options: dict[str, Any]) -> dict[str, Any]:
+    def check(self, space: "Workspace", options: dict[str, Any]) -> str:
+        """Its `check` script, if it has one."""
+        written = self.step.blocks["tracer"].get("check")
+        return as_text(render(written, self._source(space, {"options": options})) or "")
+
+    def block(
+        self, space: "Workspace", capture: dict[str, str], options: dict[str, Any], checked: dict[str, str]
+    ) -> dict[str, Any]:
         """Its `tracer` block, for a traced run within a benchmark's workspace."""
-        source = self._source(space, {"capture": capture, "options": options})
+        source = self._source(space, {"capture": capture, "options": options, "checked": checked})
         block: dict[str, Any] = render(self.step.blocks["tracer"], source)
         return block
 
@@ -91,18 +114,23 @@ class Tracing(Struct):
 
 def choose(planner: Planner, mode: str | None, names: Sequence[str] | None) -> Tracing:
     """`mode` and `names` are the command line's, which override the workflow's."""
-    place = Place(planner.workflow.file, ("trace", "tracers"))
+    section = Place(planner.workflow.file, ("trace",))
     written_mode = planner.setting(("trace", "mode"), _mode)
-    written_names = planner.setting(("trace", "tracers"), words) or []
+    required = planner.setting(("trace", "tracers"), words) or []
+    written_names = [*required, *(planner.setting(("trace", "optional"), words) or [])]
     if names and not mode:
         mode = "exclusive" if written_mode == "exclusive" else "inclusive"
     if mode not in (None, "off") and not (names or written_names):
         raise FlowError(f"--trace {mode}, but no tracer is named", "add --tracers NAME, or `trace.tracers`")
     _check_benchmarks(planner)
     tracing = Tracing(mode or written_mode or "inclusive")
-    for name in dict.fromkeys(names or written_names) if tracing.mode != "off" else ():
+    if tracing.mode == "off":
+        return tracing
+    for name in dict.fromkeys(names or written_names):
+        optional = name not in (names or required)
+        place = section / ("optional" if optional else "tracers")
         try:
-            tracing.tracers.append(_find(planner, name, place))
+            tracing.tracers.append(structs.replace(_find(planner, name, place), optional=optional))
         except AlreadyReported:
             pass
         except FlowError as error:
@@ -143,12 +171,16 @@ def _params_of(planner: Planner, name: str) -> dict[str, Param] | None:
     return None if scope is root else declared_params(scope)
 
 
+def bundled() -> list[str]:
+    """The names of the library's tracers."""
+    return [known.removeprefix("tracers/") for known in library() if known.startswith("tracers/")]
+
+
 def _bundled_params(planner: Planner, name: str, place: Place) -> tuple[dict[str, Any], Place]:
     """The params of the library's tracer as they are written, and where."""
-    bundled = [known.removeprefix("tracers/") for known in library() if known.startswith("tracers/")]
-    if name not in bundled:
+    if name not in bundled():
         own = [step.path[0].name for step in planner.steps.values() if "tracer" in step.blocks]
-        raise FlowError(f"there is no tracer '{name}'", suggest(name, [*bundled, *own], "tracers"))
+        raise FlowError(f"there is no tracer '{name}'", suggest(name, [*bundled(), *own], "tracers"))
     file = locate(f"flow:tracers/{name}", "")
     return planner.loader.load(file, place).data.get("params", {}), Place(file, ("params",))
 

@@ -34,7 +34,7 @@ def command(as_json: bool, **options: Any) -> None:
 def look_over(plan: Plan, context: Context) -> list[str]:
     """Raises for what is wrong anywhere, and warns of what would stop a run on this host."""
     problems = preflight(plan, context, on_this_host=False)
-    warnings = list(dict.fromkeys(f"{error.place}: {error.problem}" for error in problems))
+    warnings = list(dict.fromkeys(f"{error.place}: {error.problem}" for error in problems)) + plan.warnings
     for warning in warnings:
         print_warning(warning)
     return warnings

@@ -35,7 +35,7 @@ def command(slurm: bool, sbatch: Sequence[str], results: Results, as_json: bool)
         "Host": checkup.host_checks(),
         "Running": [*essential, *checkup.storage_checks(home, results)],
         "Programs": checkup.program_checks(),
-        "Tracing": checkup.tracing_checks(),
+        "Tracing": checkup.tracing_checks(results),
         "Quiet measurements": doctor.checks(),
         "Shared file system": shared,
     }

@@ -92,6 +92,7 @@ class Progress(Observer):
         counts = Counter[str](step.status for step in run.steps)
         shown = [status for status in ("ran", "cached", "failed", "blocked", "cancelled") if counts[status]]
         tally = ", ".join(f"{counts[status]:,} {status}" for status in shown) or "nothing to do"
+        tally += f"; {printable(run.untraced)}" if run.untraced else ""
         verdict = self._styled(run.status, _COLOURS.get(run.status, "yellow"))
         took = format_duration(run.seconds)
         lines.append(self._fitted(f"{printable(run.workflow)} {verdict} in {took}: {tally} (run {run.id})"))

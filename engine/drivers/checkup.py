@@ -4,11 +4,15 @@ import os
 import platform
 import shutil
 import subprocess
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from engine import __version__, host
+from engine.actions import tracer_checks, tracers
+from engine.drivers.planning import Request, open_planner
 from engine.measure.doctor import Check
+from engine.plan.params import Given
 from engine.quantities import counted, format_size
 from engine.results.folder import Results
 from engine.store.locks import machine_lock_path
@@ -107,7 +111,25 @@ def _version(program: str) -> str:
     return shutil.which(program) or ""
 
 
-def tracing_checks() -> list[Check]:
+def _tracer_checks(results: Results) -> Iterator[Check]:
+    """What a run would find out about each tracer of the library that has a `check`."""
+    request = Request(workflow="flow:recipes/profile", results=results, params=[Given("command", "true")])
+    planner = open_planner(request, read_only=True)
+    for tracer in tracers.choose(planner, None, tracers.bundled()).tracers:
+        if "check" not in tracer.step.blocks["tracer"]:
+            continue
+        name = f"{tracer.name} tracer"
+        if unmet := next(tracer_checks.unmet_needs(planner, tracer, set()), None):
+            yield Check(name, False, "cannot trace here", unmet)
+        elif not (trial := tracer_checks.try_ahead(tracer, tracer.defaults)):
+            yield Check(name, None, "not tried, since a run has to install its program first")
+        elif trial.passed:
+            yield Check(name, True, trial.said)
+        else:
+            yield Check(name, False, "cannot trace here", trial.said)
+
+
+def tracing_checks(results: Results) -> list[Check]:
     paranoid = host.sysctl("kernel.perf_event_paranoid")
     allowed = host.allows_perf_events()
     remedy = "sudo sysctl kernel.perf_event_paranoid=2; a container also needs --cap-add PERFMON"
@@ -116,6 +138,7 @@ def tracing_checks() -> list[Check]:
     cores = [name for name in units if name.startswith(("cpu", "armv"))]
     checks = [
         Check("perf events", allowed, detail, "" if allowed else remedy),
+        *_tracer_checks(results),
         Check("hardware counters", True, ", ".join(cores))
         if cores
         else Check("hardware counters", None, "none, as in most virtual machines: perf has only its clocks"),

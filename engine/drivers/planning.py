@@ -1,4 +1,4 @@
-"""From what the user asks for to the steps of one run. It starts no process, and uses no network."""
+"""From a request to the steps of one run. It starts only tracers' checks, and uses no network."""
 
 import os
 from collections.abc import Sequence
@@ -71,6 +71,7 @@ class Plan(Struct, kw_only=True):
     """In a run of the whole workflow: lazy steps that nothing needs."""
     unmet: list[Unmet]
     retention: tidying.Policies
+    warnings: list[str] = field(default_factory=list)
 
 
 def open_planner(request: Request, run: RunRecord | None = None, **switches: bool) -> Planner:
@@ -93,14 +94,18 @@ def _new_record(request: Request) -> RunRecord:
 
 
 def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
-    """Raises every error in the workflow at once. A `require` that fails is left to `preflight`."""
+    """Raises every error in the workflow at once. A `require` that fails is left to `preflight`.
+
+    With `read_only` it writes nothing, and tries no tracer.
+    """
     run = _new_record(request)
     planner = open_planner(request, run, read_only=read_only)
     retention = tidying.read_policies(planner)
     pins = planner.setting(["pins"], lambda file: read_pins(Path(planner.scope.place.folder, file))) or {}
     for_actions: dict[str, Any] = {}
+    warnings: list[str] = []
     if any(step.action in _OF_BENCHMARKS for step in planner.steps.values()) or request.tracers:
-        steps = _with_benchmarks(planner, request, for_actions)
+        steps, warnings = _with_benchmarks(planner, request, run, for_actions, try_checks=not read_only)
     else:
         steps = _checked(planner)
         if request.targets or request.tags or any(step.lazy_depth for step in steps):
@@ -139,6 +144,7 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
         else [s for s in planner.steps.values() if s.id in left_out and s.lazy_depth],
         unmet=[unmet for unmet in planner.unmet if _concerns(unmet, steps)],
         retention=retention,
+        warnings=warnings,
     )
 
 
@@ -158,8 +164,11 @@ def _checked(planner: Planner) -> list[Step]:
     return planner.ordered()
 
 
-def _with_benchmarks(planner: Planner, request: Request, for_actions: dict[str, Any]) -> list[Step]:
-    from engine.actions import tracers, wiring
+def _with_benchmarks(
+    planner: Planner, request: Request, run: RunRecord, for_actions: dict[str, Any], *, try_checks: bool
+) -> tuple[list[Step], list[str]]:
+    """The steps, and why tracers are left out."""
+    from engine.actions import tracer_checks, tracers, wiring
     from engine.measure.naming import separate_namesakes
 
     tracing = tracers.choose(planner, request.trace, request.tracers)
@@ -169,6 +178,14 @@ def _with_benchmarks(planner: Planner, request: Request, for_actions: dict[str, 
         separate_namesakes(benchmarks, planner.errors)
     _checked(planner)
     picked = select(planner.steps, request.targets, request.tags)
+    needed = reach(picked, lambda i: planner.steps[i].needs)
+    run.optional_tracers = [
+        tracer.name
+        for tracer in tracing.tracers
+        if tracer.optional and tracer_checks.options_wanted(planner, tracer, needed)
+    ]
+    is_here = request.executor == "local"
+    warnings = tracer_checks.screen(planner, tracing, needed, try_checks=try_checks) if is_here else []
     chosen = wiring.connect(planner.steps, picked, [t.step for t in tracing.tracers], closing=request.closing)
     steps = in_order({step.id: step for step in planner.steps.values() if step.id in chosen})
     gates = [step for step in steps if step.action == "gate" and not step.skipped]
@@ -177,7 +194,7 @@ def _with_benchmarks(planner: Planner, request: Request, for_actions: dict[str, 
         baseline = (written if isinstance(written, dict) else {}) | {"label": request.baseline}
         gate.body = (gate.body or {}) | {"baseline": baseline}
     for_actions |= {"tracing": tracing, "gates": [gate.body for gate in gates if not is_late(gate.body)]}
-    return steps
+    return steps, warnings
 
 
 def _describe(run: RunRecord, request: Request, planner: Planner, secrets: Secrets) -> None:

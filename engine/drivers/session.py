@@ -60,8 +60,10 @@ class _Recorder(Observer):
         self._shown.finished(step)
 
     def warned(self, text: str) -> None:
-        self._run.warnings.append(text)
-        self._shown.warned(text)
+        # Each Slurm job finds out for itself what its node lacks.
+        if text not in self._run.warnings:
+            self._run.warnings.append(text)
+            self._shown.warned(text)
 
 
 def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
@@ -74,6 +76,8 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
     with closing(context.cache):
         with _connected(plan, context) as executor:
             journal = recorder.journal = Journal(context.results, run)
+            for warning in plan.warnings:
+                recorder.warned(warning)
             for problem in dict.fromkeys(error.problem for error in unchecked):
                 recorder.warned(f"on this host, though perhaps not where the steps run: {problem}")
             shown.planned(len(plan.steps))

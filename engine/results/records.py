@@ -86,6 +86,17 @@ class RunRecord(Struct, kw_only=True):
     warnings: list[str] = field(default_factory=list)
     steps: list[StepRecord] = field(default_factory=list)
     captures: list[Capture] = field(default_factory=list)
+    optional_tracers: list[str] = field(default_factory=list)
+    """Those that were to trace its benchmarks where the host permits it."""
+
+    @property
+    def untraced(self) -> str:
+        """`not traced by flamegraph`, if an optional tracer traced none of the benchmarks that ran."""
+        used = {capture.tracer for capture in self.captures}
+        unused = [name for name in self.optional_tracers if name not in used]
+        if unused and any(step.action == "measure" and step.status == "ran" for step in self.steps):
+            return f"not traced by {', '.join(unused)}"
+        return ""
 
 
 class RunHead(Struct, array_like=True, gc=False):

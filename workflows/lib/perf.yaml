@@ -1,17 +1,24 @@
-description: Linux perf, as bin/perf in the output. The host's if it has one that runs, or else conda-forge's
+description: >-
+  Linux perf, as bin/perf in the output, and on PATH once activated.
+  The host's if it has one that runs, or else conda-forge's
 require:
   - that: ${{ host.perf_events }}
     message: >-
-      This host refuses perf_event_open (kernel.perf_event_paranoid is ${{ sysctl('kernel.perf_event_paranoid') }}).
-      Run `sudo sysctl kernel.perf_event_paranoid=2`; in a container, add the capability PERFMON; or choose other --tracers
+      This host refuses perf_event_open, with kernel.perf_event_paranoid at
+      ${{ sysctl('kernel.perf_event_paranoid') }}. It needs 2 or lower
+      (`sudo sysctl kernel.perf_event_paranoid=2`) and, in a container, the capability PERFMON
 steps:
   host:
     cache: false
     # Ubuntu's perf is a script that fails unless the running kernel's tools are installed too.
-    run: if ${{ which('perf') or 'false' }} --version; then echo perf=${{ which('perf') or '' }}; else echo perf=; fi | tail -n 1 > "$FLOW_VALUES"
+    run: |
+      perf=${{ which('perf') or '' }}
+      [ -n "$perf" ] && "$perf" --version || perf=
+      echo "perf=$perf" > "$FLOW_VALUES"
   packages:
     packages: ${{ [] if steps.host.values.perf else ['linux-perf'] }}
   perf:
     run: |
       mkdir ${{ out }}/bin
       ln -s ${{ steps.host.values.perf or steps.packages.out ~ '/bin/perf' }} ${{ out }}/bin/perf
+    exports: export PATH=${{ out }}/bin:"$PATH"
