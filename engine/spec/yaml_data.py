@@ -1,5 +1,7 @@
 """YAML text to plain data, by the rules of YAML 1.2, within limits."""
 
+import json
+import re
 from typing import Any
 
 import yaml
@@ -11,10 +13,13 @@ MAX_NODES = 1_000_000
 MAX_DEPTH = 64
 _SCALAR = yaml.ScalarEvent
 _CORE_TAG = "tag:yaml.org,2002:"
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_JSON_ESCAPE = re.compile(rb"(\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|\\.")
 
 
 def parse_yaml(content: bytes, place: Place, errors: list[WorkflowError]) -> Any:
     """Adds mistakes that leave the rest readable to `errors`, and raises the others."""
+    content = _joining_surrogates(content)
     try:
         return _Reader(content, place, errors).document()
     except yaml.MarkedYAMLError as error:
@@ -24,6 +29,19 @@ def parse_yaml(content: bytes, place: Place, errors: list[WorkflowError]) -> Any
         position = before.count(b"\n") + 1, len(before.rpartition(b"\n")[2]) + 1
         problem = f"this is not UTF-8 text: {error.reason}"
         raise WorkflowError(place, problem, "save the file as UTF-8", position=position) from None
+
+
+def _joining_surrogates(content: bytes) -> bytes:
+    """JSON escapes an emoji as two halves, which libyaml refuses. In YAML such text may be a script's."""
+    if not _SURROGATE.search(content):
+        return content
+    try:
+        json.loads(content)
+    except (ValueError, RecursionError):
+        return content
+    return _JSON_ESCAPE.sub(
+        lambda escape: b"\\U%08x" % ord(json.loads(b'"%s"' % escape[1])) if escape[1] else escape[0], content
+    )
 
 
 class _Reader:
@@ -137,6 +155,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, content: bytes, place: Place) -> 
     elif spaced := [at for at in (row - 1, row) if at >= 0 and "\xa0" in lines[at]]:
         problem, hint = "a no-break space is no space to YAML", "it came with a paste: type a plain one"
         row, column = spaced[0], lines[spaced[0]].index("\xa0")
+    elif _SURROGATE.match(line[max(column - 2, 0) :].encode()):
+        problem = "this escape is half of a surrogate pair"
+        hint = "write the character itself, or its whole code, such as \\U0001F680"
     elif line.startswith("```"):
         hint = "this is Markdown's fence: remove the line"
     elif any(each.lstrip().startswith("//") for each in lines[max(row - 1, 0) : row + 1]):
