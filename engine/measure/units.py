@@ -3,6 +3,7 @@
 import math
 import re
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from engine.errors import FlowError
@@ -34,7 +35,17 @@ _SPELLINGS = {
     for spelling in spellings.split()
 }
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
-_MULTIPLIERS = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "thousand": 1e3, "million": 1e6, "billion": 1e9}
+_LARGE = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15}
+_SMALL = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "m": 1e-3}
+_MULTIPLIERS = _LARGE | {"Ki": 2.0**10, "Mi": 2.0**20, "Gi": 2.0**30, "Ti": 2.0**40}
+_NUMERALS = {"thousand": 1e3, "million": 1e6, "billion": 1e9}
+_SYMBOLS = {"J": "energy", "W": "w", "Hz": "hz", "V": "v", "S": "sample", "H": "hash"}
+_COUNTED_SYMBOL = re.compile("[kKMGTP]?[SH]")
+"""Samples and hashes, which only their case tells from seconds and hours."""
+_ONCE_STORED_FOR = {"ms/s": "MS/s", "s/s": "S/s", "h/s": "H/s"}
+"""Older results hold these units in lower case."""
+_UNPREFIXED = {"key", "kernel", "message", "packet", "pixel", "point", "task", "token", "transaction", "tp"}
+"""Kinds whose first letter only looks like a prefix."""
 _COSTS = {"time", "size", "energy", "cycle", "instruction", "instr", "fault", "alloc", "allocation"}
 _LADDERS = (
     ("ns", "us", "ms", "s"),
@@ -56,18 +67,31 @@ class Quantity(NamedTuple):
 def normalise(unit: str) -> str:
     """One spelling for each unit: `µs` and `usec` are `us`, and `[GB / sec]` is `GB/s`."""
     terms = [term.strip() for term in re.split(r"/| per ", unit.strip().rstrip(".,;").strip("[]()"))]
-    return "/".join(_SPELLINGS.get(term.casefold(), term) for term in terms)
+    spelt = [_SPELLINGS.get(term.casefold(), term) for term in terms]
+    if spelt[1:] == ["s"] and _COUNTED_SYMBOL.fullmatch(terms[0]):
+        spelt[0] = terms[0]
+    return "/".join(spelt)
 
 
 def convert(value: float, unit: str, to: str) -> float | None:
     """`value` in another unit, or None where the two measure different things."""
     if unit == to:
         return value
-    source, target = quantity(unit), quantity(to)
-    if source[1:] != target[1:]:
+    for source, target in product(interpretations(unit), interpretations(to)):
+        if source[1:] == target[1:]:
+            # Rounding keeps 0.676627 s from becoming 676.6270000000001 ms.
+            return float(f"{value * source.scale / target.scale:.15g}")
+    return None
+
+
+def expand_prefix(value: float, prefix: str, unit: str) -> float | None:
+    """12.5 `k` of IOPS is 12,500. None for a time, and where `unit` may have a prefix of its own."""
+    top = normalise(unit).partition("/")[0]
+    scale, kind, _ = _term(top)
+    may_be_scaled = scale != 1 or (len(_term_interpretations(top)) > 1 and kind not in _UNPREFIXED)
+    if prefix not in _MULTIPLIERS or kind == "time" or may_be_scaled:
         return None
-    # Rounding keeps 0.676627 s from becoming 676.6270000000001 ms.
-    return float(f"{value * source.scale / target.scale:.15g}")
+    return convert(value, prefix, "")
 
 
 def direction(unit: str) -> Better | None:
@@ -120,26 +144,64 @@ def format_change(ratio: float | None) -> str:
     """A ratio of new to old as `+4.2%`, or as `×3.10` from double on."""
     if ratio is None:
         return "n/a"
-    return f"×{ratio:.3g}" if ratio >= 2 else f"{ratio - 1:+.1%}".replace("-0.0%", "+0.0%")
+    if ratio >= 2:
+        return format_ratio(ratio)
+    percent = _fixed(abs(ratio - 1) * 100, 1)
+    return f"{'-' if ratio < 1 and percent != '0.0' else '+'}{percent}%"
+
+
+def format_ratio(ratio: float) -> str:
+    """Three significant digits, and all the whole ones: `×2.00`, `×31.0`, `×1,500`."""
+    if ratio >= 1e12:
+        return f"×{ratio:.2e}"
+    return f"×{_fixed(ratio, sum(ratio < limit for limit in (0.9995, 9.995, 99.95)))}"
+
+
+def _fixed(value: float, decimals: int) -> str:
+    # A tie rounds away from zero, as it does in the dashboard's JavaScript.
+    is_tie = value * 2 ** (decimals + 1) % 2 == 1
+    return f"{math.nextafter(value, 2 * value) if is_tie else value:,.{decimals}f}"
 
 
 def format_interval(low: float | None, high: float | None) -> str:
     """Two ratios, both written the same way."""
     if low is None or high is None:
         return "too few samples"
-    return f"×{low:.3g} to ×{high:.3g}" if high >= 2 else f"{format_change(low)} to {format_change(high)}"
+    return " to ".join(map(format_ratio if high >= 2 else format_change, (low, high)))
+
+
+def quantity(unit: str) -> Quantity:
+    return interpretations(unit)[0]
 
 
 @cache
-def quantity(unit: str) -> Quantity:
-    top, slash, bottom = normalise(unit).partition("/")
-    above = _term(top)
+def interpretations(unit: str) -> tuple[Quantity, ...]:
+    """What a unit may mean, the literal sense first. Only `Kelem/s` shows the M of `Melem/s` to be mega."""
+    unit = normalise(unit)
+    top, slash, bottom = unit.partition("/")
     if not slash:
-        return above
-    below = _term(bottom)
-    if above.per or below.per:
-        return Quantity(1.0, normalise(unit))
-    return Quantity(above.scale / below.scale, above.kind, below.kind)
+        return _term_interpretations(top)
+    found = [
+        Quantity(1.0, unit)
+        if above.per or below.per
+        else Quantity(above.scale / below.scale, above.kind, below.kind)
+        for above, below in product(_term_interpretations(top), _term_interpretations(bottom))
+    ]
+    if unit in _ONCE_STORED_FOR:
+        found.append(quantity(_ONCE_STORED_FOR[unit]))
+    return tuple(found)
+
+
+def _term_interpretations(term: str) -> tuple[Quantity, ...]:
+    literal = _term(term)
+    if literal.scale == 1 and term[:1] in _LARGE and term[1:2].isalpha():
+        return literal, _scaled(_LARGE[term[0]], term[1:])
+    return (literal,)
+
+
+def _scaled(factor: float, term: str) -> Quantity:
+    scale, kind, per = _term(term)
+    return Quantity(factor * scale, kind, per)
 
 
 def _term(term: str) -> Quantity:
@@ -153,11 +215,13 @@ def _term(term: str) -> Quantity:
         # GFLOPS is a rate, but the `ops` of ops/s is a plural.
         is_rate = work[3] and (work[2] == "flop" or term.isupper())
         return Quantity(_PREFIXES[work[1]], work[2], "time" if is_rate else "")
-    if term in ("J", "Joules", "mJ", "kJ"):
-        return Quantity({"mJ": 1e-3, "kJ": 1e3}.get(term, 1.0), "energy")
+    if symbol := re.fullmatch(rf"([{''.join(_LARGE | _SMALL)}]?)({'|'.join(_SYMBOLS)})", term):
+        return Quantity((_LARGE | _SMALL).get(symbol[1], 1.0), _SYMBOLS[symbol[2]])
+    if term == "Joules":
+        return Quantity(1.0, "energy")
     if term.lower() in ("fps", "qps", "iops"):
         return Quantity(1.0, term.lower(), "time")
     multiplier, _, rest = term.partition(" ")
-    if multiplier in _MULTIPLIERS:
-        return Quantity(_MULTIPLIERS[multiplier], rest.lower().removesuffix("s"))
+    if factor := _MULTIPLIERS.get(multiplier) or _NUMERALS.get(multiplier.lower()):
+        return _scaled(factor, rest) if " " not in rest else Quantity(factor, rest.lower().removesuffix("s"))
     return Quantity(1.0, term.lower().removesuffix("s"))

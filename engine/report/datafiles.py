@@ -56,10 +56,8 @@ def describe_units(names: Iterable[str]) -> dict[str, object]:
 
 @cache
 def _describe_unit(name: str) -> object:
-    scale, kind, per = units.quantity(name)
     ladder = dict.fromkeys(units.readable(10.0**power, name) for power in range(-15, 16))
     return {
-        "kind": f"{kind}/{per}",
-        "scale": scale,
+        "meanings": [(f"{kind}/{per}", scale) for scale, kind, per in units.interpretations(name)],
         "ladder": [(step, units.convert(1, name, step)) for step in ladder],
     }

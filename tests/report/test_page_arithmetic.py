@@ -49,3 +49,28 @@ def test_values_read_as_in_the_terminal(page):
     answers = page.evaluate(script, [describe_units(known), cases])
 
     assert answers == [units.format_value(*case) for case in cases]
+
+
+def test_ratios_read_as_in_the_terminal(page):
+    dice = random.Random(1)
+    edges = [0, 0.9996, 1, 1.0625, 1.9999, 2, 2.125, 2.675, 9.995, 9.996, 10.25, 99.96, 100.5, 999.7, 3e15]
+    ratios = edges + [10 ** dice.uniform(-2, 7) for _ in range(200)]
+    cases = [sorted(pair) for pair in zip(ratios, reversed(ratios), strict=True)]
+    script = "c => c.map(([low, high]) => [...[low, high].map(formatChange), formatInterval({low, high})])"
+
+    answers = page.evaluate(script, cases)
+
+    # The page has a typographic minus.
+    assert [[text.replace("−", "-") for text in answer] for answer in answers] == [
+        [*map(units.format_change, case), units.format_interval(*case)] for case in cases
+    ]
+
+
+def test_units_convert_as_in_the_terminal(page):
+    known = ["ms", "s", "elem/s", "Kelem/s", "Melem/s", "keys/s", "M keys/s", "MS/s", "ms/s", "mW", "MW", ""]
+    cases = [[unit, to] for unit in known for to in known]
+    script = "([units, cases]) => (learnUnits(units), cases.map(c => conversion(...c)))"
+
+    answers = page.evaluate(script, [describe_units(known), cases])
+
+    assert answers == pytest.approx([units.convert(1, *case) for case in cases])

@@ -26,7 +26,7 @@ function stateOf(name) {
   return STATES[name] ?? { sign: "", tone: "plain" };
 }
 
-/** What flow knows of each unit that the loaded data uses: {kind, scale, ladder: [[unit, factor]]}. */
+/** What flow knows of each unit that the loaded data uses: {meanings: [[kind, scale]], ladder: [[unit, factor]]}. */
 const UNITS = new Map();
 
 function learnUnits(units = {}) {
@@ -35,8 +35,11 @@ function learnUnits(units = {}) {
 
 /** The factor from one unit to another, or null where they measure different things. */
 function conversion(from, to) {
-  const [source, target] = [UNITS.get(from), UNITS.get(to)];
-  return source.kind === target.kind ? source.scale / target.scale : null;
+  for (const [kind, scale] of UNITS.get(from).meanings) {
+    const target = UNITS.get(to).meanings.find(([other]) => other === kind);
+    if (target) return scale / target[1];
+  }
+  return null;
 }
 
 /** The [unit, factor] in which `value` has one to three digits before the point. */
@@ -69,16 +72,23 @@ function formatAmount(amount, unit) {
   return `${Number((amount / size).toPrecision(3))} ${name}`.replace("-", "−");
 }
 
+/** Three significant digits, and all the whole ones: ×2.00, ×31.0, ×1,500. */
+function formatRatio(ratio) {
+  if (ratio >= 1e12) return `×${ratio.toExponential(2)}`;
+  const decimals = [0.9995, 9.995, 99.95].filter((limit) => ratio < limit).length;
+  return `×${decimals ? ratio.toFixed(decimals) : WHOLE.format(ratio)}`;
+}
+
 function formatChange(ratio) {
   if (ratio == null || !Number.isFinite(ratio)) return "–";
-  if (ratio >= 2) return `×${ratio < 1000 ? ratio.toPrecision(3) : formatNumber(ratio)}`;
+  if (ratio >= 2) return formatRatio(ratio);
   const percent = (Math.abs(ratio - 1) * 100).toFixed(1);
   return `${ratio < 1 && percent !== "0.0" ? "−" : "+"}${percent}%`;
 }
 
 function formatInterval({ low, high }) {
   if (low == null) return "too few samples";
-  return [low, high].map((end) => (high >= 2 && end < 2 ? `×${end.toPrecision(3)}` : formatChange(end))).join(" to ");
+  return [low, high].map(high >= 2 ? formatRatio : formatChange).join(" to ");
 }
 
 function formatShare(share) {
