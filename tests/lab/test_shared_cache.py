@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from engine.files import remove_tree
 from support import Project, finish, wait_until
 
 pytestmark = [pytest.mark.toolchain, pytest.mark.xdist_group("s3")]
@@ -59,7 +60,7 @@ class Lab:
     def checkout(self, workflow=BUILDS, home="cache"):
         """Its cache is empty, and by default where the one before had its own."""
         project = Project(self.base / f"checkout{next(self.numbers)}", home=self.base / home)
-        shutil.rmtree(project.home, ignore_errors=True)
+        remove_tree(project.home)
         project.env |= self.s3.variables() | {"FLOW_REMOTE": f"s3://flow/{self.prefix}"}
         project.workflow(workflow, SOURCES)
         return project
