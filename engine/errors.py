@@ -1,7 +1,10 @@
 """Errors that are the user's to mend. Only the command line prints them."""
 
 import os
+import re
 from collections.abc import Iterable
+
+_PATH_END = 120
 
 
 class FlowError(Exception):
@@ -14,6 +17,10 @@ class FlowError(Exception):
 
     def __str__(self) -> str:
         return f"{self.problem}\n  hint: {self.hint}" if self.hint else self.problem
+
+
+USERS_ERRORS = (FlowError, OSError, UnicodeEncodeError)
+"""What odd input or an odd host can cause. Any other error is a fault of flow's."""
 
 
 def suggest(word: str, known: Iterable[str], plural: str = "choices") -> str:
@@ -29,13 +36,33 @@ def suggest(word: str, known: Iterable[str], plural: str = "choices") -> str:
     return f"the {plural} are {', '.join(names[:12])}{', …' if len(names) > 12 else ''}"
 
 
+def legible(text: str) -> str:
+    """Text that can be stored and printed: a byte that is not UTF-8 reads `\\xe9`."""
+    spelt = re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) & 0xFF:x}", text)
+    return spelt.encode(errors="backslashreplace").decode()
+
+
+def require_utf8(path: str, what: str, hint: str) -> None:
+    """For a path that records hold, which are text."""
+    if legible(path) != path:
+        raise FlowError(f"the path of {what} is not UTF-8: {legible(path)}", hint)
+
+
 def describe(error: Exception) -> str:
     """An error as the user reads it: flow's own with its hint, and the system's as 'path: cause'."""
+    if isinstance(error, UnicodeEncodeError):
+        # Any other text may be a secret, which masking would not know in this spelling.
+        what = _shown(error.object) if os.path.lexists(error.object) else "a name or value"
+        return f"{what} is not {error.encoding.upper()}"
     if not isinstance(error, OSError):
-        return str(error) if isinstance(error, FlowError) else repr(error)
+        return legible(str(error)) if isinstance(error, FlowError) else repr(error)
     cause = error.strerror or str(error)
-    path = os.fsdecode(error.filename) if isinstance(error.filename, bytes) else error.filename
-    return f"{path}: {cause}" if path else cause
+    return f"{_shown(error.filename)}: {cause}" if error.filename else cause
+
+
+def _shown(path: object) -> str:
+    text = legible(os.fsdecode(path) if isinstance(path, bytes) else str(path))
+    return text if len(text) < 8 * _PATH_END else f"{text[:_PATH_END]}…{text[-_PATH_END:]}"
 
 
 def as_flow_error(error: Exception) -> FlowError:

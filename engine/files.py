@@ -1,14 +1,17 @@
-"""File operations that must not be seen half done."""
+"""File operations that must not be seen half done, or that must cope with trees of any depth."""
 
 import os
 import re
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 _NOT_IN_NAMES = re.compile(r"[^\w.,=+@\[\]-]")
 _NAME_BYTES = 120
 _SMALL_BYTES = 16_384
+_LONG_PATH_BYTES = 3500
+"""One more name may still follow: the kernel takes 4,095 bytes."""
 
 
 def read_bytes(path: str | Path) -> bytes:
@@ -54,6 +57,12 @@ def remove_tree(path: str | Path) -> None:
             os.unlink(path)
     for folder in folders:
         with suppress(FileNotFoundError):
+            if _is_long(folder) and os.path.dirname(folder) != folders[0] != folder:
+                # Moved to the top, all that is within has a short path again.
+                os.chmod(folder, 0o700)
+                os.rename(folder, shorter := f"{path}/{os.urandom(8).hex()}")
+                folders.append(shorter)
+                continue
             try:
                 folders += _clear_files(folder)
             except PermissionError:
@@ -78,15 +87,55 @@ def _clear_files(folder: str) -> list[str]:
     return folders
 
 
-def tree_size(path: str | Path) -> int:
-    """Bytes under `path`. A hard-linked file counts as its share, so that sizes add up."""
-    try:
-        status = os.lstat(path)
-        if not stat.S_ISDIR(status.st_mode):
-            return status.st_size // max(status.st_nlink, 1)
-        return sum(tree_size(f"{path}/{name}") for name in os.listdir(path))
-    except OSError:
-        return 0
+def _is_long(path: str) -> bool:
+    return len(os.fsencode(path)) > _LONG_PATH_BYTES
+
+
+def walk(*paths: str) -> Iterator[tuple[str, os.stat_result]]:
+    """The paths and all within them, however deep, and each folder before it is read.
+
+    Links are not followed, and what vanishes or cannot be read is passed over.
+    """
+    unvisited = [(path, path) for path in paths]
+    with ExitStack() as shortcuts:
+        while unvisited:
+            path, short = unvisited.pop()
+            with suppress(OSError):
+                status = os.lstat(short)
+                yield path, status
+                if not stat.S_ISDIR(status.st_mode):
+                    continue
+                if _is_long(short):
+                    shortcuts.callback(os.close, descriptor := os.open(short, os.O_PATH))
+                    short = f"/proc/self/fd/{descriptor}"
+                unvisited += [(f"{path}/{name}", f"{short}/{name}") for name in os.listdir(short)]
+
+
+def files_within(folder: Path) -> list[Path]:
+    """All but the folders, at any depth, in order. `rglob` and `os.walk` give up at a thousand levels."""
+    return sorted(Path(path) for path, status in walk(f"{folder}/.") if not stat.S_ISDIR(status.st_mode))
+
+
+def open_up(tree: str) -> None:
+    """Lets the owner look into every folder."""
+    wanted = stat.S_IRUSR | stat.S_IXUSR
+    for path, status in walk(tree):
+        if stat.S_ISDIR(status.st_mode) and status.st_mode & wanted != wanted:
+            with suppress(OSError):
+                os.chmod(path, status.st_mode | wanted)
+
+
+def make_folders(path: str | Path) -> None:
+    """As `mkdir -p`. Python's own recurse, and give up at a thousand levels."""
+    missing = [os.fspath(path)]
+    while (parent := os.path.dirname(missing[-1])) and not os.path.lexists(parent):
+        missing.append(parent)
+    for folder in reversed(missing):
+        try:
+            os.mkdir(folder)
+        except FileExistsError:
+            if not os.path.isdir(folder):
+                raise
 
 
 def is_local(url: str) -> bool:

@@ -13,6 +13,7 @@ from engine.cli.columns import one_line
 from engine.cli.options import json_option, results_option
 from engine.cli.output import print_json, print_warning
 from engine.cli.past import find_steps, is_running, matching_steps, outcome, run_option
+from engine.cli.streams import output_error
 from engine.errors import FlowError
 from engine.results.events import EVENTS
 from engine.results.folder import Results
@@ -94,7 +95,7 @@ def _follow(
                 printer.catch_up(step.id, log)
             if not is_running(run, step):
                 ended.add(step.id)
-        if printer.only in ended:
+        if printer.only in ended or output_error():
             break
         time.sleep(_POLL_SECONDS)
         # Reading all events again and again would disturb a measurement.

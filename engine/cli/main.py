@@ -2,14 +2,15 @@
 
 import gc
 import importlib
-import os
 import signal
 import sys
+from typing import Any, NoReturn
 
 import click
 
 from engine import __version__
-from engine.errors import FlowError, as_flow_error, suggest
+from engine.cli.streams import open_streams, output_error
+from engine.errors import USERS_ERRORS, FlowError, as_flow_error, describe, suggest
 
 # Each command is `command` in the module of its name, imported only when it is used.
 SECTIONS = {
@@ -48,16 +49,19 @@ def flow() -> None:
     """Run a YAML graph of builds, benchmarks and traces."""
 
 
-def main() -> None:
+def main(on_interrupt: Any = None) -> NoReturn:
+    """`on_interrupt` replaces the handler of SIGINT for as long as the command runs."""
     # Planning allocates many objects that all stay alive; looking for cycles among them is wasted.
     gc.set_threshold(200_000, 50, 100)
-    # A daemon or cron may start flow with these closed, and a lock file must not get their numbers.
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-    status = _dispatch()
+    open_streams()
+    try:
+        before = signal.signal(signal.SIGINT, on_interrupt or signal.getsignal(signal.SIGINT))
+        try:
+            status = _with_lost_output(_dispatch())
+        finally:
+            signal.signal(signal.SIGINT, before)
+    except (click.Abort, KeyboardInterrupt):
+        status = 128 + signal.SIGINT
     # Or Python would look through everything once more, only to free it.
     gc.freeze()
     sys.exit(status)
@@ -66,19 +70,24 @@ def main() -> None:
 def _dispatch() -> int:
     try:
         status = flow.main(prog_name="flow", standalone_mode=False)
-        sys.stdout.flush()
         return status if isinstance(status, int) else 0
     except click.ClickException as error:
         error.show()
         return 2
-    except (click.Abort, KeyboardInterrupt):
-        return 128 + signal.SIGINT
-    except BrokenPipeError:
-        _discard_output()
-        return 128 + signal.SIGPIPE
-    except (FlowError, OSError) as error:
+    except USERS_ERRORS as error:
         _report(as_flow_error(error))
         return 2
+
+
+def _with_lost_output(status: int) -> int:
+    """Output that could not be written is no success, but a failure's own status says more."""
+    error = output_error()
+    if not error:
+        return status
+    if isinstance(error, BrokenPipeError):
+        return status or 128 + signal.SIGPIPE
+    print(f"flow: cannot write the output: {describe(error)}", file=sys.stderr)
+    return status or 2
 
 
 def _report(error: FlowError) -> None:
@@ -89,13 +98,4 @@ def _report(error: FlowError) -> None:
     print_error(error)
     github.workflow_error(error)
     if sys.argv[1:2] in (["run"], ["check"], ["plan"]) and "--json" in sys.argv:
-        try:
-            print_error_document(error)
-            sys.stdout.flush()
-        except OSError:
-            _discard_output()
-
-
-def _discard_output() -> None:
-    """Or Python would try once more to write it, on its way out."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        print_error_document(error)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from engine.errors import FlowError
+from engine.errors import FlowError, describe, legible
 from engine.spec.places import WorkflowError, WorkflowErrors
 
 if TYPE_CHECKING:
@@ -19,13 +19,26 @@ _PIPED_WIDTH = 10_000
 def print_json(document: object) -> None:
     """The one document of a `--json` command. Structs, dates and paths encode as they are."""
     sys.stdout.flush()
-    encoded = msgspec.json.encode(document, enc_hook=str)
+    try:
+        encoded = msgspec.json.encode(document, enc_hook=str)
+    except UnicodeEncodeError:
+        # JSON has no way to write a path that is not UTF-8.
+        encoded = msgspec.json.encode(_all_legible(msgspec.to_builtins(document, enc_hook=str)))
     sys.stdout.buffer.write(msgspec.json.format(encoded, indent=2) + b"\n")
+
+
+def _all_legible(value: object) -> object:
+    if isinstance(value, dict):
+        return {_all_legible(key): _all_legible(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_all_legible(item) for item in value]
+    return legible(value) if isinstance(value, str) else value
 
 
 def print_error(error: FlowError) -> None:
     """An error at a place starts with that place, where editors look for it."""
-    print(f"{'' if isinstance(error, WorkflowError | WorkflowErrors) else 'flow: '}{error}", file=sys.stderr)
+    start = "" if isinstance(error, WorkflowError | WorkflowErrors) else "flow: "
+    print(start + describe(error), file=sys.stderr)
 
 
 def print_error_document(error: FlowError) -> None:
@@ -41,7 +54,7 @@ def print_error_document(error: FlowError) -> None:
 
 
 def print_warning(text: str) -> None:
-    print(f"warning: {text}", file=sys.stderr)
+    print(f"warning: {legible(text)}", file=sys.stderr)
 
 
 def console(*, stderr: bool = False) -> "Console":

@@ -12,7 +12,7 @@ from engine import __version__, host
 from engine.actions import DIALECT, action_named
 from engine.drivers import tidying
 from engine.drivers.pins import read_pins
-from engine.errors import FlowError
+from engine.errors import FlowError, require_utf8
 from engine.execute.context import Context, Options
 from engine.execute.host_files import find_tool, scan_inputs
 from engine.execute.secrets import Secrets
@@ -100,6 +100,8 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
     """
     run = _new_record(request)
     planner = open_planner(request, run, read_only=read_only)
+    require_utf8(planner.workflow.file, "the workflow", "rename the file or its folder")
+    require_utf8(os.path.realpath(default_home()), "the cache", "set $FLOW_HOME to another folder")
     retention = tidying.read_policies(planner)
     pins = planner.setting(["pins"], lambda file: read_pins(Path(planner.scope.place.folder, file))) or {}
     for_actions: dict[str, Any] = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from engine.errors import FlowError, describe
+from engine.errors import USERS_ERRORS, describe
 from engine.execute.action import Action
 from engine.execute.context import Context
 from engine.execute.host_files import tool_path
@@ -48,7 +48,7 @@ def decide(step: Step, action: Action, products: Products, context: Context) -> 
                     outcome.record.pinned = context.secrets.mask(pinned)
                 return outcome
             key = identity.key
-    except (FlowError, OSError) as error:
+    except USERS_ERRORS as error:
         problem = describe(error)
         return not_run(step, "failed", [], context.secrets.mask(problem.encode(errors="replace").decode()))
     return Task(step, {step_id: products[step_id] for step_id in step.waits_for}, why, pinned), key

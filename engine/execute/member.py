@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from engine.errors import FlowError, describe
+from engine.errors import USERS_ERRORS, FlowError, describe, legible
 from engine.execute.context import Context
 from engine.execute.failures import StepFailure
 from engine.execute.host_files import scan_host
@@ -19,7 +19,7 @@ from engine.execute.processes import Tree
 from engine.execute.scratch import Scratch
 from engine.execute.sealing import LeakedSecret, seal
 from engine.execute.workspace import Workspace
-from engine.files import file_name, remove_tree
+from engine.files import file_name, open_up, remove_tree
 from engine.results.records import StepRecord
 from engine.store import locks
 from engine.store.cache import ALTERED, Record
@@ -28,7 +28,7 @@ _LOCK_POLL_SECONDS = 0.02
 _QUIET_WAIT_SECONDS = 0.2
 
 
-def as_failure(error: FlowError | OSError) -> FlowError:
+def as_failure(error: Exception) -> FlowError:
     return error if isinstance(error, FlowError) else StepFailure(describe(error))
 
 
@@ -133,7 +133,8 @@ class Member:
         assert self._log
         problem = failure.problem if failure else "another step of its group failed"
         self._log.write(f"flow: {problem}; {note}\n")
-        self._context.observer.warned(self._context.secrets.mask(f"{self.step.id}: {problem}; {note}"))
+        warning = self._context.secrets.mask(f"{self.step.id}: {problem}; {note}")
+        self._context.observer.warned(legible(warning))
         if failure:
             remove_tree(self._spaces[-1].out)
         self.outcome = None
@@ -191,7 +192,7 @@ class Member:
 
     def ended_by(self, error: BaseException) -> Outcome:
         self._context.cache.made_rubbish = True
-        if not isinstance(error, FlowError | OSError):
+        if not isinstance(error, USERS_ERRORS):
             return not_run(self.step, "cancelled", [])
         failure = as_failure(error)
         if self._spaces and isinstance(failure, LeakedSecret):
@@ -201,9 +202,10 @@ class Member:
             from engine.execute.hints import hint_for
 
             failure = StepFailure(failure.problem, hint_for(self._spaces[-1], failure.problem))
-        text = str(failure).encode(errors="replace").decode()
-        outcome = not_run(self.step, "failed", [], self._context.secrets.mask(text))
+        outcome = not_run(self.step, "failed", [], legible(self._context.secrets.mask(str(failure))))
         if self._spaces and self._spaces[-1].out.exists():
+            # It is kept to be looked at, and its size counts.
+            open_up(str(self._spaces[-1].out))
             outcome.record.out = outcome.product.out = str(self._spaces[-1].out)
         return outcome
 
@@ -224,7 +226,7 @@ class Member:
         for space in self._spaces:
             outcome.captures += space.captures
         if self._spaces:
-            outcome.warnings = context.secrets.mask(self._spaces[-1].warnings)
+            outcome.warnings = [legible(text) for text in context.secrets.mask(self._spaces[-1].warnings)]
             outcome.regressed = self._spaces[-1].regressed
         record.pinned = context.secrets.mask(self._pinned)
         if record.status != "cached":

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from queue import SimpleQueue
 
 from engine import host
-from engine.errors import describe
+from engine.errors import describe, legible
 from engine.execute.context import Context
 from engine.execute.failures import Cancelled
 from engine.execute.jobs import Executor, Job, Outcome, Task, not_run
@@ -180,7 +180,7 @@ class Runner:
 
             # A fault in one action, even a library's panic, must neither hang the run nor cost its results.
             problem = self._context.secrets.mask(f"an error within flow itself\n{traceback.format_exc()}")
-            outcomes = [not_run(task.step, "failed", [], problem) for task in job.tasks]
+            outcomes = [not_run(task.step, "failed", [], legible(problem)) for task in job.tasks]
         self._events.put(partial(self._job_ended, queue, claim, outcomes))
 
     def _job_ended(self, queue: Queue[Job], claim: Claim, outcomes: list[Outcome]) -> None:

@@ -6,7 +6,7 @@ import stat
 from contextlib import suppress
 
 from engine.execute.failures import StepFailure
-from engine.files import remove_tree
+from engine.files import make_folders, remove_tree
 from engine.store.cache import Cache
 from engine.store.locks import try_lock
 from engine.store.sources import EXECUTABLE, FOLDER, LINK, Scan
@@ -51,11 +51,11 @@ class Scratch:
             else self._top
         )
         made = {""}
-        os.makedirs(self.cwd) if height else os.mkdir(self.cwd)
+        make_folders(self.cwd)
         for path, digest in entries:
             folder = path.rpartition("/")[0]
             if folder not in made:
-                os.makedirs(f"{self.cwd}/{folder}", exist_ok=True)
+                make_folders(f"{self.cwd}/{folder}")
                 made.add(folder)
             if digest.startswith(LINK):
                 os.symlink(os.readlink(f"{base}/{path}"), f"{self.cwd}/{path}")
@@ -72,7 +72,7 @@ class Scratch:
             raise StepFailure(f"cannot copy {source}, which does not exist")
         if os.path.isdir(target) and not os.path.isdir(source):
             target = f"{target}/{os.path.basename(source)}"
-        os.makedirs(os.path.dirname(target), exist_ok=True)
+        make_folders(os.path.dirname(target))
         copy_writable(os.path.realpath(source), target)
 
     def release(self, *, keep: bool) -> None:
@@ -103,16 +103,24 @@ def _copy_file(source: str, target: str, mode: int) -> None:
 
 def copy_writable(source: str, target: str) -> None:
     """Copies a tree over another, with its links and times, and lets the owner write to all of it."""
+    uncopied = [(source, target)]
+    while uncopied:
+        source, target = uncopied.pop()
+        uncopied += [(f"{source}/{name}", f"{target}/{name}") for name in _copy_one(source, target)]
+
+
+def _copy_one(source: str, target: str) -> list[str]:
+    """Returns the names within a folder, which are still to be copied."""
     mode = os.lstat(source).st_mode
     if not stat.S_ISDIR(mode) or os.path.islink(target) or not os.path.isdir(target):
         remove_tree(target)
     if stat.S_ISDIR(mode):
-        os.makedirs(target, exist_ok=True)
-        for name in os.listdir(source):
-            copy_writable(f"{source}/{name}", f"{target}/{name}")
-    elif stat.S_ISLNK(mode):
+        make_folders(target)
+        return os.listdir(source)
+    if stat.S_ISLNK(mode):
         os.symlink(os.readlink(source), target)
     elif stat.S_ISREG(mode):
         shutil.copy2(source, target)
         if not mode & stat.S_IWUSR:
             os.chmod(target, mode | stat.S_IWUSR)
+    return []

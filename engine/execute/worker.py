@@ -3,7 +3,7 @@
 import os
 from contextlib import ExitStack
 
-from engine.errors import FlowError
+from engine.errors import USERS_ERRORS, FlowError
 from engine.execute.context import Context
 from engine.execute.failures import Cancelled
 from engine.execute.jobs import Job, Outcome
@@ -18,7 +18,7 @@ def perform(job: Job, context: Context) -> list[Outcome]:
     try:
         with ExitStack() as held:
             _perform(job, members, context, held)
-    except (Cancelled, FlowError, OSError) as error:
+    except (Cancelled, *USERS_ERRORS) as error:
         for member in members:
             member.outcome = member.outcome or member.ended_by(error)
     return [member.finish() for member in members]
@@ -70,14 +70,14 @@ def _attempt(job: Job, members: list[Member], tree: Tree, hold: locks.Hold) -> l
             job.action.perform_together(spaces)
         else:
             job.action.perform(spaces[0])
-    except (FlowError, OSError) as error:
+    except USERS_ERRORS as error:
         for space in spaces:
             space.failure = space.failure or as_failure(error)
     for member, space in zip(members, spaces, strict=True):
         try:
             if not space.failure:
                 member.succeed(space)
-        except (FlowError, OSError) as error:
+        except USERS_ERRORS as error:
             space.failure = as_failure(error)
         if space.failure:
             member.outcome = member.ended_by(space.failure)

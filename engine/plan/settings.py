@@ -9,6 +9,8 @@ from engine.plan.step import ALL_CPUS
 from engine.quantities import parse_duration, parse_size
 from engine.spec.scalars import as_text, parse_scalar
 
+_NAME_BYTES = 255
+
 
 def flag(value: Any) -> bool:
     parsed = parse_scalar(value) if isinstance(value, str) else value
@@ -32,6 +34,10 @@ def _folder_name(value: Any) -> str:
     name = as_text(value)
     if not name or "/" in name or name.startswith("."):
         raise FlowError(f"'{name}' cannot name a folder in results/published", "use no / and no leading dot")
+    if "\0" in name:
+        raise FlowError("a folder's name cannot hold a NUL character")
+    if (length := len(name.encode(errors="replace"))) > _NAME_BYTES:
+        raise FlowError(f"a folder's name can have {_NAME_BYTES} bytes, and this has {length:,}")
     return name
 
 

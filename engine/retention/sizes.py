@@ -3,31 +3,20 @@
 import os
 import stat
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 
-
-def _walk(paths: Iterable[str]) -> Iterator[os.stat_result]:
-    """Links are not followed, and what vanishes or cannot be read is passed over."""
-    unvisited = list(paths)
-    while unvisited:
-        path = unvisited.pop()
-        with suppress(OSError):
-            status = os.lstat(path)
-            yield status
-            if stat.S_ISDIR(status.st_mode):
-                unvisited += [f"{path}/{name}" for name in os.listdir(path)]
+from engine.files import walk
 
 
 def size_of(*paths: str) -> int:
-    return sum(status.st_size for status in _walk(paths))
+    return sum(status.st_size for _, status in walk(*paths))
 
 
 def freed_by(paths: Iterable[str]) -> int:
     """A file counts once, and only if none of its hard links is elsewhere."""
     total = 0
     links: Counter[tuple[int, int]] = Counter()
-    for status in _walk(paths):
+    for _, status in walk(*paths):
         if status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode):
             links[status.st_dev, status.st_ino] += 1
             if links[status.st_dev, status.st_ino] != status.st_nlink:

@@ -16,6 +16,7 @@ import zstandard
 from msgspec import Struct
 
 from engine.errors import FlowError
+from engine.files import make_folders
 
 _ZIP, _ZSTD = (b"PK\x03\x04", b"PK\x05\x06"), b"\x28\xb5\x2f\xfd"
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zstandard.ZstdError, zlib.error, lzma.LZMAError, EOFError)
@@ -45,7 +46,7 @@ def unpack(archive: Path, folder: Path, strip: int = 0) -> None:
             else:
                 members = tar_members(file)
             links = extract(members, folder, strip)
-    except (*_DAMAGE, NotImplementedError, RuntimeError) as error:
+    except (*_DAMAGE, NotImplementedError, RuntimeError, UnicodeDecodeError) as error:
         raise FlowError(
             f"cannot unpack it: {error}", "`unpack` takes a tar (gz, bz2, xz, zst) or a zip"
         ) from None
@@ -93,7 +94,7 @@ def extract(members: Iterable[Member], folder: Path, strip: int = 0) -> list[Pat
             continue
         if member.kind == "device":
             raise FlowError(f"the archive's '{member.name}' is a device or a pipe")
-        (path if member.kind == "folder" else path.parent).mkdir(parents=True, exist_ok=True)
+        make_folders(path if member.kind == "folder" else path.parent)
         if member.kind == "link":
             links[path] = member.target
         elif member.kind == "hard link":

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from engine.errors import FlowError, suggest
 from engine.execute.secrets import Secrets
-from engine.files import file_name
+from engine.files import file_name, files_within
 from engine.results.folder import Results
 from engine.results.records import Capture, RunRecord
 from engine.spec.scalars import as_text
@@ -124,7 +124,7 @@ def digest(
 def _files(prefix: Path) -> Iterator[Path]:
     for entry in sorted(prefix.parent.iterdir()):
         if entry.name.startswith(f"{prefix.name}."):
-            within = sorted(entry.rglob("*")) if entry.is_dir() and not entry.is_symlink() else [entry]
+            within = files_within(entry) if entry.is_dir() and not entry.is_symlink() else [entry]
             yield from (path for path in within if path.is_symlink() or path.is_file())
 
 

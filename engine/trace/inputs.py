@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from engine.errors import FlowError, suggest
+from engine.files import files_within
 from engine.results.folder import Results, read_stored
 from engine.results.records import Capture, RunRecord
 from engine.trace.readers import detect
@@ -93,7 +94,7 @@ def _is_stored(path: Path) -> bool:
 
 def _recognised(folder: Path) -> dict[Path, str]:
     files = {}
-    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+    for path in filter(Path.is_file, files_within(folder)):
         with open_source(path) as source:
             if found := detect(source):
                 files[path] = found

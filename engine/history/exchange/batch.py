@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from engine.errors import FlowError, as_flow_error
+from engine.files import files_within
 from engine.history.exchange import harness, importing
 from engine.history.exchange.matching import Matcher
 from engine.results.folder import Results
@@ -62,7 +63,7 @@ def _files(paths: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
         if not path.is_dir():
             yield path, True
             continue
-        for file in sorted(path.rglob("*.[jJ][sS][oO][nN]")):
+        for file in (file for file in files_within(path) if file.name.lower().endswith(".json")):
             # The harness keeps timelines of any size beside its results.
             folders = file.relative_to(path).parts[:-1]
             if file.is_file() and not any(name == "traces" or name.startswith(".") for name in folders):
