@@ -12,6 +12,7 @@ from engine.errors import FlowError
 from engine.history.exchange import harness
 from engine.measure import units
 from engine.measure.records import Benchmark, Measurement, Measurements
+from engine.results.logs import printable
 from engine.results.records import RunRecord
 
 Point = tuple[Benchmark, Measurement]
@@ -107,13 +108,16 @@ def _csv_rows(run: RunRecord, benchmark: Benchmark) -> Iterator[list[object]]:
 
 def _csv(rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows(map(_not_a_formula, row) for row in rows)
+    csv.writer(text).writerows(map(_as_text, row) for row in rows)
     return text.getvalue().encode()
 
 
-def _not_a_formula(cell: object) -> object:
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell
+def _as_text(cell: object) -> object:
+    """Controls go first, since one may stand before a formula."""
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def _old_label(benchmark: Benchmark, measurement: Measurement) -> str:
