@@ -89,8 +89,9 @@ function stackDifferences(older, newer) {
   const sources = (newer.sources ?? Object.keys(newer.run.sources)).flatMap((step) => {
     const [was, now] = [older.run.sources[step], newer.run.sources[step]];
     if (!was || !now) return [];
-    const url = now.page && `${now.page}/compare/${was.commit}...${now.commit}`;
-    const commits = differingPairs({ [step]: was.commit }, { [step]: now.commit }).map((change) => ({ ...change, url }));
+    const commitsOf = ({ commit, onto }) => ({ [step]: commit, [`${step} (onto)`]: was.onto && now.onto ? onto : null });
+    const commits = differingPairs(commitsOf(was), commitsOf(now))
+      .map((change) => ({ ...change, url: now.page && `${now.page}/compare/${change.old}...${change.new}` }));
     return [...commits, ...differingPairs(was.packages, now.packages, `${step}: `)];
   });
   return [
