@@ -30,11 +30,12 @@ class Gate(Action):
         from engine.history.suspects import history_before
         from engine.measure import storage
 
-        results, run = space.context.results, space.context.run
+        results, run = space.context.results.stopped_by(space.check_stopped), space.context.run
         settings = read_settings(space.fields(), run)
-        history = history_before(results.root, settings.workflow, settings.label, run.timestamp, run.id)
-        verdicts = judge(history, run, storage.load(results, run), settings)
+        history = history_before(results, run, settings)
+        verdicts = judge(history, run, storage.load(results, run), settings, space.check_stopped)
         needed = {*verdicts.baseline_runs, *runs_to_keep(history, settings)}
+        space.check_stopped()
         with _SAVING:
             earlier = gate.load(results, run.id)
             gate.save(results, run.id, gate.merged(earlier, verdicts) if earlier else verdicts)

@@ -9,13 +9,14 @@ import msgspec
 from msgspec import Struct
 
 from engine.actions.delegation import delegate
-from engine.errors import FlowError
+from engine.errors import FlowError, describe
 from engine.execute.action import Action
 from engine.execute.context import Context
 from engine.files import remove_tree
 from engine.plan.late import words
 from engine.plan.step import Step
-from engine.results.folder import read_stored, write_stored
+from engine.results.folder import UnreadableFile, read_stored, write_stored
+from engine.results.permissions import share
 from engine.store import locks
 from engine.store.digests import digest_bytes
 
@@ -56,11 +57,15 @@ class Packages(Action):
         if not specs:
             return _as_pin(Solution(specs=[], packages=[]))
         file = _solution_file(specs, context)
-        return (
-            None
-            if context.options.refresh or not file.exists()
-            else _as_pin(read_stored(file, Solution, FORMAT))
-        )
+        if context.options.refresh:
+            return None
+        try:
+            return _as_pin(read_stored(file, Solution, FORMAT))
+        except FileNotFoundError:
+            return None
+        except UnreadableFile as error:
+            context.results.warn(f"{error.problem}; these packages are solved anew")
+            return None
 
     def pin(self, space: "Workspace") -> dict[str, Any]:
         context, specs = space.context, _specs(space.fields())
@@ -72,7 +77,7 @@ class Packages(Action):
                 raise FlowError("these packages have not been solved", "run once without --offline")
             solved = delegate(space, "engine.actions.conda:solve", specs=specs, cache=_held(context, "index"))
             solution = Solution(specs=specs, packages=msgspec.convert(solved, list[Package]))
-            write_stored(file, solution)
+            _store(file, solution, context)
         return _as_pin(solution)
 
     def identity(self, pinned: dict[str, Any]) -> dict[str, Any]:
@@ -110,6 +115,15 @@ def _specs(fields: Any) -> list[str]:
 def _solution_file(specs: list[str], context: Context) -> Path:
     name = digest_bytes(msgspec.json.encode([os.uname().machine, specs]))[:16]
     return context.results.packages / f"{name}.json"
+
+
+def _store(file: Path, solution: Solution, context: Context) -> None:
+    """Everyone who writes these results is to measure with the same packages."""
+    try:
+        write_stored(file, solution)
+        share(file)
+    except PermissionError as error:
+        context.results.warn(f"cannot write {describe(error)}; the next run solves these packages anew")
 
 
 def _held(context: Context, name: str) -> str:

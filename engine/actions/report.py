@@ -12,15 +12,13 @@ class Report(Action):
     def perform(self, space: Workspace) -> None:
         from engine.report import dashboard, markdown
 
-        results, run = space.context.results, space.context.run
+        results, run = space.context.results.stopped_by(space.check_stopped), space.context.run
         # First, so that the run has its report whatever becomes of the dashboard.
         report = markdown.render(results, run).encode()
         write_atomically(results.run_folder(run.id) / markdown.FILE, report)
-        dashboard.write(results, run)
-        write_atomically(results.report / markdown.FILE, report)
-        space.warnings += [
-            f"{error.problem}; the report leaves that run out" for error in results.damaged.values()
-        ]
+        with dashboard.warning_if_denied(results):
+            dashboard.write(results, run)
+            write_atomically(results.report / markdown.FILE, report)
 
 
 ACTION = Report()

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
-from engine.cli.output import console, print_table, print_warning
-from engine.results.folder import DamagedFile, Results
+from engine.cli.columns import print_columns
+from engine.cli.options import warn_of_damage
+from engine.cli.output import console
+from engine.results.folder import Results
 from engine.results.logs import printable
 from engine.results.records import RunRecord
 from engine.spec.places import shown_path
@@ -37,11 +39,13 @@ def print_closing(results: Results, run: RunRecord) -> None:
         return
     from engine.report.story import tell
 
-    try:
-        story = tell(results, run)
-    except DamagedFile as error:
-        print_warning(error.problem)
-        return
+    with results.warning_of_damage():
+        _print_story(results, tell(results, run))
+    warn_of_damage(results)
+
+
+def _print_story(results: Results, story: "Story") -> None:
+    run = story.run
     _print_hot_calls(results, story)
     if run.captures and not any(benchmark.measurements for benchmark in story.measurements.benchmarks):
         _print_traces(results, run)
@@ -73,15 +77,11 @@ def _print(*parts: str | tuple[str, str], indent: int = 0, one_line: bool = Fals
 
 
 def _print_rows(headers: list[str], rows: Iterable[tuple[str, ...]], numeric: list[str]) -> None:
-    """Leaves out the columns that are empty. The last one is a verdict."""
-    rows = list(rows)
-    kept = [at for at in range(len(headers)) if any(row[at] for row in rows)]
+    """The last column is a verdict."""
     cells = [[*map(_text, row[:-1]), _text((row[-1], _STYLES.get(row[-1], "")))] for row in rows]
-    if rows:
+    if cells:
         print()
-        print_table(
-            [headers[at] for at in kept], ([row[at] for at in kept] for row in cells), numeric=numeric
-        )
+        print_columns(headers, cells, numeric=numeric)
 
 
 def _print_measurements(results: Results, story: "Story") -> None:
@@ -89,7 +89,8 @@ def _print_measurements(results: Results, story: "Story") -> None:
 
     if story.measurements.benchmarks:
         numeric = ["Median", "Spread", "vs last"]
-        rows = readings(results, story)
+        # Whoever stopped the run does not want to wait for a long history to be read.
+        rows = readings(results, story, with_changes=story.run.status != "cancelled")
         _print_rows(["Benchmark", "Metric", *numeric, "Gate"], rows, numeric)
         if note := footnote(rows):
             _print((note, "dim"))

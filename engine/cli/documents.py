@@ -15,12 +15,15 @@ def run_document(results: Results, run: RunRecord) -> dict[str, Any]:
         from engine.history import gate
         from engine.measure import storage
 
-        measured = storage.load(results, run)
-        document["measurements"] = [
-            asdict(measurement)
-            | {"step": benchmark.step, "series": benchmark.series, "stopped": benchmark.stopped}
-            for benchmark in measured.benchmarks
-            for measurement in benchmark.measurements
-        ]
-        document |= {"comparisons": measured.comparisons, "gate": gate.load(results, run.id)}
+        with results.warning_of_damage():
+            measured = storage.load(results, run)
+            document["comparisons"] = measured.comparisons
+            document["measurements"] = [
+                asdict(measurement)
+                | {"step": benchmark.step, "series": benchmark.series, "stopped": benchmark.stopped}
+                for benchmark in measured.benchmarks
+                for measurement in benchmark.measurements
+            ]
+        with results.warning_of_damage():
+            document["gate"] = gate.load(results, run.id)
     return document

@@ -11,7 +11,7 @@ from engine.cli.options import results_option
 from engine.cli.output import print_warning
 from engine.errors import FlowError
 from engine.files import write_atomically
-from engine.results.folder import Results
+from engine.results.folder import DamagedFile, Results
 from engine.results.records import RunRecord
 
 if TYPE_CHECKING:
@@ -51,10 +51,10 @@ def command(
         raise FlowError("a JUnit report is of a whole run, so --better does not apply")
     run_ids = _chosen(results, names, everything)
     if format_name == "csv":
-        _write(exporting.to_csv(_measured(results, run_ids, better)), output)
+        _write(exporting.to_csv(_measured(results, run_ids, better, skip=everything)), output)
     elif format_name == "sycl-harness" and output and output.is_dir():
         written = set()
-        for run, measurements in _measured(results, run_ids, better):
+        for run, measurements in _measured(results, run_ids, better, skip=everything):
             name = harness.file_name(run.label, run.timestamp)
             if name in written:
                 print_warning(
@@ -80,25 +80,31 @@ def _chosen(results: Results, names: tuple[str, ...], everything: bool) -> list[
     if names:
         raise FlowError("name runs or say --all, not both")
     run_ids = [head.id for head in results.heads() if head.measured]
-    for error in results.damaged.values():
-        print_warning(f"left out: {error.problem}")
     if not run_ids:
         raise FlowError(f"there are no runs with measurements in {results.root}")
     return run_ids
 
 
 def _measured(
-    results: Results, run_ids: list[str], better: str | None
+    results: Results, run_ids: list[str], better: str | None, *, skip: bool = False
 ) -> Iterator[tuple[RunRecord, "Measurements"]]:
+    """With `skip`, a run that cannot be read is left out, and otherwise an error."""
     from engine.measure import storage
 
     for run_id in run_ids:
-        run = results.load(run_id)
-        measurements = storage.load(results, run)
+        try:
+            run = results.load(run_id)
+            measurements = storage.load(results, run)
+        except DamagedFile as error:
+            if not skip:
+                raise
+            results.damaged[run_id] = error
+            continue
         if not measurements.benchmarks and len(run_ids) == 1:
             raise FlowError(f"run {run_id} has no measurements", "`flow runs` lists the others")
-        for benchmark in measurements.benchmarks if better else ():
-            benchmark.measurements = [each for each in benchmark.headline if each.better == better]
+        if better:
+            for benchmark in measurements.benchmarks:
+                benchmark.measurements = [each for each in benchmark.headline if each.better == better]
         yield run, measurements
 
 

@@ -8,6 +8,7 @@ from typing import Any, TextIO
 
 from engine.errors import FlowError
 from engine.results.folder import Results
+from engine.results.logs import printable
 from engine.results.records import RunRecord, StepRecord
 
 ACTIVE = os.environ.get("GITHUB_ACTIONS") == "true"
@@ -81,11 +82,16 @@ def workflow_error(error: FlowError) -> None:
 
 def run_ended(results: Results, run: RunRecord) -> None:
     """Annotates what got worse, largest first, since GitHub shows only the first few."""
-    if not ACTIVE or not run.measured:
-        return
+    if ACTIVE and run.measured:
+        with results.warning_of_damage():
+            _annotate_verdicts(results, run)
+
+
+def _annotate_verdicts(results: Results, run: RunRecord) -> None:
     from engine.history import causes, gate, wording
 
     judged = gate.load(results, run.id)
+    lost = {(each.benchmark, each.metric) for each in judged.comparisons} if judged else set()
     for cause in causes.explain(results, run):
         lines = [wording.describe(cause.judgement)] if cause.judgement else []
         lines += [wording.describe_comparison(cause.comparison)] if cause.comparison else []
@@ -93,7 +99,7 @@ def run_ended(results: Results, run: RunRecord) -> None:
         lines += [
             f"{each.kind} {each.name}: {each.old} → {each.new}" for each in cause.changed[:_CHANGES_SHOWN]
         ]
-        fails_the_run = judged and (cause.judgement or cause.comparison in judged.comparisons)
+        fails_the_run = cause.judgement or (cause.benchmark, cause.metric) in lost
         _issue(
             "error" if fails_the_run else "warning", "\n".join(lines), title=f"{cause.benchmark} got worse"
         )
@@ -111,8 +117,13 @@ def _folded_text(log: Path) -> str:
     return f"[the first {left_out:,} bytes are only in {log}]\n{text}" if left_out else text
 
 
+def _escaped(text: str, escapes: dict[int, str]) -> str:
+    """Without colours and other controls, but with its line ends."""
+    return "\r".join(map(printable, text.split("\r"))).translate(escapes)
+
+
 def _issue(command: str, message: str = "", **properties: str) -> None:
     # On stderr, which the runner reads too, since stdout may be one JSON document.
     stream = sys.stderr.stream if isinstance(sys.stderr, _Inert) else sys.stderr
-    listed = ",".join(f"{name}={value.translate(_IN_PROPERTIES)}" for name, value in properties.items())
-    print(f"::{command}{listed and ' '}{listed}::{message.translate(_IN_MESSAGES)}", file=stream, flush=True)
+    listed = ",".join(f"{name}={_escaped(value, _IN_PROPERTIES)}" for name, value in properties.items())
+    print(f"::{command}{listed and ' '}{listed}::{_escaped(message, _IN_MESSAGES)}", file=stream, flush=True)

@@ -12,9 +12,9 @@ from engine.cli import completion
 from engine.cli.columns import one_line
 from engine.cli.options import json_option, results_option
 from engine.cli.output import print_json, print_warning
-from engine.cli.past import find_steps, is_running, matching_steps, outcome, run_option
+from engine.cli.past import find_steps, matching_steps, outcome, run_option
 from engine.cli.streams import output_error
-from engine.errors import FlowError
+from engine.errors import FlowError, describe
 from engine.results.events import EVENTS
 from engine.results.folder import Results
 from engine.results.records import RunRecord, StepRecord
@@ -54,7 +54,7 @@ def command(
 
     going_on = [head.id for head in results.heads() if head.status == "running"] if follow else []
     run = results.find(run_name or (going_on[-1] if going_on else "latest"))
-    printer = _Printer(tail, only=pattern)
+    printer = _Printer(results, tail, only=pattern)
     if follow and run.status == "running":
         if pattern and not matching_steps(run, pattern):
             print(one_line(f"waiting for run {run.id} to start {pattern}"), file=sys.stderr)
@@ -64,7 +64,7 @@ def command(
         run = find_steps(results, run_name, pattern)[0]
     steps = choose(run)
     logs = {step.id: results.log_of(run.id, step) for step in steps}
-    there = {step_id: log for step_id, log in logs.items() if log and os.path.exists(log)}
+    there = {step_id: log for step_id, log in logs.items() if log and not _is_removed(log)}
     if as_json:
         listed = [{"id": step.id, "status": step.status, "log": there.get(step.id)} for step in steps]
         print_json({"run": run.id, "steps": listed})
@@ -78,9 +78,18 @@ def command(
             f"{'that log' if pattern else 'every log'} of run {run.id} has been removed",
             "`retention` decides how long logs stay; a cached step's goes with its output",
         )
-    if not printer.has_printed and tail != 0:
+    if not printer.has_printed and tail != 0 and not results.warnings:
         reason = outcome(steps[0]) if len(steps) == 1 else "no step failed" if failed and not steps else ""
         print_warning(one_line(f"nothing was logged in run {run.id}" + (reason and f": {reason}")))
+
+
+def _is_removed(log: str) -> bool:
+    """One in a folder that cannot be read is not."""
+    try:
+        os.stat(log)
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return False
 
 
 def _follow(
@@ -93,7 +102,7 @@ def _follow(
         for step in choose(run):
             if step.id not in ended and (log := results.log_of(run.id, step)):
                 printer.catch_up(step.id, log)
-            if not is_running(run, step):
+            if step.status != "running":
                 ended.add(step.id)
         if printer.only in ended or output_error():
             break
@@ -108,7 +117,8 @@ def _follow(
 class _Printer:
     """Copies logs byte for byte, each from where it was left, under a heading when the step changes."""
 
-    def __init__(self, tail: int | None, only: str | None) -> None:
+    def __init__(self, results: Results, tail: int | None, only: str | None) -> None:
+        self._results = results
         self.only = only
         """The step that needs no heading."""
         self._tail = tail
@@ -124,6 +134,9 @@ class _Printer:
         try:
             log = open(path, "rb")  # noqa: SIM115
         except FileNotFoundError:
+            return
+        except OSError as error:
+            self._results.warn(f"cannot read {describe(error)}")
             return
         with log:
             # Only what is there now, so that a step that floods does not starve the others.

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import click
 
 from engine.cli import completion
-from engine.cli.output import print_warning
 from engine.errors import FlowError, suggest
 from engine.plan.targets import matcher
 from engine.results.folder import Results
@@ -33,11 +32,6 @@ def status_text(status: str) -> "Text":
     return Text(status, _STYLES.get(status, "yellow"))
 
 
-def warn_of_damage(results: Results) -> None:
-    for error in results.damaged.values():
-        print_warning(f"{error.problem}; that run is left out")
-
-
 def matching_steps(run: RunRecord, pattern: str) -> list[StepRecord]:
     """The step with this id; or else those that match, with or without their brackets, or are within."""
     if exact := [step for step in run.steps if step.id == pattern]:
@@ -56,14 +50,12 @@ def find_steps(results: Results, run_name: str | None, pattern: str) -> tuple[Ru
     named = results.find(run_name or "latest")
     skipped = None
     for run_id in [named.id] if run_name else [head.id for head in results.heads()[::-1][:_RUNS_SEARCHED]]:
-        try:
+        with results.skipping_damaged(run_id):
             run = named if run_id == named.id else results.load(run_id)
-        except FileNotFoundError:
-            continue  # Retention took it just now.
-        steps = matching_steps(run, pattern)
-        if wanted := [step for step in steps if step.status != "skipped"]:
-            return run, wanted
-        skipped = skipped or (steps and (run, steps))
+            steps = matching_steps(run, pattern)
+            if wanted := [step for step in steps if step.status != "skipped"]:
+                return run, wanted
+            skipped = skipped or (steps and (run, steps))
     if skipped:
         return skipped
     raise no_such_step(named, pattern)
@@ -90,12 +82,7 @@ def find_step(results: Results, run_name: str | None, pattern: str) -> tuple[Run
     return run, steps[0]
 
 
-def is_running(run: RunRecord, step: StepRecord) -> bool:
-    """A record has no status for this: a step counts as cancelled until it ends."""
-    return run.status == "running" and step.status == "cancelled" and not step.action
-
-
 def outcome(step: StepRecord) -> str:
     """Such as 'build is blocked (source failed)'."""
-    verb = {"ran": "ran", "failed": "failed"}.get(step.status, f"was {step.status}")
+    verb = {"ran": "ran", "failed": "failed", "running": "is running"}.get(step.status, f"was {step.status}")
     return f"{step.id} {verb}" + (f" ({'; '.join(step.why)})" if step.why and verb != step.status else "")

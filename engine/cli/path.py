@@ -7,7 +7,7 @@ import click
 from engine.cli import completion
 from engine.cli.options import json_option, results_option
 from engine.cli.output import print_json, print_warning
-from engine.cli.past import find_step, is_running, outcome, run_option
+from engine.cli.past import find_step, outcome, run_option
 from engine.errors import FlowError
 from engine.results.folder import Results
 
@@ -27,7 +27,7 @@ def command(name: str | None, run_name: str | None, results: Results, as_json: b
         step_id, path = None, str(results.run_folder(run.id))
     else:
         run, step = find_step(results, run_name, name)
-        if is_running(run, step):
+        if step.status == "running":
             raise FlowError(f"{step.id} is still running", "`flow logs --follow` waits for it")
         if not step.out:
             raise FlowError(f"there is no output in run {run.id}: {outcome(step)}")

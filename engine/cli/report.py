@@ -4,7 +4,6 @@ import click
 
 from engine.cli import completion
 from engine.cli.options import results_option
-from engine.cli.output import print_warning
 from engine.files import write_atomically
 from engine.results.folder import Results
 
@@ -30,6 +29,4 @@ def command(run: str, as_markdown: bool, results: Results) -> None:
     page = dashboard.write(results)
     if record.id not in results.damaged:
         write_atomically(results.report / markdown.FILE, markdown.render(results, record).encode())
-    for error in results.damaged.values():
-        print_warning(f"{error.problem}; that run is left out")
     print(page.as_uri() + ("" if run == "latest" else f"#/run?id={record.id}"))

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from engine.cli.columns import Row, print_columns
 from engine.cli.options import json_option, results_option
 from engine.cli.output import print_json
-from engine.cli.past import status_text, warn_of_damage
+from engine.cli.past import status_text
 from engine.quantities import format_duration
 from engine.results.folder import Results
 
@@ -32,7 +32,6 @@ def command(
 ) -> None:
     """List past runs, newest first."""
     heads = [h for h in results.heads()[::-1] if workflow in (None, h.workflow) and label in (None, h.label)]
-    warn_of_damage(results)
     on_terminal = sys.stdout.isatty() and not as_json
     shown = heads[: last or (_SHOWN if on_terminal else None)]
     if as_json:

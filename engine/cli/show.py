@@ -10,7 +10,7 @@ from engine.cli import completion
 from engine.cli.columns import Row, one_line, print_columns
 from engine.cli.options import json_option, results_option
 from engine.cli.output import print_json
-from engine.cli.past import is_running, status_text
+from engine.cli.past import status_text
 from engine.quantities import format_duration
 from engine.results.folder import Results
 from engine.results.logs import printable, tail
@@ -79,9 +79,9 @@ def _print_steps(run: RunRecord, show_all: bool) -> None:
     rows: list[Row] = [
         [
             step.id,
-            status_text("running" if is_running(run, step) else step.status),
+            status_text(step.status),
             format_duration(step.seconds) if step.seconds else "",
-            "" if is_running(run, step) else "; ".join(step.why),
+            "; ".join(step.why),
         ]
         for step in run.steps
         if step.status not in hidden

@@ -62,7 +62,7 @@ class _Seer:
             return Forecast(
                 step.id, "pending", [f"it runs only if the output of {cause} changes"], record.out
             )
-        assert record.status not in ("ran", "cancelled")
+        assert record.status not in ("ran", "cancelled", "running")
         return Forecast(step.id, record.status, [record.error] if record.error else record.why, record.out)
 
     def _reasons(self, task: Task, key: str) -> tuple[Status, list[str]]:

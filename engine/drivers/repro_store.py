@@ -16,6 +16,7 @@ from msgspec import Struct, field
 from engine.errors import FlowError
 from engine.files import file_name, write_atomically
 from engine.results.folder import DamagedFile, Results
+from engine.results.permissions import make_folder
 from engine.results.records import RunRecord
 
 FORMAT = 1
@@ -86,8 +87,9 @@ def save(results: Results, run: RunRecord, snapshot: Snapshot, contents: dict[st
             os.link(earlier, path)
     if not path.exists():
         write_atomically(path, content)
-    last_run.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(last_run, run.id.encode())
+    with suppress(OSError):
+        make_folder(last_run.parent)
+        write_atomically(last_run, run.id.encode())
 
 
 def load(results: Results, run: RunRecord) -> tuple[Snapshot, dict[str, bytes]]:

@@ -19,10 +19,11 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from engine.errors import FlowError
+from engine.errors import FlowError, describe
 from engine.files import remove_tree
 from engine.history import accepted
-from engine.results.folder import Results
+from engine.results.folder import Results, reading
+from engine.results.permissions import make_folder
 from engine.store.digests import digest_bytes
 from engine.store.remote.bucket import Bucket, Damaged, Unavailable
 from engine.store.remote.packing import Archive, Expired, Shelf
@@ -66,12 +67,12 @@ class Transfer:
             )
         there = set() if force else set(self._stored())
         self._move_all(self._send, [name for name in self._local() if name not in there])
-        self._moved.problems += [error.problem for error in self._results.damaged.values()]
+        self._moved.problems += self._results.take_warnings()
         return self._moved
 
     def pull(self) -> Moved:
         names = [name for name in self._stored() if _BUNDLE.fullmatch(name)]
-        self._results.root.mkdir(parents=True, exist_ok=True)
+        make_folder(self._results.root)
         # Runs go first, since the rest belongs to them.
         for kind in (*self._of_a_run, "accepted"):
             self._move_all(self._receive, [n for n in names if n.startswith(f"{kind}/") and self._lacks(n)])
@@ -104,6 +105,8 @@ class Transfer:
                     raise self._unusable(error) from None
                 except FlowError as error:
                     self._moved.problems.append(f"{name} is left out: {error.problem}")
+                except PermissionError as error:
+                    self._moved.problems.append(f"{name} is left out: {describe(error)}")
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -115,7 +118,8 @@ class Transfer:
                 acceptances = results.run_folder(head.id).glob(f"{accepted.PREFIX}*")
                 yield from (f"accepted/{head.id}/{file.name}" for file in acceptances)
         for file in results.packages.glob("*.json"):
-            yield f"packages/{file.name}/{digest_bytes(file.read_bytes())}"
+            with results.warning_of_damage(), reading():
+                yield f"packages/{file.name}/{digest_bytes(file.read_bytes())}"
 
     def _paths(self, name: str) -> list[str]:
         """What a bundle is made of, relative to the results folder. All but a run are lists of files."""
@@ -197,7 +201,7 @@ def _check_run(staged: Results, run_id: str) -> None:
 def _move_in(source: Path, target: Path) -> bool:
     if not source.exists() or os.path.lexists(target):
         return False
-    target.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(target.parent)
     try:
         source.rename(target)
     except OSError:

@@ -1,5 +1,6 @@
 """One run of a plan, from its first check to its record and its retention."""
 
+import math
 import signal
 import time
 from collections.abc import Iterator
@@ -11,8 +12,9 @@ from msgspec import Struct
 from engine.actions import action_named
 from engine.drivers import tidying
 from engine.drivers.planning import Plan, preflight
-from engine.errors import describe
+from engine.errors import FlowError, describe
 from engine.execute.context import Context, Observer
+from engine.execute.failures import Cancelled
 from engine.execute.jobs import Executor
 from engine.execute.runner import Runner
 from engine.results.journal import Journal
@@ -21,6 +23,7 @@ from engine.store import leases
 from engine.store.memory import remember
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SECONDS_AFTER_SIGNAL = 1.0
 _EXIT_STATUS = {"passed": 0, "regressed": 3}
 
 
@@ -71,8 +74,10 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
     run, request, shown = plan.run, plan.request, observer or Observer()
     recorder = _Recorder(run, shown)
     context = Context(plan.options, run, recorder)
+    context.results = request.results.stopped_by(context.supervisor.check_stopped)
     unchecked = preflight(plan, context, on_this_host=request.executor == "local")
     context.cache.open()
+    signals: list[int] = []
     with closing(context.cache):
         with _connected(plan, context) as executor:
             journal = recorder.journal = Journal(context.results, run)
@@ -82,12 +87,16 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
                 recorder.warned(f"on this host, though perhaps not where the steps run: {problem}")
             shown.planned(len(plan.steps))
             runner = Runner(plan.steps, action_named, context, executor)
-            with _stoppable(runner) as signals, _writing_results(context), closing(journal):
+            with _stoppable(runner, signals), _writing_results(context), closing(journal):
                 _perform(plan, context, runner)
+                _pass_on_warnings(context)
         removed = request.closing and not signals and tidying.after_run(plan.retention, context)
-    if removed or any(step.action == "report" and step.status != "skipped" for step in run.steps):
-        with _writing_results(context):
-            _refresh_dashboard(context)
+    reports = {step.status for step in run.steps if step.action == "report"} - {"skipped"}
+    # What a report step could not do, as in its time, is not tried again.
+    if (removed or reports) and "failed" not in reports:
+        with _stoppable(runner, signals):
+            _refresh_dashboard(plan, context, signals)
+    _pass_on_warnings(context)
     return Ended(run, signals[0] if signals else 0)
 
 
@@ -96,9 +105,18 @@ def _writing_results(context: Context) -> Iterator[None]:
     """Steps have run by now, so a full disk fails the run, which still tells what it has."""
     try:
         yield
-    except OSError as error:
+    except (FlowError, OSError) as error:
         context.run.status = "failed"
-        context.observer.warned(f"cannot write the results: {describe(error)}")
+        context.observer.warned(f"cannot write the results: {_problem(error)}")
+
+
+def _problem(error: FlowError | OSError) -> str:
+    return error.problem if isinstance(error, FlowError) else describe(error)
+
+
+def _pass_on_warnings(context: Context) -> None:
+    for warning in context.results.take_warnings():
+        context.observer.warned(warning)
 
 
 def _connected(plan: Plan, context: Context) -> AbstractContextManager[Executor | None]:
@@ -142,9 +160,7 @@ def _perform(plan: Plan, context: Context, runner: Runner) -> None:
 
 
 @contextmanager
-def _stoppable(runner: Runner) -> Iterator[list[int]]:
-    received: list[int] = []
-
+def _stoppable(runner: Runner, received: list[int]) -> Iterator[None]:
     def stop(number: int, _frame: object) -> None:
         received.append(number)
         runner.interrupt()
@@ -153,14 +169,28 @@ def _stoppable(runner: Runner) -> Iterator[list[int]]:
     wanted = [n for n in _STOP_SIGNALS if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
     before = {number: signal.signal(number, stop) for number in wanted}
     try:
-        yield received
+        yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
 
 
-def _refresh_dashboard(context: Context) -> None:
-    if (context.results.report / "index.html").exists():
-        from engine.report import dashboard
+def _refresh_dashboard(plan: Plan, context: Context, signals: list[int]) -> None:
+    """It ends on a signal, or after the report step's `timeout`. A run that was stopped gets a moment."""
+    from engine.report import dashboard
 
-        dashboard.refresh(context.results)
+    limits = [step.timeout for step in plan.steps if step.action == "report" and step.timeout]
+    if signals:
+        limits.append(_SECONDS_AFTER_SIGNAL)
+    deadline, signals_before = time.monotonic() + min(limits, default=math.inf), len(signals)
+
+    def check_stopped() -> None:
+        if len(signals) > signals_before or time.monotonic() > deadline:
+            raise Cancelled
+
+    try:
+        dashboard.refresh(context.results.stopped_by(check_stopped))
+    except Cancelled:
+        context.results.warn("the dashboard does not show how this run ended: `flow report` updates it")
+    except (FlowError, OSError) as error:
+        context.results.warn(f"cannot update the dashboard: {_problem(error)}")

@@ -231,9 +231,10 @@ class Runner:
                 f"published/{step.publish} holds paths into the cache, which may be cleared"
             )
         try:
-            publish(
-                self._context.results.published / step.publish, partial(copy_writable, outcome.product.out)
-            )
+            publish(self._context.results, step.publish, partial(copy_writable, outcome.product.out))
+        except Cancelled:
+            outcome.record.status, outcome.record.why = "cancelled", ["it was not published"]
+            outcome.product = Product("cancelled", step.matrix)
         except OSError as error:
             outcome.record.status, outcome.record.error = "failed", f"cannot publish: {describe(error)}"
             outcome.product = Product("failed", step.matrix)

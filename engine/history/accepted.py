@@ -3,6 +3,7 @@
 Each acceptance is a file of its own in the run's folder, so that results folders still merge by copying.
 """
 
+import fnmatch
 import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -13,7 +14,7 @@ from engine.errors import FlowError, suggest
 from engine.history import gate
 from engine.history.keys import SeriesKey, select
 from engine.measure import storage
-from engine.results.folder import Results, read_stored, write_stored
+from engine.results.folder import Results, read_stored, reading, write_stored
 from engine.results.records import RunRecord
 
 FORMAT = 1
@@ -39,8 +40,11 @@ class Acceptance(Struct, kw_only=True):
 
 
 def load(results: Results, run_id: str) -> list[Acceptance]:
-    paths = sorted(results.run_folder(run_id).glob(f"{PREFIX}*.json"))
-    return [read_stored(path, Acceptance, FORMAT) for path in paths]
+    folder = results.run_folder(run_id)
+    # Not `glob`, to which a folder that cannot be read is empty.
+    with reading():
+        names = fnmatch.filter(os.listdir(folder), f"{PREFIX}*.json")
+    return [read_stored(folder / name, Acceptance, FORMAT) for name in sorted(names)]
 
 
 def save(results: Results, run_id: str, levels: list[Level], note: str = "") -> str:

@@ -1,7 +1,7 @@
 """For each regression of a run: what grew in its traces, what changed beneath it, and what to run next."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 
 from msgspec import Struct, field
@@ -11,10 +11,10 @@ from engine.history.gate import Judgement
 from engine.history.stack import Difference, Side, differences
 from engine.measure import storage
 from engine.measure.records import Benchmark, Comparison, Measurements
-from engine.results.folder import DamagedFile, Results
+from engine.results.folder import Results
 from engine.results.records import Capture, RunRecord
 from engine.trace.diff import Diff, diff
-from engine.trace.summary import load_summary
+from engine.trace.summary import Summary, load_summary
 
 _TRACE_SEARCH = 30
 """How many of the baseline's runs are searched for a trace."""
@@ -66,15 +66,17 @@ class _Explainer:
         self._gate = gates.load(results, run.id)
         self._record = cache(self._read_record)
         self._measured = cache(self._read_measurements)
+        self._by_name = cache(self._index_benchmarks)
+        self._summaries: dict[tuple[str, str], Summary | None] = {}
 
     def causes(self) -> Iterator[Cause]:
         for judgement in self._gate.having("worse") if self._gate else ():
-            if found := _find(self._measurements, [judgement.benchmark], judgement.series):
+            if found := self._find(self._run.id, [judgement.benchmark], judgement.series):
                 yield self._against_history(judgement, found)
         for comparison in self._measurements.comparisons:
             if comparison.verdict == "worse":
                 old, new = (
-                    _find(self._measurements, [n]) for n in (comparison.baseline, comparison.benchmark)
+                    self._find(self._run.id, [n]) for n in (comparison.baseline, comparison.benchmark)
                 )
                 if old and new:
                     yield self._against_variant(comparison, old, new)
@@ -88,7 +90,7 @@ class _Explainer:
         last = earlier.index(judgement.baseline_run) + 1 if judgement.baseline_run in earlier else 0
         self._add_traces(cause, benchmark, names, earlier[:last][::-1][:_TRACE_SEARCH])
         good = self._record(judgement.baseline_run)
-        if good and (was := _find(self._measured(good.id), names, benchmark.series)):
+        if good and (was := self._find(good.id, names, benchmark.series)):
             self._add_changes(cause, Side(good, self._measured(good.id), [was]), benchmark)
         return cause
 
@@ -100,6 +102,7 @@ class _Explainer:
         return cause
 
     def _cause(self, benchmark: Benchmark, metric: str, ratio: float | None, baseline_run: str) -> Cause:
+        self._results.check_stopped()
         cause = Cause(benchmark=benchmark.name, metric=metric, ratio=ratio, baseline_run=baseline_run)
         if self._run.steps:
             cause.repro = ["flow", "repro", self._run.id, benchmark.name, "-o", "repro"]
@@ -114,8 +117,7 @@ class _Explainer:
             capture for capture in self._run.captures if capture.summary and capture.subject == benchmark.name
         ]
         for capture in captures:
-            with suppress(DamagedFile):
-                cause.traces += self._trace_cause(capture, old_names, runs, cause.ratio)
+            cause.traces += self._trace_cause(capture, old_names, runs, cause.ratio)
         cause.traces.sort(key=lambda trace: not trace.diff.explains)
         if not captures:
             cause.untraced = "It was not traced, so no trace explains it."
@@ -126,11 +128,11 @@ class _Explainer:
         self, new: Capture, old_names: list[str], runs: list[str], ratio: float | None
     ) -> list[TraceCause]:
         """Against the newest of `runs` that has this tracer's summary."""
-        after = load_summary(self._results, self._run.id, new)
+        after = self._summary(self._run.id, new)
         for run in filter(None, map(self._record, runs)):
             alike = [old for old in run.captures if old.tracer == new.tracer and old.subject in old_names]
             for old in sorted(alike, key=lambda old: old.step != new.step):
-                if after and (before := load_summary(self._results, run.id, old)):
+                if after and (before := self._summary(run.id, old)):
                     found = diff(before, after, ratio)
                     return [TraceCause(tracer=new.tracer, old_run=run.id, old=old, new=new, diff=found)]
         return []
@@ -151,21 +153,35 @@ class _Explainer:
     def _read_record(self, run_id: str) -> RunRecord | None:
         if run_id == self._run.id:
             return self._run
-        with suppress(OSError, DamagedFile):
+        with self._results.skipping_damaged(run_id):
             return self._results.load(run_id)
         return None
 
     def _read_measurements(self, run_id: str) -> Measurements:
-        with suppress(DamagedFile):
+        if run_id == self._run.id:
+            return self._measurements
+        with self._results.skipping_damaged(run_id):
             return storage.load(self._results, run_id)
         return Measurements()
 
+    def _summary(self, run_id: str, capture: Capture) -> Summary | None:
+        """Read once, however many of the benchmark's metrics got worse."""
+        key = run_id, capture.summary
+        if key not in self._summaries:
+            self._summaries[key] = None
+            with self._results.warning_of_damage():
+                self._summaries[key] = load_summary(self._results, run_id, capture)
+        return self._summaries[key]
 
-def _find(
-    measurements: Measurements, names: list[str], series: dict[str, str] | None = None
-) -> Benchmark | None:
-    for name in names:
-        for benchmark in measurements.benchmarks:
-            if benchmark.name == name and series in (None, benchmark.series):
-                return benchmark
-    return None
+    def _index_benchmarks(self, run_id: str) -> dict[str, list[Benchmark]]:
+        by_name = defaultdict(list)
+        for benchmark in self._measured(run_id).benchmarks:
+            by_name[benchmark.name].append(benchmark)
+        return by_name
+
+    def _find(self, run_id: str, names: list[str], series: dict[str, str] | None = None) -> Benchmark | None:
+        for name in names:
+            for benchmark in self._by_name(run_id).get(name, ()):
+                if series in (None, benchmark.series):
+                    return benchmark
+        return None

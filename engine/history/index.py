@@ -14,7 +14,8 @@ from engine.files import read_bytes, write_atomically
 from engine.history import accepted, gate
 from engine.measure import storage
 from engine.measure.records import Better
-from engine.results.folder import DamagedFile, Results
+from engine.results.folder import Results
+from engine.results.permissions import make_folder
 from engine.results.records import RunHead
 
 _VERSION = 2
@@ -58,12 +59,9 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
 def entries(results: Results, heads: Iterable[RunHead]) -> Iterator[tuple[RunHead, Entry]]:
     """Leaves out a run whose files are damaged, and notes it in `results.damaged`."""
     for head in heads:
-        try:
+        results.check_stopped()
+        with results.skipping_damaged(head.id):
             yield head, _remembered_entry(results, head)
-        except DamagedFile as error:
-            results.damaged[head.id] = error
-        except FileNotFoundError:
-            continue  # Retention took it just now.
 
 
 def forget_removed_runs(results: Results, heads: Iterable[RunHead]) -> None:
@@ -97,13 +95,13 @@ def _entry(results: Results, head: RunHead) -> Entry:
         content = memoryview(read_bytes(path))
         if content[:4] == _checksum(content[4:]):
             entry = msgspec.msgpack.decode(content[4:], type=Entry)
-            if entry.stamp == stamp:
+            if stamp and entry.stamp == stamp:
                 return entry
     entry = _make(results, head, stamp)
     encoded = msgspec.msgpack.encode(entry)
     # A folder that cannot be written is still readable, only more slowly.
     with suppress(OSError):
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        make_folder(results.index / "points")
         write_atomically(path, _checksum(encoded) + encoded)
     return entry
 
@@ -114,8 +112,10 @@ def _checksum(content: bytes | memoryview) -> bytes:
 
 def _stamp(results: Results, head: RunHead) -> bytes:
     with os.scandir(f"{results.runs}/{head.id}") as listing:
-        sources = {file.name: file.stat() for file in listing if file.name.startswith(_SOURCES)}
-    files = sorted((name, status.st_size, status.st_mtime_ns) for name, status in sources.items())
+        sources = [file for file in listing if file.name.startswith(_SOURCES)]
+    if not all(os.access(file, os.R_OK) for file in sources):
+        return b""  # It fits no entry, not even one that another user has made.
+    files = sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sources)
     return msgspec.msgpack.encode([_VERSION, head.stamp, files])
 
 

@@ -1,7 +1,7 @@
 """Holds a run's measurements against their history, and gives the gate's verdicts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from statistics import fmean, median
 
 import numpy as np
@@ -24,19 +24,27 @@ _DRIFT_WINDOWS = 4
 """Drifts are looked for over this many windows."""
 
 
-def judge(history: History, run: RunRecord, measurements: Measurements, settings: Settings) -> Gate:
+def judge(
+    history: History,
+    run: RunRecord,
+    measurements: Measurements,
+    settings: Settings,
+    check_stopped: Callable[[], None] = lambda: None,
+) -> Gate:
     gate = Gate(workflow=history.workflow, label=history.label)
     gated = [benchmark for benchmark in measurements.benchmarks if benchmark.gated]
-    subjects = [
-        (benchmark, measured, limits, look_back(history, benchmark, measured, limits))
-        for benchmark in gated
-        if not benchmark.error and benchmark.variant is None
-        for limits in [settings.limits(benchmark)]
-        for measured in limits.gated(benchmark)
-    ]
+    subjects = []
+    for benchmark in gated:
+        if benchmark.error or benchmark.variant is not None:
+            continue
+        limits = settings.limits(benchmark)
+        for measured in limits.gated(benchmark):
+            check_stopped()
+            subjects.append((benchmark, measured, limits, look_back(history, benchmark, measured, limits)))
     series_count = sum(past.baseline is not None for *_, past in subjects)
     needed = np.zeros(len(history.runs), np.bool_)
     for benchmark, measured, limits, past in subjects:
+        check_stopped()
         gate.judgements.append(_judgement(history, benchmark, measured, limits, past, series_count))
         needed[past.runs[-limits.window :]] = True
     gate.judgements += [_failure(benchmark) for benchmark in measurements.benchmarks if benchmark.error]
@@ -137,6 +145,7 @@ def _vanished(
     if not in_series:
         return
     present = {name: benchmark for benchmark in in_series for name in (*benchmark.aliases, benchmark.name)}
+    reported = {(name, m.metric) for name, benchmark in present.items() for m in benchmark.measurements}
     failed_steps = {benchmark.step for benchmark in in_series if benchmark.error}
     skipped_steps = {step.id for step in run.steps if step.status == "skipped"}
     hosts = {benchmark.host for benchmark in in_series}
@@ -148,6 +157,8 @@ def _vanished(
         if key.host not in hosts or key.series not in settings_in_use or series.runs[-1] < recent:
             continue
         if not series.newest.gated or series.newest.step in failed_steps:
+            continue
+        if (key.benchmark, key.metric) in reported:
             continue
         now = present.get(key.benchmark)
         last = history.runs[series.runs[-1]]
@@ -170,7 +181,7 @@ def _vanished(
 
 def _lost_metric(history: History, benchmark: Benchmark, series: Series, limits: Limits) -> bool:
     metric = series.key.metric
-    if benchmark.error or not benchmark.gated or any(m.metric == metric for m in benchmark.measurements):
+    if benchmark.error or not benchmark.gated:
         return False
     was_gated = matches(metric, limits.metrics) if limits.metrics else series.newest.parsed
     return was_gated and any(found is series for found in find_series(history, benchmark, metric))
@@ -206,5 +217,7 @@ def _notes(history: History, run: RunRecord, gated: list[Benchmark], settings: S
         for pattern in settings.overrides:
             if not any(matches(name, [pattern]) for name in known):
                 yield f"the gate has settings for '{pattern}', which matches no benchmark"
-    for run_id in history.unreadable:
-        yield f"run {run_id} cannot be read, and is left out of the history"
+    if len(history.unreadable) == 1:
+        yield f"run {history.unreadable[0]} cannot be read, and is left out of the history"
+    elif history.unreadable:
+        yield f"{len(history.unreadable):,} runs cannot be read, and are left out of the history"

@@ -1,13 +1,10 @@
 """Whether a fresh result looks like a regression, and should be measured again before the gate sees it."""
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime
-from functools import lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.errors import FlowError
-from engine.history.settings import read_settings
+from engine.history.settings import Settings, read_settings
 from engine.measure.records import Benchmark
 from engine.results.folder import Results
 from engine.results.records import RunRecord
@@ -29,7 +26,7 @@ def is_suspect(
             continue  # The gate itself will say what is wrong with it.
         from engine.history.baselines import look_back
 
-        history = history_before(results.root, settings.workflow, settings.label, run.timestamp, run.id)
+        history = history_before(results, run, settings)
         limits = settings.limits(benchmark)
         for measured in limits.gated(benchmark):
             baseline = look_back(history, benchmark, measured, limits).baseline
@@ -38,9 +35,14 @@ def is_suspect(
     return False
 
 
-@lru_cache(maxsize=2)
-def history_before(root: Path, workflow: str, label: str, timestamp: datetime, run_id: str) -> "History":
+_histories: dict[tuple[str, str, str], "History"] = {}
+
+
+def history_before(results: Results, run: RunRecord, settings: Settings) -> "History":
     """Read once a run, so that its benchmarks and its gate all see the same history."""
     from engine.history import series
 
-    return series.load(Results(root), workflow, label, until=timestamp, without=run_id)
+    key = run.id, settings.workflow, settings.label
+    if key not in _histories:
+        _histories[key] = series.load(results, *key[1:], until=run.timestamp, without=run.id)
+    return _histories[key]

@@ -4,12 +4,13 @@ Each benchmark writes a part of its own as soon as it has a result, since it may
 and `flow` may be killed. The end of the run merges the parts into `measurements.json`.
 """
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
 from engine.files import file_name, remove_tree
 from engine.measure.records import FORMAT, Benchmark, Measurements
-from engine.results.folder import Results, read_stored, write_stored
+from engine.results.folder import Results, read_stored, reading, write_stored
 from engine.results.records import RunRecord, StepRecord
 
 FILE = "measurements.json"
@@ -63,8 +64,12 @@ def _part(results: Results, run_id: str, benchmark: Benchmark) -> Path:
 def _merge(results: Results, run: str | RunRecord) -> Measurements:
     record = results.load(run) if isinstance(run, str) else run
     merged = Measurements()
-    for path in sorted((results.run_folder(record.id) / _PARTS).glob("*.json")):
-        part = read_stored(path, Measurements, FORMAT)
+    folder, names = results.run_folder(record.id) / _PARTS, []
+    # Not `glob`, to which a folder that cannot be read is empty.
+    with suppress(FileNotFoundError), reading():
+        names = [name for name in os.listdir(folder) if name.endswith(".json")]
+    for name in sorted(names):
+        part = read_stored(folder / name, Measurements, FORMAT)
         merged.hosts |= part.hosts
         merged.benchmarks += part.benchmarks
     heard = {benchmark.step for benchmark in merged.benchmarks}

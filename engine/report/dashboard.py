@@ -1,6 +1,5 @@
 """Writes the static dashboard into the results folder, and keeps it up to date with the least work."""
 
-import fcntl
 import os
 import time
 from collections import defaultdict
@@ -15,12 +14,13 @@ from msgspec import Struct
 from engine import __version__
 from engine.errors import FlowError
 from engine.files import write_atomically
-from engine.report.datafiles import keep_only, read_data, short_digest, write_data
-from engine.results.folder import DamagedFile, Results
+from engine.report.datafiles import encode_data, read_data, remove_folders, short_digest
+from engine.results.folder import DamagedFile, Results, reading
+from engine.results.permissions import locked, make_folder
 from engine.results.records import RunHead, RunRecord
 
 _PAGE = Path(__file__).parent / "page"
-_RELEASE = f"{__version__}-1"
+_RELEASE = f"{__version__}-2"
 """The data files are derived, so a change to their shape only needs a new number here."""
 
 
@@ -53,33 +53,44 @@ class _Runs(Struct):
 
 def write(results: Results, live: RunRecord | None = None) -> Path:
     """Returns the page. `live` is the run that asks, whose record on disk is behind."""
-    results.report.mkdir(parents=True, exist_ok=True)
-    with _locked(results.report):
+    with locked(results.report / ".lock", results.check_stopped):
         return _update(results, live, thorough=True)
 
 
 def refresh(results: Results) -> None:
     """Tells a dashboard that exists how its last run ended, and what retention then removed."""
-    if (results.report / "index.html").exists():
-        with _locked(results.report):
+    if os.path.exists(results.report / "data" / "runs.js"):
+        with warning_if_denied(results), locked(results.report / ".lock", results.check_stopped):
             _update(results, None, thorough=False)
+
+
+@contextmanager
+def warning_if_denied(results: Results) -> Iterator[None]:
+    """A dashboard that is another user's costs no run its success."""
+    try:
+        yield
+    except PermissionError as error:
+        remedy = f"have its owner make {results.report} writable for you, or delete it"
+        results.warn(f"the dashboard is not up to date ({error.strerror}): {remedy}")
 
 
 def _update(results: Results, live: RunRecord | None, *, thorough: bool) -> Path:
     data = results.report / "data"
     for folder in ("runs", "history"):
-        (data / folder).mkdir(parents=True, exist_ok=True)
+        make_folder(data / folder)
     before = read_data(data / "runs.js", _Runs)
     if not before or before.release != _RELEASE:
         before = _Runs(_RELEASE, [], [], {})
     runs = list(_write_runs(results, data / "runs", {run.id: run for run in before.runs}, live))
     histories = dict(_write_histories(results, data / "history", runs, before, thorough=thorough))
-    write_data(data / "traces.js", list(_trace_files(results)), packed=True)
+    traces = list(_trace_files(results))
+    results.check_stopped()
+    write_atomically(data / "traces.js", encode_data(traces, packed=True))
     # Last, so that an update that is cut short is done again.
     damaged = [error.problem for error in results.damaged.values()]
-    write_data(data / "runs.js", _Runs(_RELEASE, runs, damaged, histories))
-    keep_only(data / "runs", {run.id for run in runs})
-    keep_only(data / "history", histories)
+    write_atomically(data / "runs.js", encode_data(_Runs(_RELEASE, runs, damaged, histories)))
+    remove_folders(data / "runs", keep={run.id for run in runs})
+    remove_folders(data / "history", keep=histories)
     return _copy_page(results.report)
 
 
@@ -108,6 +119,7 @@ def _write_histories(
 
 def _trace_files(results: Results) -> Iterator[str]:
     for folder, _, names in os.walk(results.traces):
+        results.check_stopped()
         relative = os.path.relpath(folder, results.root)
         yield from (f"{relative}/{name}" for name in names)
 
@@ -117,6 +129,7 @@ def _write_runs(
 ) -> Iterator[_Run]:
     written = set(os.listdir(folder))
     for head in results.heads():
+        results.check_stopped()
         try:
             version = _version(results, head)
             run = known.get(head.id)
@@ -125,24 +138,36 @@ def _write_runs(
                 run = _write_run(results, record, folder / head.id, version)
             yield run
         except DamagedFile as error:
-            results.damaged[head.id] = error
+            results.damaged.setdefault(head.id, error)
         except FileNotFoundError:
             if results.run_folder(head.id).exists():
                 raise  # Otherwise retention took it just now.
 
 
 def _version(results: Results, head: RunHead) -> str:
-    with os.scandir(f"{results.runs}/{head.id}") as entries:
-        stamps = sorted((entry.name, entry.stat().st_mtime_ns) for entry in entries if entry.name[0] != ".")
+    with reading(), os.scandir(f"{results.runs}/{head.id}") as entries:
+        stamps = sorted(
+            (entry.name, entry.stat().st_mtime_ns, os.access(entry, os.R_OK))
+            for entry in entries
+            if entry.name[0] != "."
+        )
     return short_digest(_RELEASE, head.id, stamps, head.status, head.status == "running" and time.time())
 
 
 def _write_run(results: Results, run: RunRecord, folder: Path, version: str) -> _Run:
+    from engine.history import accepted
     from engine.report.run_data import write_run
     from engine.report.story import tell
 
+    # The history leaves out a run whose acceptances cannot be read, so the list of runs does too.
+    accepted.load(results, run.id)
+    warnings_before = len(results.warnings)
     story = tell(results, run)
     write_run(results, story, folder)
+    baselines = story.gate.baseline_runs if story.gate and story.regressions else []
+    if len(results.warnings) > warnings_before or not results.damaged.keys().isdisjoint(baselines):
+        # What it lacks may be readable next time, with no change to the run's own folder.
+        version = short_digest(version, "incomplete")
     return _Run(
         id=run.id,
         workflow=run.workflow,
@@ -163,7 +188,7 @@ def _copy_page(report: Path) -> Path:
     plotly = find_spec("plotly")
     if not plotly or not plotly.origin:
         raise FlowError("the dashboard needs the Python package plotly", "install flow with its dependencies")
-    (report / "page").mkdir(exist_ok=True)
+    make_folder(report / "page")
     parts = [path for path in _PAGE.iterdir() if path.name != "index.html"]
     for source in [*parts, Path(plotly.origin).parent / "package_data" / "plotly.min.js"]:
         _copy(source, report / "page" / source.name)
@@ -173,14 +198,7 @@ def _copy_page(report: Path) -> Path:
 
 def _copy(source: Path, target: Path) -> None:
     content = source.read_bytes()
-    with suppress(FileNotFoundError):
+    with suppress(FileNotFoundError, PermissionError):
         if target.read_bytes() == content:
             return
     write_atomically(target, content)
-
-
-@contextmanager
-def _locked(report: Path) -> Iterator[None]:
-    with open(report / ".lock", "ab") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield

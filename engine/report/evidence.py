@@ -5,6 +5,7 @@ import re
 import shlex
 from typing import NamedTuple
 
+from engine.errors import describe
 from engine.history.causes import Cause
 from engine.history.stack import Difference
 from engine.results.folder import Results
@@ -31,6 +32,9 @@ def log_tail(results: Results, run: RunRecord, step: StepRecord, size: int) -> s
             start = log.seek(max(0, log.seek(0, os.SEEK_END) - size))
             text = log.read(size).decode(errors="replace")
     except FileNotFoundError:
+        return ""
+    except OSError as error:
+        results.warn(f"cannot read {describe(error)}")
         return ""
     # Of a line that a progress bar rewrote, only its last state.
     lines = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +12,8 @@ from engine.history import series as all_series
 from engine.history.changes import Values, find_changes, segments
 from engine.history.keys import SeriesKey
 from engine.history.series import History, Series
-from engine.report.datafiles import describe_units, keep_only, write_data
-from engine.results.folder import DamagedFile, Results
+from engine.report.datafiles import describe_units, write_folder
+from engine.results.folder import Results
 
 _SPARKLINE_POINTS = 30
 _JUDGED_RUNS = 20
@@ -27,13 +26,15 @@ _POINTS_LIKE_A_NAME = 40
 
 
 def write_history(results: Results, workflow: str, label: str, folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
-    history = all_series.load(results, workflow, label)
-    scope = _Scope(history)
+    write_folder(folder, _files(results, all_series.load(results, workflow, label)))
+
+
+def _files(results: Results, history: History) -> Iterator[tuple[str, object]]:
+    scope = _Scope(results, history)
     parts = list(_in_parts(scope.series))
     for number, part in enumerate(parts):
         units = describe_units({series.newest.unit for series in part})
-        write_data(folder / f"{number}.js", {"lines": list(map(scope.line, part)), "units": units})
+        yield str(number), {"lines": list(map(scope.line, part)), "units": units}
 
     places, groups = {}, defaultdict(set)
     for number, part in enumerate(parts):
@@ -50,9 +51,8 @@ def write_history(results: Results, workflow: str, label: str, folder: Path) -> 
         "renamed": renamed,
         "groups": {group: sorted(names) for group, names in groups.items() if group},
     }
-    write_data(folder / "contents.js", contents)
-    write_data(folder / "overview.js", scope.overview(results))
-    keep_only(folder, {f"{name}.js" for name in ("contents", "overview", *range(len(parts)))})
+    yield "contents", contents
+    yield "overview", scope.overview()
 
 
 def _in_parts(all_lines: list[Series]) -> Iterator[list[Series]]:
@@ -75,7 +75,8 @@ def _in_parts(all_lines: list[Series]) -> Iterator[list[Series]]:
 class _Scope:
     """One workflow and label."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, results: Results, history: History) -> None:
+        self._results = results
         self._history = history
         self.series = list(history.series.values())
         self._last_parsed: dict[object, int] = {}
@@ -84,10 +85,11 @@ class _Scope:
                 line = _benchmark_of(series.key)
                 self._last_parsed[line] = max(self._last_parsed.get(line, 0), int(series.runs[-1]))
 
-    def overview(self, results: Results) -> object:
-        verdicts = dict(self._verdicts(results))
+    def overview(self) -> object:
+        verdicts = dict(self._verdicts())
         rows = []
         for series in self.series:
+            self._results.check_stopped()
             run = self._history.runs[series.runs[-1]]
             verdict = verdicts.get(series.key, "worse" if series.worse[-1] else "")
             if self._is_headline(series) or verdict not in ("", *_NO_POINT):
@@ -105,6 +107,7 @@ class _Scope:
         return {"rows": rows, "units": describe_units({series.newest.unit for series in self.series})}
 
     def line(self, series: Series) -> object:
+        self._results.check_stopped()
         changes = find_changes(series.medians)
         known = np.flatnonzero(series.methods)
         return _names(series) | {
@@ -129,25 +132,28 @@ class _Scope:
             return series.newest.parsed
         return self._last_parsed.get(_benchmark_of(series.key), -1) < int(series.runs[-1])
 
-    def _verdicts(self, results: Results) -> Iterator[tuple[SeriesKey, str]]:
+    def _verdicts(self) -> Iterator[tuple[SeriesKey, str]]:
         """What the gate said of each newest point, and then of later runs that should have had one."""
         history = self._history
-        by_benchmark = defaultdict(list)
+        # A verdict without a metric is about all series of its benchmark.
+        judged_by = defaultdict(list)
         for series in self.series:
-            by_benchmark[_benchmark_of(series.key)].append(series)
+            for metric in {series.key.metric, ""}:
+                judged_by[_benchmark_of(series.key), metric].append(series)
         newest = {int(series.runs[-1]) for series in self.series} | {len(history.runs) - 1}
         for position in sorted(newest - {-1})[-_JUDGED_RUNS:]:
-            for judgement in _judgements(results, history.runs[position].id):
+            self._results.check_stopped()
+            for judgement in _judgements(self._results, history.runs[position].id):
                 key = judgement.key(history.workflow, history.label)
-                for series in by_benchmark.get(_benchmark_of(key), ()):
+                for series in judged_by.get((_benchmark_of(key), key.metric), ()):
                     last = series.runs[-1]
                     is_of_run = last < position if judgement.verdict in _NO_POINT else last == position
-                    if is_of_run and key.metric in ("", series.key.metric):
+                    if is_of_run:
                         yield series.key, "drifting" if judgement.drifting else judgement.verdict
 
 
 def _judgements(results: Results, run_id: str) -> list[gates.Judgement]:
-    with suppress(DamagedFile):
+    with results.skipping_damaged(run_id):
         if gate := gates.load(results, run_id):
             return gate.judgements
     return []

@@ -1,6 +1,5 @@
 """A run as JUnit XML: a test for each step, and one for each thing that was measured or judged."""
 
-import os
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -10,6 +9,7 @@ from engine.history import gate, wording
 from engine.measure import storage
 from engine.measure.records import Comparison, Measurements
 from engine.measure.units import format_value
+from engine.report.evidence import log_tail
 from engine.results.folder import Results
 from engine.results.records import RunRecord, StepRecord
 
@@ -60,22 +60,14 @@ def render(results: Results, run: RunRecord) -> bytes:
 def _step_case(results: Results, run: RunRecord, step: StepRecord) -> _Case:
     reason = ": ".join([step.status, *step.why[:1]])
     if step.status == "failed":
-        text = f"{step.error}\n\n{_log_tail(results, run, step)}".strip()
+        text = f"{step.error}\n\n{log_tail(results, run, step, _LOG_BYTES)}".strip()
         if step.allowed_failure:
             return _Case(step.id, "skipped", f"failed, which it may: {text}", step.seconds)
         return _Case(step.id, "failure", text, step.seconds)
     if step.status in ("ran", "cached"):
         return _Case(step.id, "passed", reason, step.seconds)
-    return _Case(step.id, "error" if step.status == "cancelled" else "skipped", reason, step.seconds)
-
-
-def _log_tail(results: Results, run: RunRecord, step: StepRecord) -> str:
-    try:
-        with open(results.run_folder(run.id) / (step.log or "no log"), "rb") as log:
-            log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_BYTES))
-            return log.read(_LOG_BYTES).decode(errors="replace")
-    except FileNotFoundError:
-        return ""
+    is_unfinished = step.status in ("cancelled", "running")
+    return _Case(step.id, "error" if is_unfinished else "skipped", reason, step.seconds)
 
 
 def _benchmark_cases(measurements: Measurements, judged: gate.Gate | None) -> Iterator[_Case]:

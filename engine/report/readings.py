@@ -1,13 +1,12 @@
 """The table that a run ends with: each benchmark's value and change, and the calls that took its time."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 from engine.measure import statistics, units
 from engine.measure.records import Benchmark, Measurement
 from engine.report.story import Story, namesakes, qualified
-from engine.results.folder import DamagedFile, Results
+from engine.results.folder import Results
 from engine.trace.summary import OTHER, Summary, load_summary
 from engine.trace.wording import labelled
 
@@ -45,14 +44,17 @@ class HotCalls(NamedTuple):
     """Names, with their shares of the self time."""
 
 
-def readings(results: Results, story: Story) -> list[Reading]:
-    """The metrics that each benchmark is known by, and any other that the gate judged."""
+def readings(results: Results, story: Story, *, with_changes: bool = True) -> list[Reading]:
+    """The metrics that each benchmark is known by, and any other that the gate judged.
+
+    Only `with_changes` is the history read.
+    """
     benchmarks = story.measurements.benchmarks
     verdicts = {
         (j.benchmark, j.metric, *sorted(j.series.items())): _GATE_WORDS.get(j.verdict, j.verdict)
         for j in (story.gate.judgements if story.gate else ())
     }
-    earlier = _Earlier(results, story)
+    earlier = _Earlier(results, story) if with_changes else None
     shared = namesakes(story.measurements)
     unmeasured = {step.id: step.status for step in story.run.steps if step.status in ("blocked", "cancelled")}
     rows = []
@@ -65,7 +67,8 @@ def readings(results: Results, story: Story) -> list[Reading]:
             verdict = verdicts.get((benchmark.name, measured.metric, *sorted(benchmark.series.items())), "")
             if verdict or measured.metric in headline:
                 median = units.format_value(measured.median, measured.unit)
-                change = earlier.change(benchmark, measured)
+                results.check_stopped()
+                change = earlier.change(benchmark, measured) if earlier else ""
                 spread = _spread(measured) + IMPRECISE * (benchmark.stopped in ("budget", "max"))
                 rows.append(Reading(name, measured.metric, median, spread, change, verdict))
     return rows
@@ -92,7 +95,8 @@ def variants(story: Story) -> list[Variant]:
 
 def hot_calls(results: Results, story: Story) -> Iterator[HotCalls]:
     for capture in story.run.captures:
-        with suppress(DamagedFile):
+        results.check_stopped()
+        with results.warning_of_damage():
             summary = load_summary(results, story.run.id, capture)
             if summary and (calls := _largest(summary)):
                 yield HotCalls(capture.subject, capture.tracer, calls)

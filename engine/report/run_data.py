@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from engine.history.causes import Cause, TraceCause
 from engine.report import evidence
-from engine.report.datafiles import describe_units, keep_only, write_data
+from engine.report.datafiles import describe_units, write_folder
 from engine.report.story import Finding, Story
 from engine.results.folder import DamagedFile, Results
 from engine.results.logs import printable
@@ -22,12 +22,7 @@ _TOP_CHANGES = 30
 
 
 def write_run(results: Results, story: Story, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    written = set()
-    for name, value in _parts(results, story):
-        write_data(folder / f"{name}.js", value, packed=True)
-        written.add(f"{name}.js")
-    keep_only(folder, written)
+    write_folder(folder, _parts(results, story), packed=True)
 
 
 def _parts(results: Results, story: Story) -> Iterator[tuple[str, object]]:
@@ -47,6 +42,7 @@ def _parts(results: Results, story: Story) -> Iterator[tuple[str, object]]:
         },
     )
     for number, finding in enumerate(story.regressions):
+        results.check_stopped()
         if finding.cause:
             yield f"cause-{number}", _cause(results, run, finding.cause)
     points = {
@@ -60,6 +56,7 @@ def _parts(results: Results, story: Story) -> Iterator[tuple[str, object]]:
         if not b.error
     }
     for number, capture in enumerate(run.captures):
+        results.check_stopped()
         yield (
             f"capture-{number}",
             _capture(results, run, capture) | {"point": points.get((capture.step, capture.subject))},
@@ -107,6 +104,7 @@ def _run(results: Results, story: Story) -> object:
 def _source(step: StepRecord) -> object:
     return {
         "commit": step.pinned.get("commit"),
+        "onto": step.pinned.get("onto"),
         "page": evidence.repository_page(step.pinned.get("url", "")),
         "packages": {p["name"]: f"{p['version']} {p['build']}" for p in step.pinned.get("packages", ())},
     }
@@ -160,6 +158,7 @@ def _capture(results: Results, run: RunRecord, capture: Capture) -> dict[str, ob
     try:
         summary = load_summary(results, run.id, capture)
     except DamagedFile as error:
+        results.warn(error.problem)
         return about | {"problem": error.problem}
     if not summary:
         return about

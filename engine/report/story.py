@@ -148,10 +148,11 @@ def qualified(benchmark: str, series: dict[str, str]) -> str:
 
 
 def _regressions(results: Results, run: RunRecord, lost: list[Comparison]) -> Iterator[Finding]:
+    losers = {(comparison.benchmark, comparison.metric) for comparison in lost}
     for cause in causes.explain(results, run):
         if cause.judgement:
             yield replace(_against_history(cause.judgement), cause=cause)
-        elif cause.comparison and cause.comparison in lost:
+        elif cause.comparison and (cause.benchmark, cause.metric) in losers:
             yield replace(_against_variant(cause.comparison), cause=cause)
 
 

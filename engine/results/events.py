@@ -20,7 +20,7 @@ class _Event(msgspec.Struct):
 
 def recover(run: RunRecord, folder: Path) -> None:
     steps: dict[str, StepRecord] = {}
-    with suppress(OSError), open(folder / EVENTS, "rb") as lines:
+    with suppress(FileNotFoundError), open(folder / EVENTS, "rb") as lines:
         for line in lines:
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
                 event = msgspec.json.decode(line, type=_Event)
@@ -28,6 +28,7 @@ def recover(run: RunRecord, folder: Path) -> None:
                     steps[event.step] = event.record
                     run.captures += event.captures
                 elif event.event == "step_started":
-                    why = ["it is running" if run.status == "running" else "flow was killed"]
-                    steps[event.step] = StepRecord(event.step, "cancelled", why=why, log=event.log)
+                    step = steps[event.step] = StepRecord(event.step, "running", log=event.log)
+                    if run.status != "running":
+                        step.status, step.why = "cancelled", ["flow was killed"]
     run.steps = list(steps.values())

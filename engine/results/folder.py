@@ -1,24 +1,44 @@
 """The results folder: where each thing is, and reading and writing its versioned files."""
 
+import copy
 import fcntl
 import os
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import msgspec
 
-from engine.errors import FlowError, suggest
+from engine.errors import FlowError, describe, suggest
 from engine.files import write_atomically
 from engine.results.events import recover
+from engine.results.permissions import make_folder
 from engine.results.records import FORMAT, RunHead, RunRecord, StepRecord
 
 T = TypeVar("T")
 
+_MOST_NAMED = 3
+
 
 class DamagedFile(FlowError):
     """A stored file that this release cannot read. It is reported, and never removed."""
+
+
+class UnreadableFile(DamagedFile):
+    """One that may be whole, but that this user cannot read now."""
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """For stored files. That one is absent stays a FileNotFoundError, which callers tell apart."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        raise UnreadableFile(f"cannot read {describe(error)}") from None
 
 
 class _Versioned(msgspec.Struct):
@@ -27,7 +47,8 @@ class _Versioned(msgspec.Struct):
 
 def read_stored(path: Path, kind: type[T], newest: int) -> T:
     """Reads a JSON file whose `format` is at most `newest`."""
-    content = path.read_bytes()
+    with reading():
+        content = path.read_bytes()
     try:
         found = msgspec.json.decode(content, type=_Versioned).format
         if found > newest:
@@ -38,7 +59,7 @@ def read_stored(path: Path, kind: type[T], newest: int) -> T:
 
 
 def write_stored(path: Path, value: object, *, durable: bool = True) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     write_atomically(path, msgspec.json.encode(value) + b"\n", durable=durable)
 
 
@@ -59,7 +80,51 @@ class Results:
         self.index = self.root / ".index"
         """Derived files, which may be deleted at any time."""
         self.damaged: dict[str, DamagedFile] = {}
-        """The runs that `heads` had to leave out."""
+        """The runs that had to be left out."""
+        self.warnings: list[str] = []
+        """All else that could not be read or written, as often as it was tried."""
+        self.check_stopped: Callable[[], None] = lambda: None
+        """Long loops over the results call it. It raises to end them."""
+        self._told: set[str] = set()
+
+    def stopped_by(self, check_stopped: Callable[[], None]) -> Self:
+        """The same folder, with the same warnings, for work that a signal or a time-out ends."""
+        view = copy.copy(self)
+        view.check_stopped = check_stopped
+        return view
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(text)
+
+    def take_warnings(self) -> list[str]:
+        """Gives each one once. Many runs that were left out share a line."""
+        problems = [error.problem for run, error in sorted(self.damaged.items()) if run not in self._told]
+        lines = [f"{problem}; that run is left out" for problem in problems]
+        if len(problems) > _MOST_NAMED:
+            others = f"that run and {len(problems) - 1:,} more are left out, which `flow gc --dry-run` lists"
+            lines = [f"{problems[-1]}; {others}"]
+        lines += [text for text in dict.fromkeys(self.warnings) if text not in self._told]
+        self._told.update(self.damaged, self.warnings)
+        return lines
+
+    @contextmanager
+    def skipping_damaged(self, run_id: str) -> Iterator[None]:
+        """For a loop over runs, which goes on without one that cannot be read or has just been removed."""
+        try:
+            with reading():
+                yield
+        except DamagedFile as error:
+            self.damaged.setdefault(run_id, error)
+        except FileNotFoundError:
+            pass
+
+    @contextmanager
+    def warning_of_damage(self) -> Iterator[None]:
+        """For a part of a run that its reader can do without."""
+        try:
+            yield
+        except DamagedFile as error:
+            self.warn(error.problem)
 
     def run_folder(self, run_id: str) -> Path:
         return self.runs / run_id
@@ -78,20 +143,19 @@ class Results:
             if run.status == "running":
                 run.status = "interrupted"
         if run.status in ("running", "interrupted") and not run.steps:
-            recover(run, path.parent)
+            with reading():
+                recover(run, path.parent)
         return run
 
     def save(self, run: RunRecord) -> None:
         write_stored(self.runs / run.id / "run.json", run, durable=run.measured)
 
     def is_running(self, run_id: str) -> bool:
-        try:
-            with open(self.runs / run_id / ".running", "rb") as marker:
+        with suppress(FileNotFoundError), reading(), open(self.runs / run_id / ".running", "rb") as marker:
+            try:
                 fcntl.flock(marker, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
+            except BlockingIOError:
+                return True
         return False
 
     def is_pinned(self, run_id: str) -> bool:
@@ -105,23 +169,32 @@ class Results:
             known = {head.id: head for head in msgspec.msgpack.decode(index.read_bytes(), type=list[RunHead])}
         heads = []
         runs = str(self.runs)
-        for run_id in os.listdir(runs) if os.path.isdir(runs) else ():
+        names = []
+        with suppress(FileNotFoundError), reading():
+            names = os.listdir(runs)
+        for run_id in names:
+            self.check_stopped()
+            record = f"{runs}/{run_id}/run.json"
             try:
-                status = os.stat(f"{runs}/{run_id}/run.json")
+                status = os.stat(record)
                 stamp = (status.st_size, status.st_mtime_ns)
                 head = known.get(run_id)
-                if head is None or head.stamp != stamp or head.status == "running":
+                # Another user may have written the index.
+                is_readable = os.access(record, os.R_OK)
+                if head is None or head.stamp != stamp or head.status == "running" or not is_readable:
                     head = _head(self.load(run_id), stamp)
                 heads.append(head)
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except DamagedFile as error:
                 self.damaged[run_id] = error
+            except OSError as error:
+                self.damaged[run_id] = UnreadableFile(f"cannot read {describe(error)}")
         heads.sort(key=lambda head: (head.timestamp, head.stamp[1], head.id))
-        if heads != list(known.values()):
+        if heads != list(known.values()) and self.root.is_dir():
             # A folder that cannot be written is still readable, only more slowly.
             with suppress(OSError):
-                self.index.mkdir(exist_ok=True)
+                make_folder(self.index)
                 write_atomically(index, msgspec.msgpack.encode(heads))
         return heads
 
@@ -131,16 +204,20 @@ class Results:
         `latest` is the newest of all, and `NAME~N` counts N runs back.
         """
         heads = self.heads()
-        if name in self.damaged:
-            raise self.damaged[name]
+        listed = {head.id for head in heads}
+        meant = [run_id for run_id in self.damaged.keys() - listed if _abbreviates(name, run_id)]
+        if meant and not any(name == head.label or _abbreviates(name, head.id) for head in heads):
+            self._told.add(meant[0])
+            raise self.damaged[meant[0]]
         if not heads:
-            raise FlowError(f"there are no runs in {self.root}", "name another folder with --results")
+            runs = "runs that can be read" if self.damaged else "runs"
+            raise FlowError(f"there are no {runs} in {self.root}", "name another folder with --results")
         base, _, back = name.rpartition("~")
         if not (base and back.isdecimal()):
             base, back = name, "0"
         found = [head for head in heads if base in (head.id, head.label, "latest")]
         if not found:
-            found = [head for head in heads if head.id.startswith(base) or head.id.endswith(f"_{base}")]
+            found = [head for head in heads if _abbreviates(base, head.id)]
             if len(found) > 1:
                 raise FlowError(f"'{base}' is the start of {len(found)} run ids", "`flow runs` lists them")
         if not found:
@@ -149,6 +226,10 @@ class Results:
         if int(back) >= len(found):
             raise FlowError(f"there is no run '{name}': '{base}' has only {len(found)}")
         return self.load(found[-1 - int(back)].id)
+
+
+def _abbreviates(name: str, run_id: str) -> bool:
+    return run_id.startswith(name) or run_id.endswith(f"_{name}")
 
 
 def _head(run: RunRecord, stamp: tuple[int, int]) -> RunHead:

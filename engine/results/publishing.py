@@ -1,35 +1,54 @@
 """Replaces a published folder, so that a reader sees the old one or the new one."""
 
 import ctypes
-import fcntl
 import os
 from collections.abc import Callable
 from pathlib import Path
 
+from engine.errors import describe
 from engine.files import remove_tree
+from engine.results.folder import Results
+from engine.results.permissions import locked, make_folder, share
 
 _CURRENT_FOLDER, _EXCHANGE = -100, 2
+_STAGED = ".publishing-"
 
 
-def publish(target: Path, fill: Callable[[str], None]) -> None:
+def publish(results: Results, name: str, fill: Callable[[str], None]) -> None:
     """`fill` makes the new content, at the path that it is given."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    staging = target.parent.parent / ".publishing"
-    staging.mkdir(exist_ok=True)
-    with open(staging / "lock", "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        new, old = staging / "new", staging / "old"
+    make_folder(results.published)
+    target = results.published / name
+    # Beside the target: `published` may lead to another disk, and another user's folder can be renamed
+    # only within its parent.
+    new, old = (results.published / f"{_STAGED}{os.urandom(4).hex()}" for _ in range(2))
+    with locked(results.root / ".publishing" / "lock", results.check_stopped):
         try:
-            remove_tree(new)
-            remove_tree(old)
             fill(str(new))
+            _share_folders(new)
             if not _exchange(new, target):
                 if os.path.lexists(target):
                     os.rename(target, old)
                 os.rename(new, target)
         finally:
-            remove_tree(new)
-            remove_tree(old)
+            _remove_staged(results)
+
+
+def _share_folders(top: Path) -> None:
+    """So that the next to publish can remove them."""
+    folders = [str(top)]
+    for folder in folders:
+        share(folder)
+        with os.scandir(folder) as entries:
+            folders += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+
+
+def _remove_staged(results: Results) -> None:
+    """With what killed runs have left."""
+    for staged in results.published.glob(f"{_STAGED}*"):
+        try:
+            remove_tree(staged)
+        except OSError as error:
+            results.warn(f"cannot remove what was published before: {describe(error)}")
 
 
 def _exchange(one: Path, other: Path) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 FORMAT = 1
 
-StepStatus = Literal["ran", "cached", "failed", "blocked", "skipped", "cancelled"]
+StepStatus = Literal["ran", "cached", "failed", "blocked", "skipped", "cancelled", "running"]
 RunStatus = Literal["running", "passed", "failed", "regressed", "cancelled", "interrupted"]
 
 

@@ -1,14 +1,14 @@
 """Removes from a results folder what was judged to go, and pins runs against that."""
 
-import fcntl
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from engine.errors import FlowError, describe
 from engine.files import remove_tree
 from engine.results.folder import Results
+from engine.results.permissions import locked, make_folder
 from engine.retention.ledger import is_trace_file
 from engine.retention.marks import PIN, is_held, marks
 from engine.retention.policy import Verdict
@@ -16,12 +16,8 @@ from engine.retention.runs import Judged, Ledger
 from engine.retention.sizes import names_in
 
 
-@contextmanager
-def _locked(results: Results) -> Iterator[None]:
-    results.index.mkdir(exist_ok=True)
-    with open(results.index / "retention.lock", "ab") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+def _locked(results: Results) -> AbstractContextManager[None]:
+    return locked(results.index / "retention.lock", results.check_stopped)
 
 
 def set_pinned(results: Results, run_id: str, pinned: bool) -> None:
@@ -127,5 +123,5 @@ class _Pruner:
 
     def run(self, verdict: Verdict) -> None:
         # In one step, so that no reader finds half a run.
-        self.trash.mkdir(exist_ok=True)
+        make_folder(self.trash)
         self._results.run_folder(verdict.item.run).rename(self.trash / os.urandom(8).hex())

@@ -12,6 +12,7 @@ from engine.errors import FlowError, suggest
 from engine.execute.secrets import Secrets
 from engine.files import file_name, files_within
 from engine.results.folder import Results
+from engine.results.permissions import make_folder
 from engine.results.records import Capture, RunRecord
 from engine.spec.scalars import as_text
 from engine.trace.formats import FORMATS
@@ -41,7 +42,7 @@ def patterns_from(written: object) -> dict[str, str]:
 def reserve(results: Results, run: RunRecord, benchmark: str, tracer: str) -> Iterator[Path]:
     """A prefix that no other capture's files have, on this host or on another that shares the folder."""
     folder = results.traces / file_name(benchmark)
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     start, end = f"{run.timestamp:%Y%m%d_%H%M%S}_{file_name(run.label)[:60]}", file_name(tracer)
     same_but_for_pid = re.compile(rf"\.?{re.escape(start)}\.(\d+)\.{re.escape(end)}\..*")
     pid = os.getpid()

@@ -123,6 +123,7 @@ def test_follow_prints_as_the_run_goes_on_and_ends_with_its_step_or_the_run(proj
         assert every.stdout.readline() == "==> one <==\n"
         assert "waiting for run" in two.stderr.readline()
         assert ["one", "running"] in [line.split() for line in project.flow("show").stdout.splitlines()]
+        assert project.flow("show", "--json").statuses == {"one": "running"}
         assert "still running" in project.flow("path", "one", status=2).stderr
 
         project.write("go", "")

@@ -5,7 +5,7 @@ const MOST_NODES = 120;
 const MOST_BARS = 60;
 const NODE = { height: 40, gap: 40, down: 50, lane: 14, letters: 30, letterWidth: 7, narrowest: 100 };
 const END_SLACK = 0.02;
-const WORST_FIRST = ["failed", "cancelled", "blocked", "ran", "cached", "skipped"];
+const WORST_FIRST = ["failed", "cancelled", "blocked", "running", "ran", "cached", "skipped"];
 
 function withoutMatrix(id) {
   return id.replace(/\[.*?\](?=\/|$)/g, "");
