@@ -15,6 +15,7 @@ from engine.execute.failures import StepFailure
 from engine.execute.processes import describe_status
 from engine.execute.workspace import Workspace
 from engine.measure.parsers.rules import read_output
+from engine.measure.parsers.text import escaped, legible
 from engine.measure.runs import Launcher, launching, working_folder
 from engine.measure.sampling import collect
 from engine.measure.settings import check_block
@@ -105,12 +106,16 @@ def _items(space: Workspace) -> Sequence[str | None]:
     if status:
         space.log.write(text)
         raise StepFailure(f"`each` failed: {describe_status(status)}")
-    items = list(dict.fromkeys(filter(None, map(str.strip, text.split("\n")))))
+    items: dict[str, str] = {}
+    for name in filter(None, map(str.strip, text.split("\n"))):
+        if (other := items.setdefault(legible(name), name)) != name:
+            problem = f"`each` listed '{escaped(other)}' and '{escaped(name)}', which are not UTF-8 text"
+            raise StepFailure(problem, "have it print UTF-8, for example through iconv")
     if not items:
         raise StepFailure("`each` listed no names", "it must print one a line, on standard output")
     if len(items) > MOST_ITEMS:
         raise StepFailure(f"`each` listed {len(items):,} names, and the limit is {MOST_ITEMS:,}")
-    return items
+    return list(items)
 
 
 def _tell_apart(variants: list[Subject]) -> None:

@@ -5,7 +5,7 @@ from typing import BinaryIO
 import click
 
 from engine.cli.options import json_option
-from engine.cli.output import print_json, print_table
+from engine.cli.output import print_json, print_table, print_warning
 from engine.errors import FlowError
 from engine.results.logs import printable
 
@@ -33,7 +33,7 @@ def command(kind: str, file: BinaryIO, expression: str | None, as_json: bool, **
     FORMAT is regex, json, csv, google-benchmark, hyperfine, compute-benchmarks, velocity, sycl-bench,
     llama-bench, gromacs, benchdnn or perf-stat. The options are the keys of a benchmark's `parse`.
     """
-    from engine.measure.parsers import rules
+    from engine.measure.parsers import repeats, rules
     from engine.measure.parsers.readings import ParseError
     from engine.measure.parsers.text import last_lines
 
@@ -49,6 +49,8 @@ def command(kind: str, file: BinaryIO, expression: str | None, as_json: bool, **
     except ParseError as error:
         shown = "".join(f"\n  | {line}" for line in last_lines(text, _SHOWN_LINES))
         raise FlowError(f"{file.name}: {error.problem}{shown}", error.hint) from None
+    for warning in repeats.summarised([value.warning for value in values if value.warning]):
+        print_warning(printable(warning))
     if as_json:
         print_json(values)
     else:

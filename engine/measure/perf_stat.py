@@ -53,6 +53,10 @@ _JSON_NAN = re.compile(r": -?(?:nan|inf)\b")
 _JSON_PLACES = ("cpu", "core", "cluster", "cache", "die", "socket", "node", "thread", "cgroup")
 
 
+class NoCounts(FlowError):
+    """The text is no output of `perf stat` at all."""
+
+
 class Count(Struct):
     event: str
     value: float | None
@@ -122,7 +126,7 @@ def read_perf_stat(lines: Iterable[str], source: str) -> PerfStat:
             raise FlowError(f"{source}:{number}: this line of perf stat is damaged: {error}") from None
     stat = reader.stat
     if not (stat.counts or stat.metrics):
-        raise FlowError(
+        raise NoCounts(
             f"{source} holds no counts of perf stat", "perf prints them on standard error, or to -o FILE"
         )
     if stat.elapsed is None:

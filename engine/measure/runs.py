@@ -23,6 +23,7 @@ from engine.files import remove_tree
 from engine.measure.commands import small_shell, without_shell
 from engine.measure.machine import Pinning
 from engine.measure.parsers.readings import Rule, Value
+from engine.measure.parsers.repeats import summarised
 from engine.measure.parsers.rules import parse_first
 from engine.measure.sampling import Sample, SampleFailure
 
@@ -97,7 +98,6 @@ class Runs:
         self.space = space
         self.recipe = recipe
         self.title = title
-        self.warnings: list[str] = []
         self.wall = 0.0
         self.others = 0.0
         """The time that all runs took, and the CPU seconds that other processes used meanwhile."""
@@ -105,10 +105,17 @@ class Runs:
             Path(space.folders.root, name) for name in ("stdout", "stderr", "before", "after")
         )
         self._launcher = launcher
+        self._old_files: dict[str, str] = {}
+        self._far_apart: dict[str, str] = {}
+        """Warnings by file and by metric, so that each is given once however many runs there are."""
         self._ending = b""
         self._folder = ""
         self._started = 0
         self._began = time.time()
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self._old_files.values(), *summarised(list(self._far_apart.values()))]
 
     def sample(self) -> Sample:
         with self.fresh():
@@ -174,14 +181,16 @@ class Runs:
             for value in self._apply(rule):
                 if values.setdefault(value.name, value) is not value:
                     raise SampleFailure(f"two parsers give '{value.name}'", "give each a `name` of its own")
+                if value.warning:
+                    self._far_apart.setdefault(value.name, value.warning)
         return list(values.values())
 
     def _apply(self, rule: Rule) -> list[Value]:
         paths = [Path(self._folder, rule.file)] if rule.file else [self.stdout, self.stderr]
         if rule.file and not paths[0].is_file():
             raise SampleFailure(f"the command wrote no file {rule.file}")
-        if rule.file and not self.warnings and paths[0].stat().st_ctime < self._began - _CLOCK_SLACK:
-            self.warnings.append(f"{rule.file} is older than this run, and may hold an earlier result")
+        if rule.file and paths[0].stat().st_ctime < self._began - _CLOCK_SLACK:
+            self._old_files[rule.file] = f"{rule.file} is older than this run, and may hold an earlier result"
         try:
             return parse_first(rule, paths, self.space.context.secrets.mask)
         except FlowError as error:

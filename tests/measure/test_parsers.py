@@ -179,7 +179,10 @@ BAD = [
         ({"regex": "took (.+)", "unit": "s"}, f"took {written}\n", f"'{written}' is not a number")
         for written in ("0x1F", "1_000", "1/2", "1.5D+03", "12 ms (3 runs)")
     ),
-    ({"regex": "took (.+)", "unit": "op/s"}, "took 1.5k\n", "'k', which does not convert"),
+    *(
+        ({"regex": "took (.+)", "unit": unit}, "took 1.5k\n", "'k', which does not convert")
+        for unit in ("s", "kIOPS", "Melem/s", "MB")
+    ),
     ({"regex": "took (.+)", "unit": "s"}, "took 1.5m\n", "'m', which does not convert"),
     ({"regex": TIME, "unit": "ns"}, "took 1e305 s\n", "too large"),
     ({"regex": TIME}, "took 1.79769e+308 s\n", "too large"),

@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from engine.measure.parsers import text as scan
+from engine.measure.parsers.documents import documents, listed
 from engine.measure.parsers.readings import NothingFound, ParseError, Reading, Rule
+from engine.measure.parsers.rows import failure
+from engine.measure.parsers.tables import table
 
 Row = dict[str, Any]
 
@@ -16,17 +20,19 @@ _LLAMA_RESULTS = {
     *("avg_ns", "stddev_ns", "avg_ts", "stddev_ts", "samples_ns", "samples_ts"),
 }
 _HYPERFINE_TEXT = re.compile(
-    r"^Benchmark #?\d+: (.*)|Time \((?:mean ± σ|abs ≡)\): +(\S+) (\S+)", re.MULTILINE
+    r"^Benchmark #?\d+: (.*)|Time \((?:mean ± σ|abs ≡)\): +(\S+) (\S+)\s", re.MULTILINE
 )
 
 
 def read_gromacs(text: str, _rule: Rule) -> Iterator[Reading]:
     # A log that was appended to holds earlier parts of the simulation too.
     part = text.rpartition("Started mdrun on rank")[2]
-    times = re.findall(r"^ *Time: +(\S+) +(\S+)", part, re.MULTILINE)
-    speeds = re.findall(r"^ *Performance: +(\S+)", part, re.MULTILINE)
+    times = re.findall(r"^ *Time: +(\S+) +(\S+)\s", part, re.MULTILINE)
+    speeds = re.findall(r"^ *Performance: +(\S+)\s", part, re.MULTILINE)
     if not times:
         raise NothingFound("there is no 'Time:' line: mdrun did not finish")
+    if not speeds and ("(ns/day)" in part or scan.unended_line(part)):
+        raise ParseError("the 'Performance:' line is cut short")
     for drift in re.findall(r"Conserved energy drift: +(\S+)", part):
         if not abs(scan.ungrouped(drift)) <= _LARGEST_DRIFT:
             raise ParseError(
@@ -58,39 +64,56 @@ def read_llama_bench(text: str, _rule: Rule) -> Iterator[Reading]:
 
 
 def read_hyperfine(text: str, _rule: Rule) -> Iterator[Reading]:
-    rows = scan.listed(text, "results") or _whole_rows(text, "command", "mean", "median")
+    rows = listed(text, "results") or _whole_rows(text, "mean", "command", "median")
     for row in rows:
-        name = str(row.get("command"))
-        codes = row.get("exit_codes")
-        if failures := [code for code in codes if code != 0] if isinstance(codes, list) else []:
-            yield Reading(name, error=f"{len(failures)} of its runs failed")
-            continue
-        yield _reading(name, row.get("mean"), "s")
-        for detail in ("median", "min", "max", "user", "system"):
-            if scan.is_number(written := str(row.get(detail))):
-                yield Reading(name, scan.ungrouped(written), "s", detail=detail, optional=True)
+        for reading in _hyperfine_row(row):
+            reading.settings = _hyperfine_parameters(row)
+            yield reading
     if not rows:
         yield from _hyperfine_text(text)
 
 
+def _hyperfine_row(row: Row) -> Iterator[Reading]:
+    name = str(row.get("command"))
+    codes = row.get("exit_codes")
+    if failures := [code for code in codes if code != 0] if isinstance(codes, list) else []:
+        yield Reading(name, error=f"{len(failures)} of its runs failed")
+        return
+    yield _reading(name, row.get("mean"), "s")
+    for detail in ("median", "min", "max", "user", "system"):
+        if scan.is_number(written := str(row.get(detail))):
+            yield Reading(name, scan.ungrouped(written), "s", detail=detail, optional=True)
+
+
+def _hyperfine_parameters(row: Row) -> dict[str, str]:
+    if isinstance(row.get("parameters"), dict):
+        return {key: scan.plain(value) for key, value in row["parameters"].items()}
+    return {key.removeprefix("parameter_"): row[key] for key in row if key.startswith("parameter_")}
+
+
 def _hyperfine_text(text: str) -> Iterator[Reading]:
-    if "Ignoring non-zero exit code" in text:
+    if "Ignoring non-zero exit code" in text or "Error: Command terminated with" in text:
         raise ParseError("hyperfine's command failed")
     found = _HYPERFINE_TEXT.findall(text)
     if not any(value for _, value, _ in found):
         raise NothingFound("there is no result of hyperfine")
     name = "time"
-    for command, value, unit in found:
+    for (command, value, unit), (_, following, _) in pairwise([*found, ("", "", "")]):
         name = command.strip() or name
         if value:
             yield _reading(name, value, unit)
+        elif not following:
+            yield Reading(name, error="it was started, and has no time")
 
 
 def _llama_json(text: str) -> list[Row]:
     if not re.search(r'"avg_ts"\s*:', text):
         return []
-    rows = [row for found in scan.documents(text) for row in (found if isinstance(found, list) else [found])]
-    return [row for row in rows if isinstance(row, dict) and "avg_ts" in row]
+    rows = [row for found in documents(text) for row in (found if isinstance(found, list) else [found])]
+    objects = [row for row in rows if isinstance(row, dict)]
+    if problem := next(filter(None, map(failure, objects)), ""):
+        raise ParseError(f"a row failed: {problem}")
+    return [row for row in objects if "avg_ts" in row or "n_prompt" in row]
 
 
 def _llama_test(row: Row) -> str:
@@ -101,17 +124,15 @@ def _llama_test(row: Row) -> str:
 
 
 def _whole_rows(text: str, *required: str) -> list[Row]:
-    rows = []
-    for header, cells in scan.table(text, required):
-        if len(cells) == len(header):
-            rows.append(dict(zip(map(scan.column_key, header), cells, strict=True)))
-        elif len(cells) > len(header) / 2 and sum(map(scan.is_number, cells)) > 2:
-            raise ParseError(f"a row has {len(cells)} cells, and its header {len(header)}")
-    return rows
+    rows = table(text, required)
+    for row in rows:
+        if row.misfit:
+            raise ParseError(f"{scan.shorten(row.cells[0])}: {row.misfit}")
+    return [row.fields for row in rows]
 
 
 def _plain(value: object) -> str:
-    """A setting, spelt the same whether it came as JSON or CSV."""
+    """llama-bench writes a flag as true in JSON, and as 1 in CSV."""
     return str(int(value) if isinstance(value, bool) else value).removesuffix(".0")
 
 

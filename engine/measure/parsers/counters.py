@@ -1,19 +1,27 @@
 """`perf stat`."""
 
+import re
 from collections.abc import Iterator
 
 from engine.errors import FlowError
+from engine.measure.parsers import text as scan
 from engine.measure.parsers.readings import NothingFound, ParseError, Reading, Rule
-from engine.measure.perf_stat import read_perf_stat
+from engine.measure.perf_stat import NoCounts, read_perf_stat
 from engine.measure.records import Better
+
+_COUNT_START = re.compile(r"(?:\d[\d.]*|<not \w+>)(?:[,;|\t].*)?|<not.*|\{\".*")
 
 
 def read(text: str, _rule: Rule) -> Iterator[Reading]:
     try:
         stat = read_perf_stat(text.split("\n"), "the output")
     except FlowError as error:
-        kind = ParseError if "damaged" in error.problem else NothingFound
+        kind = NothingFound if isinstance(error, NoCounts) else ParseError
         raise kind(error.problem, error.hint) from None
+    if stat.elapsed is None and "Performance counter stats for" in text:
+        raise ParseError("perf's report is cut short: it has no 'seconds time elapsed'")
+    if _COUNT_START.fullmatch(line := scan.unended_line(text).strip()) and not _is_whole(line):
+        raise scan.cut_short(line)
     counts = stat.totals()
     some_counted = any(count.value is not None for count in counts)
     for count in counts:
@@ -30,6 +38,14 @@ def read(text: str, _rule: Rule) -> Iterator[Reading]:
     for name, seconds in (("elapsed", stat.elapsed), ("user", stat.user), ("sys", stat.system)):
         if seconds is not None:
             yield Reading(name, seconds, "s", optional=name != "elapsed")
+
+
+def _is_whole(line: str) -> bool:
+    try:
+        read_perf_stat([line], "the last line")
+    except FlowError:
+        return False
+    return True
 
 
 def _direction(metric: str) -> Better | None:

@@ -5,13 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from engine.measure.parsers import text as scan
+from engine.measure.parsers.documents import listed
 from engine.measure.parsers.readings import NothingFound, ParseError, Reading, Rule
+from engine.measure.parsers.tables import table
 from engine.measure.records import Better
 
 Row = dict[str, Any]
 
 _AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
 _CONSOLE_ROW = re.compile(r"(\S.*?)(?<! ) ++(\S++) (ns|us|ms|s) ++(\S++) \3 ++\d++(.*)")
+_CONSOLE_START = re.compile(r"\S.*?(?<! )  ++[\d.]++ (?:ns|us|ms|s)  ++[\d.]++(?: [num]?s?)? *+")
+_CONSOLE_HEADER = re.compile(r"^Benchmark +Time +CPU +Iterations", re.MULTILINE)
 _CONSOLE_ERROR = re.compile(r"(\S.*?)(?<! ) ++ERROR OCCURRED: (.*)")
 _CONSOLE_COUNTER = re.compile(r"(?<!\S)([^\s=]++)=(-?[\d.]++(?:e[-+]\d+)?)([munpkKMGT]?)(i?)")
 _NOT_COUNTERS = {
@@ -27,7 +31,7 @@ _COUNTERS: dict[str, tuple[str, Better]] = {
 
 
 def read(text: str, _rule: Rule) -> Iterator[Reading]:
-    rows = scan.listed(text, "benchmarks") or _csv_rows(text) or _console_rows(text)
+    rows = listed(text, "benchmarks") or _csv_rows(text) or _console_rows(text)
     if not rows:
         raise NothingFound("there is no Google Benchmark result", "a filter that matches nothing gives none")
     names = {str(row.get("name")) for row in rows}
@@ -61,22 +65,35 @@ def _readings(name: str, row: Row) -> Iterator[Reading]:
     if not isinstance(time, float) or unit not in ("ns", "us", "ms", "s"):
         yield Reading(name, error="its row has no time with a unit")
         return
-    yield Reading(name, time, unit)
+    settings = _settings(row)
+    yield Reading(name, time, unit, settings=settings)
     for key, value in row.items():
         if isinstance(value, float) and key not in _NOT_COUNTERS:
             own_unit, better = _COUNTERS.get(key, (unit if key == "cpu_time" else "", None))
-            yield Reading(name, value, own_unit, better, detail=key, optional=key != "memory_overhead")
+            optional = key != "memory_overhead"
+            yield Reading(name, value, own_unit, better, detail=key, optional=optional, settings=settings)
+
+
+def _settings(row: Row) -> dict[str, str]:
+    """What tells apart benchmarks that were registered under one name."""
+    label = str(row.get("label") or "")
+    # A label with a fraction is a measurement, which differs between repetitions.
+    found = {} if re.search(r"\d\.\d", label) else {"label": label}
+    indices = ("family_index", "per_family_instance_index")
+    return found | {key: scan.plain(row[key]) for key in indices if key in row}
 
 
 def _csv_rows(text: str) -> list[Row]:
     rows = []
-    for header, cells in scan.table(text, ("real_time", "name", "time_unit")):
-        row: Row = dict(zip(map(scan.column_key, header), cells, strict=False))
+    for written in table(text, ("real_time", "name", "time_unit")):
+        header, cells = written
+        row: Row = written.fields
         failed = row.get("error_occurred", "").lower() == "true"
-        if not (failed or scan.is_number(row.get("iterations", ""))):
+        # The row of a skipped benchmark, or of a complexity, has no iterations.
+        if not failed and row.get("iterations") == "" and "time_unit" in row:
             continue
         if not failed and ("time_unit" not in row or len(cells) > len(header) + 1):
-            raise ParseError(f"the row of {scan.shorten(cells[0])} does not fit its header")
+            raise ParseError(f"{scan.shorten(cells[0])}: {written.misfit}")
         numeric = [key for key in row if key not in ("name", "label") and scan.is_number(row[key])]
         rows.append(row | {key: scan.ungrouped(row[key]) for key in numeric} | {"error_occurred": failed})
     return rows
@@ -93,5 +110,19 @@ def _console_rows(text: str) -> list[Row]:
             for counter, digits, prefix, binary in _CONSOLE_COUNTER.findall(rest):
                 power = "pnum KMGT".index(prefix.replace("k", "K") or " ") - 4
                 row[counter] = scan.ungrouped(digits) * (1024.0 if binary else 1000.0) ** power
-            rows.append(row | {"name": name, "time_unit": unit})
+            label = " ".join(word for word in rest.split() if not _CONSOLE_COUNTER.match(word))
+            rows.append(row | {"name": name, "time_unit": unit, "label": label})
+        elif _CONSOLE_START.fullmatch(line):
+            raise ParseError(f"a row is cut short: {scan.shorten(line)}")
+    if _CONSOLE_HEADER.search(text) and _is_start_of_row(line := scan.unended_line(text)):
+        raise scan.cut_short(line)
     return rows
+
+
+def _is_start_of_row(line: str) -> bool:
+    """A name, and after its padding anything but the rest of a row."""
+    name, _, rest = line.partition("  ")
+    # An error or a skip has a quoted message in place of its times.
+    if not name or _CONSOLE_ROW.fullmatch(line) or _AGGREGATE.fullmatch(name) or ": '" in rest:
+        return False
+    return bool(rest) or " " not in name.strip()

@@ -7,6 +7,8 @@ from msgspec import Struct
 from engine.errors import FlowError
 from engine.measure.records import Better
 
+UNNAMED = "value"
+
 
 class ParseError(FlowError):
     """The output holds an error, or something that is no result."""
@@ -55,16 +57,23 @@ class Reading(Struct):
     """Kept only if `select` asks for it."""
     error: str = ""
     """Why there is no value. It fails the benchmark unless `select` leaves this one out."""
+    settings: dict[str, str] = {}
+    """What else its row says it was measured with. It joins the name only to tell namesakes apart."""
+    is_named: bool = True
+    """False where the subject only stands in for a name."""
+    shared_name: str = ""
+    """Its name before settings joined it, by which `select` still finds it."""
 
     @property
     def name(self) -> str:
         return f"{self.subject}:{self.detail}" if self.detail else self.subject
 
 
-class Value(Struct):
+class Value(Struct, omit_defaults=True):
     """One metric of one run of a command."""
 
     name: str
     value: float
     unit: str
     better: Better
+    warning: str = ""

@@ -13,9 +13,17 @@ import msgspec
 
 from engine.errors import FlowError, suggest
 from engine.measure import units
-from engine.measure.parsers import applications, counters, generic, google_benchmark, sycl_suites
+from engine.measure.parsers import (
+    applications,
+    counters,
+    generic,
+    google_benchmark,
+    jmespath_values,
+    repeats,
+    sycl_suites,
+)
 from engine.measure.parsers.readings import Columns, NothingFound, ParseError, Reading, Rule, Value
-from engine.measure.parsers.text import clean, shorten
+from engine.measure.parsers.text import clean, legible, shorten
 from engine.quantities import format_size
 from engine.spec.scalars import as_text
 
@@ -26,7 +34,7 @@ _LARGEST_VALUE = 1e100
 
 FORMATS: dict[str, Callable[[str, Rule], Iterable[Reading]]] = {
     "regex": generic.read_regex,
-    "json": generic.read_json,
+    "json": jmespath_values.read,
     "csv": generic.read_csv,
     "google-benchmark": google_benchmark.read,
     "hyperfine": applications.read_hyperfine,
@@ -68,23 +76,36 @@ def parse_first(rule: Rule, paths: Sequence[Path], mask: Callable[[str], str] = 
 
 
 def parse(rule: Rule, text: str) -> list[Value]:
-    readings = _selected(list(FORMATS[rule.kind](text, rule)), rule)
+    readings = _selected(_readings(rule, text), rule)
     one_subject = len({reading.subject for reading in readings}) == 1
-    by_name: dict[str, list[Reading]] = {}
-    for reading in readings:
-        if rule.name:
+    if rule.name:
+        for reading in readings:
             reading.subject = rule.name if one_subject else f"{rule.name} {reading.subject}"
-        by_name.setdefault(reading.name, []).append(reading)
+    by_name = repeats.by_name(readings)
     if len(by_name) > MOST_METRICS:
         raise ParseError(f"there are over {MOST_METRICS:,} metrics", "keep fewer with `select`")
     chosen = {"first": slice(1), "last": slice(-1, None), "all": slice(None)}[rule.match]
-    _refuse_errors([reading for repeats in by_name.values() for reading in repeats[chosen]])
-    return [_value(name, repeats[chosen], rule) for name, repeats in by_name.items()]
+    _refuse_errors([reading for namesakes in by_name.values() for reading in namesakes[chosen]])
+    return [_value(name, namesakes[chosen], rule) for name, namesakes in by_name.items()]
+
+
+def _readings(rule: Rule, text: str) -> list[Reading]:
+    try:
+        readings = list(FORMATS[rule.kind](text, rule))
+    except ParseError as error:
+        raise type(error)(legible(error.problem), legible(error.hint)) from None
+    # `first` and `last` merge nothing: they pick one row.
+    if rule.match == "all":
+        repeats.tell_apart(readings)
+    repeats.make_legible(readings)
+    return readings
 
 
 def _parse_masked(rule: Rule, text: str, mask: Callable[[str], str]) -> list[Value]:
     try:
-        return [Value(mask(v.name), v.value, mask(v.unit), v.better) for v in parse(rule, text)]
+        return [
+            Value(mask(v.name), v.value, mask(v.unit), v.better, mask(v.warning)) for v in parse(rule, text)
+        ]
     except ParseError:
         # A message may quote the start of a secret, which could no longer be recognised.
         if (masked := mask(text)) != text:
@@ -105,7 +126,7 @@ def _rule(entry: object) -> Rule:
     if rule.kind == "regex":
         generic.compile_regex(rule)
     elif rule.kind == "json":
-        generic.compile_json(rule)
+        jmespath_values.compile_expression(rule)
     return rule
 
 
@@ -140,8 +161,11 @@ def _selected(readings: list[Reading], rule: Rule) -> list[Reading]:
         return [reading for reading in readings if not reading.optional]
     # Names hold brackets, so only * and ? are special.
     globs = [pattern.replace("[", "[[]") for pattern in patterns]
-    kept = [reading for reading in readings if any(fnmatchcase(reading.name, glob) for glob in globs)]
-    found = {reading.name for reading in kept}
+    kept = [r for r in readings if any(fnmatchcase(name, glob) for name in _names(r) for glob in globs)]
+    # A failure that has no name could be that of any row.
+    if rule.match == "all":
+        _refuse_errors([r for r in readings if r.error and not (r.is_named or r.shared_name)])
+    found = {name for reading in kept for name in _names(reading)}
     lacking = [p for p in patterns if not kept or not (p in found or "*" in p or "?" in p)]
     if lacking:
         _refuse_errors(kept or readings)
@@ -150,9 +174,13 @@ def _selected(readings: list[Reading], rule: Rule) -> list[Reading]:
     return kept
 
 
+def _names(reading: Reading) -> set[str]:
+    return {reading.name, reading.shared_name or reading.name}
+
+
 def _refuse_errors(readings: list[Reading]) -> None:
     problems = [
-        f"{shorten(reading.name)}: {reading.error or f'the value is {reading.value}'}"
+        f"{shorten(reading.name)}: {legible(reading.error) or f'the value is {reading.value}'}"
         for reading in readings
         if reading.error or not math.isfinite(reading.value)
     ]
@@ -167,22 +195,33 @@ def _may_be_renamed(unit: str) -> bool:
     return not (scales or units.direction(unit) or re.search(r"\d", unit))
 
 
-def _value(name: str, repeats: list[Reading], rule: Rule) -> Value:
-    unit = units.normalise(rule.unit or repeats[0].unit)
+def _converted(reading: Reading, unit: str, rule: Rule) -> float | None:
+    if not reading.unit:
+        # Beside `1.2k`, a bare 900 is not 900k.
+        unscaled = None if rule.unit else units.convert(reading.value, "", unit)
+        return reading.value if unscaled is None else unscaled
+    value = units.convert(reading.value, reading.unit, unit)
+    if value is not None or not rule.unit:
+        return value
+    if _may_be_renamed(reading.unit):
+        return reading.value
+    return units.expand_prefix(reading.value, reading.unit, unit)
+
+
+def _value(name: str, namesakes: list[Reading], rule: Rule) -> Value:
+    unit = units.normalise(rule.unit or namesakes[0].unit)
     values = []
-    for reading in repeats:
-        value = units.convert(reading.value, reading.unit, unit) if reading.unit else reading.value
-        if value is None and rule.unit and _may_be_renamed(reading.unit):
-            value = reading.value
+    for reading in namesakes:
+        value = _converted(reading, unit, rule)
         if value is None:
             raise ParseError(f"{name} is in '{shorten(reading.unit)}', which does not convert to '{unit}'")
         if abs(value) > _LARGEST_VALUE:
             raise ParseError(f"{name} is {reading.value:g}, which is too large to be a measurement")
         values.append(value)
-    better = rule.better or repeats[0].better or units.direction(unit)
+    better = rule.better or namesakes[0].better or units.direction(unit)
     if better is None:
         raise ParseError(
             f"it is not plain whether more of {name}{f' (in {shorten(unit)})' if unit else ''} is better",
             f"add `better: lower` or `better: higher`{'' if unit else ', or a `unit` such as ms or GB/s'}",
         )
-    return Value(name, median(values), unit, better)
+    return Value(name, median(values), unit, better, repeats.far_apart(name, values, unit))

@@ -1,11 +1,8 @@
-"""Numbers, tables and JSON documents amid whatever else a program prints."""
+"""Numbers and text as programs print them."""
 
-import csv
-import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
 
 from engine.measure.parsers.readings import ParseError, Reading
 
@@ -18,19 +15,37 @@ _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x
 _QUANTITY = re.compile(rf"({NUMBER})\.?\s*+((?:[^\W\d]|[%/(\[±]).*)?")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{2,3}})*[{mark}]\d{{3}}") for mark in ".,"}
 _OTHER = {".": ",", ",": "."}
-_SEPARATORS = ",;\t|"
-_JSON_LINE = re.compile(
-    r'\s*+\{?\s*+"[^"]*+"\s*+:.*'
-    r'|(?>(?:[\s{}\[\],:]++|"(?>(?:[^"\\]++|\\.)*)"|-?\d[\d.eE+-]*+|true|false|null|NaN|-?Infinity)*)'
-)
-_BROKEN_CELL = re.compile(r'(?<![^,;\t\n])"[^"\n]++(?>(?:\n[^"\n]++){1,5})"(?![^,;\t\n])')
-_JSON_START = re.compile(r"^[ \t]*+(?=\{|\[(?!\d++:))", re.MULTILINE)
+_HALF_PAIR = re.compile("[\ud800-\udc7f\udd00-\udfff]")
+"""Surrogates other than those which stand for a byte."""
 
 
 def clean(content: bytes) -> str:
-    """Text without colour codes, in which every line ends in a line feed alone."""
-    text = _ESCAPES.sub("", content.decode("utf-8-sig", errors="replace"))
+    """Text without colour codes, in which every line ends in a line feed alone.
+
+    Invalid bytes stay distinct, as surrogates. What is shown or stored must be made `legible`.
+    """
+    text = _ESCAPES.sub("", content.decode("utf-8-sig", errors="surrogateescape"))
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def legible(text: str) -> str:
+    """With � for each invalid byte, and for half a surrogate pair, which JSON allows."""
+    if text.isascii():
+        return text
+    return _HALF_PAIR.sub("�", text).encode(errors="surrogateescape").decode(errors="replace")
+
+
+def escaped(text: str) -> str:
+    """With an escape, such as `\\xe9`, where `legible` has �."""
+    halves = _HALF_PAIR.sub(lambda half: f"\\u{ord(half[0]):x}", text)
+    return halves.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def plain(value: object) -> str:
+    """A field, spelt the same whether it came as JSON or CSV."""
+    if value is None or isinstance(value, bool):
+        return "null" if value is None else str(value).lower()
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
@@ -79,8 +94,17 @@ def not_a_number(name: str, text: str) -> Reading:
     return Reading(name, error=f"'{shorten(text)}' is not a number" if text.strip() else "it has no value")
 
 
+def cut_short(line: str) -> ParseError:
+    return ParseError(f"the last row is cut short: {shorten(line)}")
+
+
+def unended_line(text: str) -> str:
+    """The last line, if it lacks the line feed that a program which ran to its end would have written."""
+    return text.rpartition("\n")[2]
+
+
 def shorten(text: str, length: int = 120) -> str:
-    text = text.strip()
+    text = legible(text.strip())
     return text if len(text) <= length else f"{text[:length]}…"
 
 
@@ -90,90 +114,10 @@ def last_lines(text: str, count: int) -> list[str]:
     return [re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "�", shorten(line, 200)) for line in lines]
 
 
-def cells(line: str, separator: str = ",") -> list[str]:
-    """One line at a time, so that a stray quote in the noise swallows nothing."""
-    try:
-        row = next(
-            csv.reader(
-                [line.strip().strip("|") if separator == "|" else line],
-                delimiter=separator,
-                skipinitialspace=True,
-            ),
-            [],
-        )
-    except csv.Error:
-        return []
-    return [cell.strip() for cell in row]
-
-
-def split_row(line: str, fewest: int) -> list[str]:
-    """The cells of a row that needs no header, by the first separator that gives `fewest` of them."""
-    for separator in reversed(_SEPARATORS):
-        if line.count(separator) >= fewest - 1 and len(row := cells(line, separator)) >= fewest:
-            return row
-    return []
-
-
 @lru_cache(maxsize=1024)
 def column_key(title: str) -> str:
     """A column's title without its case, spacing or unit: `Time (ms)` is `time`."""
     return re.sub(r"[\s_-]+", "_", re.sub(r"[(\[][^()\[\]]*[)\]]$", "", title).strip("# ").casefold())
-
-
-def table(text: str, required: Collection[str]) -> Iterator[tuple[list[str], list[str]]]:
-    """Each line below a header that has the `required` columns, as that header's titles and its cells."""
-    wanted = {column_key(title) for title in required}
-    word = max(next(iter(wanted)).split("_"), key=len)
-    header: list[str] = []
-    separator = ","
-    for line in _BROKEN_CELL.sub(lambda cell: cell[0].replace("\n", " "), text).split("\n"):
-        if word in line.casefold():
-            splits = [(cells(line, mark), mark) for mark in _SEPARATORS]
-            if headers := [split for split in splits if wanted <= set(map(column_key, split[0]))]:
-                header, separator = max(headers, key=lambda split: len(split[0]))
-                continue
-        # A Markdown table has a rule under its header.
-        if header and line.strip(" \t,;|:-"):
-            yield header, cells(line, separator)
-
-
-def documents(text: str) -> list[Any]:
-    """Every JSON object or array. Lines that cannot be JSON are passed over, also within one."""
-    kept = "\n".join(filter(None, map(_json_part, text.split("\n"))))
-    decoder = json.JSONDecoder(parse_int=float)
-    found = []
-    position = 0
-    while start := _JSON_START.search(kept, position):
-        try:
-            document, position = decoder.raw_decode(kept, start.end())
-        except json.JSONDecodeError as error:
-            near = shorten(kept[kept.rfind("\n", 0, error.pos) + 1 :].partition("\n")[0])
-            at_end = not kept[error.pos :].strip()
-            raise ParseError(
-                "the JSON is cut short" if at_end else f"the JSON is broken at: {near}"
-            ) from None
-        except RecursionError:
-            raise ParseError("the JSON is nested too deeply") from None
-        found.append(document)
-    return found
-
-
-def listed(text: str, key: str) -> list[dict[str, Any]]:
-    """The objects in the list under `key` of each JSON document."""
-    if f'"{key}"' not in text:
-        return []
-    lists = [document.get(key) for document in documents(text) if isinstance(document, dict)]
-    return [row for rows in lists if isinstance(rows, list) for row in rows if isinstance(row, dict)]
-
-
-def _json_part(line: str) -> str:
-    if _JSON_LINE.fullmatch(line) or line.lstrip().startswith('[{"'):
-        return line
-    # A logger may have put its prefix before a whole object.
-    _, brace, rest = line.partition('{"')
-    return (
-        brace + rest if brace and _JSON_LINE.fullmatch(brace + rest) and rest.rstrip().endswith("}") else ""
-    )
 
 
 def _own_mark(digits: str) -> str | None:

@@ -1,0 +1,70 @@
+"""Readings that share a name: those that the output tells apart, and those that lie far apart."""
+
+from collections.abc import Iterable
+
+from engine.measure import units
+from engine.measure.parsers.readings import Reading
+from engine.measure.parsers.text import escaped, legible
+
+_FAR_APART = 3
+_MOST_WARNINGS = 5
+
+
+def by_name(readings: Iterable[Reading]) -> dict[str, list[Reading]]:
+    found: dict[str, list[Reading]] = {}
+    for reading in readings:
+        found.setdefault(reading.name, []).append(reading)
+    return found
+
+
+def tell_apart(readings: list[Reading]) -> None:
+    """Adds to a name that repeats as few of its settings as separate its rows: `solve grid=small`."""
+    for namesakes in by_name(readings).values():
+        # A row that is damaged lacks settings, which must not merge the others.
+        known = [reading for reading in namesakes if reading.settings]
+        if len(known) < 2:
+            continue
+        suffixes = [""] * len(known)
+        for key in known[0].settings:
+            if all(key in reading.settings for reading in known):
+                longer = [f"{old} {key}={r.settings[key]}" for old, r in zip(suffixes, known, strict=True)]
+                suffixes = longer if len(set(longer)) > len(set(suffixes)) else suffixes
+        for reading, suffix in zip(known, suffixes, strict=True):
+            if suffix:
+                reading.shared_name = reading.name
+                reading.subject = reading.subject + suffix if reading.is_named else suffix.lstrip()
+
+
+def make_legible(readings: list[Reading]) -> None:
+    """What is no text becomes �, unless two names would then be one."""
+    spellings: dict[str, set[str]] = {}
+    for reading in readings:
+        spellings.setdefault(legible(reading.name), set()).add(reading.name)
+    for reading in readings:
+        spell = escaped if len(spellings[legible(reading.name)]) > 1 else legible
+        reading.subject, reading.detail = spell(reading.subject), spell(reading.detail)
+        reading.unit = legible(reading.unit)
+
+
+def far_apart(name: str, values: list[float], unit: str) -> str:
+    """A warning, if the values are unlikely to be repeats of one thing. Of many, a few may stray."""
+    ordered = sorted(values, key=abs)
+    strays = len(ordered) // 10
+    low, high = ordered[strays], ordered[-1 - strays]
+    if abs(high) <= _FAR_APART * abs(low):
+        return ""
+    span = " to ".join(units.format_value(value, unit) for value in (min(values), max(values)))
+    return (
+        f"'{name}' is given {len(values):,} times with values far apart ({span}), and their median is kept: "
+        "give each a name of its own, or pick one with `match`"
+    )
+
+
+def summarised(warnings: list[str]) -> list[str]:
+    """The first few of `far_apart`'s warnings, and a count of the rest."""
+    if len(warnings) <= _MOST_WARNINGS + 1:
+        return warnings
+    return [
+        *warnings[:_MOST_WARNINGS],
+        f"{len(warnings) - _MOST_WARNINGS:,} more names have values far apart",
+    ]

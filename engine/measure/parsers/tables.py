@@ -1,0 +1,142 @@
+"""CSV and Markdown tables, alone or amid whatever else a program prints."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from engine.measure.parsers import rows
+from engine.measure.parsers import text as scan
+
+_SEPARATORS = ",;\t|"
+_BROKEN_CELL = re.compile(r'(?<![^,;\t\n])"[^"\n]++(?>(?:\n[^"\n]++){1,5})"(?![^,;\t\n])')
+_LOG_START = re.compile(r"\s*+(?:[#\[]|[^,;\t|\"]*?:\s)")
+_GROUPED_IN_PROSE = re.compile(r"\d,\d{3} ")
+_BARE_NUMBER = re.compile(scan.NUMBER)
+
+
+class Row(NamedTuple):
+    header: list[str]
+    cells: list[str]
+
+    @property
+    def fields(self) -> dict[str, str]:
+        return dict(zip(map(scan.column_key, self.header), self.cells, strict=False))
+
+    @property
+    def misfit(self) -> str:
+        """What is wrong with its length, if anything. Remarks may be left off its end."""
+        lacking = {scan.column_key(title) for title in self.header[len(self.cells) :]}
+        if not any(self.cells[len(self.header) :]) and lacking <= {"", *rows.REMARKS}:
+            return ""
+        shown = scan.shorten(",".join(self.cells))
+        return f"its row has {len(self.cells)} cells, and the header {len(self.header)}: {shown}"
+
+
+def table(text: str, required: Sequence[str]) -> list[Row]:
+    """The rows below a header with the `required` columns, the first of which holds the values.
+
+    Rows that do not fit the header are among them, and log lines are not.
+    """
+    found = _plain_table(text, required) or list(_rows_amid_logs(text, required))
+    if text.endswith(tuple(",;\t")) and _lacks_last_cell(found):
+        raise scan.cut_short(scan.unended_line(text))
+    return found
+
+
+def split_row(line: str, fewest: int) -> list[str]:
+    """The cells of a row that needs no header, by the first separator that gives `fewest` of them."""
+    for separator in reversed(_SEPARATORS):
+        if line.count(separator) >= fewest - 1 and len(row := _cells(line, separator)) >= fewest:
+            return row
+    return []
+
+
+def _lacks_last_cell(found: list[Row]) -> bool:
+    """Whether the last row alone ends in an empty cell, under a title that needs one."""
+    filled = [bool(row.cells[-1]) for row in found]
+    if len(found) < 2 or filled[-1] or not all(filled[:-1]):
+        return False
+    header, cells = found[-1]
+    return bool(Row(header, cells[:-1]).misfit)
+
+
+def _plain_table(text: str, required: Sequence[str]) -> list[Row]:
+    """The rows, if the text is one whole CSV table and nothing else."""
+    header, separator = _header(text.partition("\n")[0], required)
+    if not header or separator == "|":
+        return []
+    try:
+        _, *records = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    except csv.Error:
+        return []
+    found = [[cell.replace("\n", " ").strip() for cell in record] for record in records]
+    body = [cells for cells in found if any(cell.strip(":-") for cell in cells)]
+    # A single column cannot be told from log lines by its shape.
+    if all(len(cells) == len(header) > 1 and cells != header and cells[0][:1] != "#" for cells in body):
+        return [Row(header, cells) for cells in body]
+    return []
+
+
+def _rows_amid_logs(text: str, required: Sequence[str]) -> Iterator[Row]:
+    lines = _BROKEN_CELL.sub(lambda cell: cell[0].replace("\n", " "), text).split("\n")
+    word = max(scan.column_key(required[0]).split("_"), key=len)
+    header: list[str] = []
+    separator, is_spaced, in_table, column = ",", False, False, 0
+    for number, line in enumerate(lines, 1):
+        if word in line.casefold() and (found := _header(line, required))[0]:
+            header, separator = found
+            column = [scan.column_key(title) for title in header].index(scan.column_key(required[0]))
+            is_spaced, in_table = f"{separator} " in line, True
+        elif not line.strip(" \t,;|:-"):
+            # A Markdown table has a rule under its header.
+            in_table = in_table and "-" in line
+        elif header:
+            row = Row(header, _cells(line, separator))
+            if len(row.cells) == len(header) > 1 and not row.cells[0].startswith("#"):
+                in_table = True
+                yield row
+            elif not _is_log_line(line, row.cells, has_spaces=not is_spaced and f"{separator} " in line):
+                if in_table and number == len(lines) and row.misfit and len(row.cells) < len(header):
+                    raise scan.cut_short(line)
+                if _is_ragged_row(row, column, in_table=in_table):
+                    yield row
+
+
+def _is_log_line(line: str, cells: list[str], *, has_spaces: bool) -> bool:
+    """For a line that is not of the table's shape. Prose has a space after its commas."""
+    if not cells or _LOG_START.match(line):
+        return True
+    if len(cells) == 1:
+        return " " in cells[0] and not (line.lstrip().startswith(('"', "|")) or scan.is_number(line))
+    is_prose = has_spaces or _GROUPED_IN_PROSE.search(line)
+    return bool(is_prose) and not any(
+        rows.FAILURE.fullmatch(cell) or _BARE_NUMBER.fullmatch(cell) for cell in cells[1:]
+    )
+
+
+def _is_ragged_row(row: Row, column: int, *, in_table: bool) -> bool:
+    if len(row.cells) == 1:
+        is_value = scan.is_number(row.cells[0]) or row.cells[0].casefold() in ("n/a", "null", "none")
+        return bool(rows.FAILURE.fullmatch(row.cells[0])) or (is_value and len(row.header) == 1)
+    has_value = scan.is_number("".join(row.cells[column : column + 1]))
+    return (in_table and len(row.header) > 1) or has_value or any(map(rows.FAILURE.match, row.cells[1:]))
+
+
+def _header(line: str, required: Sequence[str]) -> tuple[list[str], str]:
+    """The line's titles and their separator. There are no titles unless the `required` are among them."""
+    wanted = set(map(scan.column_key, required))
+    splits = [(_cells(line, mark), mark) for mark in _SEPARATORS]
+    headers = [split for split in splits if wanted <= set(map(scan.column_key, split[0]))]
+    return max(headers, key=lambda split: len(split[0]), default=([], ","))
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """One line at a time, so that a stray quote in the noise swallows nothing."""
+    line = line.strip().strip("|") if separator == "|" else line
+    try:
+        row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    return [cell.strip() for cell in row]
