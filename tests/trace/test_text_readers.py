@@ -91,8 +91,8 @@ def test_a_damaged_row_is_named_and_a_cut_one_is_left_out(read):
     ("content", "message"),
     [
         (
-            "=== Device #0 Metrics ===\nKernel;GlobalInstanceId;GpuTime[ns]\nk;1;5\n",
-            "trace0:2: .*with commas",
+            "=== Device #0 Metrics ===\nName;GlobalInstanceId;GpuTime[ns]\nk;1;5\n",
+            "trace0:2: .*the columns Kernel and",
         ),
         ("5,,branches,9,25.00,,\nn/a,msec,task-clock,9,100.00,,\n", "trace0:2: .*not a plain number"),
     ],

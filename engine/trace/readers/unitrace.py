@@ -9,26 +9,35 @@ from collections.abc import Callable
 
 from engine.errors import FlowError
 from engine.trace.findings import Findings, Report
-from engine.trace.readers.cells import number, whole
+from engine.trace.readers.cells import Totals, number, plain, split, unquoted, whole
 from engine.trace.source import Source
 from engine.trace.summary import Kind, Row
 
 SIGN = re.compile(
     r"=== (?:API Timing|Device Timing|Kernel Submission|Kernel Properties|Device #\d+ Metrics)"
-    r"|^Kernel, ?(?:GlobalInstanceId|IP\[Address\])|\[ns\] \d+ \(append\)|^<<<< \[\d+\] ",
-    re.MULTILINE,
+    r"|^\"?Kernel\"?[,;\t] ?\"?(?:GlobalInstanceId|IP\[Address\])|\[ns\] \d+ \(append\)|^<<<< \[\d+\] ",
+    re.MULTILINE | re.IGNORECASE,
 )
 _TITLE = re.compile(r"===? (.*?):? ===?")
 _TOTAL = re.compile(r"Total (Execution|API|Device) Time.*\(ns\): *(\d+)")
-_HEADER = re.compile(
-    r'"?(?:Kernel|Function)"? *, *"?(?:Calls|Compiled|SIMD|Number of|GlobalInst|IP\[|Device,)'
+_NAME_COLUMN = re.compile(r'(?i)(?:^|([,;\t])) *"?(?:Kernel|Function)"? *(?:([,;\t])|$)')
+_TELLING_COLUMNS = (
+    *("Calls", "Compiled", "SIMD", "Number of Arguments"),
+    *("GlobalInstanceId", "IP[Address]", "Device"),
 )
+"""A header has one of these."""
+_SUMMED_COLUMNS = ("Time (ns)", "Execute (ns)", "GpuTime[ns]")
+_WHOLE_COLUMNS = ("Calls", "Min (ns)", "Max (ns)", "Append (ns)", "Submit (ns)", *_SUMMED_COLUMNS)
 _LAUNCH = re.compile(
     r"Thread \d+ Device (?P<device>\S+) : (?P<name>.*) \[ns\] \d+ \(\w+\) \d+ \(submit\) "
     r"(?P<start>\d+) \(start\) (?P<end>\d+) \(end\)"
 )
 _RETURN = re.compile(r"<<<< \[\d+\] (?:<[PT]ID:\d+> )*(\w+) \[(\d+) ns\]")
 _NO_METRICS = {"GlobalInstanceId", "SubDeviceId", "Device", "QueryBeginTime[ns]", "IP[Address]"}
+_TITLES = {
+    title.casefold(): title
+    for title in ("Kernel", "Function", *_TELLING_COLUMNS, *_WHOLE_COLUMNS, *_NO_METRICS)
+}
 
 _Cells = dict[str, str]
 
@@ -37,7 +46,7 @@ def read(source: Source, findings: Findings) -> None:
     reader = _Reader(findings)
     for line_number, line in enumerate(source.lines(), 1):
         try:
-            reader.read(line.strip())
+            reader.read(line.strip(" \n"))
         except (ValueError, KeyError) as error:
             if not line.endswith("\n"):
                 source.truncated = True
@@ -49,8 +58,19 @@ def read(source: Source, findings: Findings) -> None:
     reader.finish()
 
 
-def _unquoted(name: str) -> str:
-    return name.strip().removeprefix('"').removesuffix('"').strip()
+def _titles(line: str, separator: str) -> list[str]:
+    titles = map(unquoted, line.rstrip(f"{separator} ").split(separator))
+    return [_TITLES.get(title.casefold(), title) for title in titles]
+
+
+def _header(line: str) -> tuple[list[str], str] | None:
+    """The titles and their separator, if the line heads a table."""
+    if found := _NAME_COLUMN.search(line):
+        separator = found[1] or found[2] or ","
+        titles = _titles(line, separator)
+        if any(title in _TELLING_COLUMNS for title in titles) and {"Kernel", "Function"} & set(titles):
+            return titles, separator
+    return None
 
 
 class _Reader:
@@ -58,6 +78,10 @@ class _Reader:
         self._findings = findings
         self.recognised = False
         self._columns: list[str] = []
+        """All but that of the names, which stands at `_name_at`."""
+        self._name_at = 0
+        self._separator = ","
+        self._totals = Totals("")
         self._take: Callable[[str, _Cells], None] | None = None
         self._kind: Kind = "device"
         self._device = "0"
@@ -70,37 +94,35 @@ class _Reader:
         self._announced: tuple[str, _Cells] | None = None
 
     def read(self, line: str) -> None:
-        if not line.strip(", "):
+        # A spreadsheet pads every line to the width of the widest.
+        if not (bare := line.strip(',;\t "')):
             return
-        if title := _TITLE.fullmatch(line):
-            device = re.fullmatch(r"Device #(\d+) Metrics", title[1])
+        if title := _TITLE.fullmatch(bare):
+            device = re.fullmatch(r"Device #(\d+) Metrics", title[1], re.IGNORECASE)
             self._take, self._awaits_header = None, bool(device)
             self._device = device[1] if device else self._device
-        elif total := _TOTAL.fullmatch(line):
+        elif total := _TOTAL.fullmatch(bare):
             if total[1] == "Execution":
                 self._execution_ns = max(self._execution_ns, whole(total[2]))
-        elif _HEADER.match(line):
-            self._kind = "host" if line.lstrip('"').startswith("Function") else "device"
-            self._start_table([_unquoted(column) for column in line.rstrip(", ").split(",")[1:]])
+        elif header := _header(line):
+            self._start_table(*header)
         elif launch := _LAUNCH.search(line):
             timeline = self._findings.timeline("device timeline")
-            site = timeline.site(launch["device"], _unquoted(launch["name"]), "device")
+            site = timeline.site(launch["device"], unquoted(launch["name"]), "device")
             start = whole(launch["start"])
             timeline.add_span(start, max(start, whole(launch["end"])), site)
         elif call := _RETURN.search(line):
             self._add("call log", call[1], "host", 1, whole(call[2]), whole(call[2]), whole(call[2]))
-        elif self._announced and not line[0].isalpha():
+        elif self._announced and not bare[0].isalpha():
             self._old_metrics(line)
         elif self._announced:
-            self._columns = [column.strip() for column in line.rstrip(", ").split(",")]
-        elif self._take and "," in line and not line.startswith(("[", ">>>>", "<<<<")):
+            self._columns = _titles(line, self._separator)
+        elif self._take and self._separator in line and not line.startswith(("[", ">>>>", "<<<<")):
             self._row(line)
         elif self._awaits_header and re.search(
             "GlobalInstance|GpuTime", line.replace(" ", ""), re.IGNORECASE
         ):
-            raise ValueError(
-                "a header starts with Kernel,GlobalInstanceId, with commas, as unitrace wrote it"
-            )
+            raise ValueError("a header has the columns Kernel and GlobalInstanceId, as unitrace wrote it")
         else:
             return
         self.recognised = True
@@ -114,32 +136,47 @@ class _Reader:
         for (scope, column), events in self._stalls.items():
             self._reading(column, events, scope)
 
-    def _start_table(self, columns: list[str]) -> None:
-        self._columns, self._announced, self._awaits_header = columns, None, False
+    def _start_table(self, titles: list[str], separator: str) -> None:
+        self._kind = "device" if "Kernel" in titles else "host"
+        self._name_at = titles.index("Kernel" if "Kernel" in titles else "Function")
+        self._columns = columns = titles[: self._name_at] + titles[self._name_at + 1 :]
+        self._separator, self._announced, self._awaits_header = separator, None, False
+        self._totals = Totals(next((title for title in _SUMMED_COLUMNS if title in columns), columns[-1]))
         if "Execute (ns)" in columns:
             self._take = self._submission
-        elif columns[0] == "Calls":
+        elif "Calls" in columns:
             self._take = self._timing
-        elif columns[0] == "Device":
-            self._take = self._announce
-        elif columns[0] in _NO_METRICS:
+        elif "GlobalInstanceId" in columns or "IP[Address]" in columns:
             self._take = self._metrics
+        elif "Device" in columns:
+            self._take = self._announce
         else:
             self._take = self._properties
 
     def _row(self, line: str) -> None:
         assert self._take
-        # Names hold commas, and are not always quoted.
-        name, *cells = line.rstrip(", ").rsplit(",", len(self._columns))
-        if self._take == self._properties and (len(cells) < len(self._columns) or " " in cells[-1].strip()):
-            name, *cells = line.rsplit(None, len(self._columns))
-            name, cells = name.rstrip(","), [cell.rstrip(",") for cell in cells]
-        if len(cells) < len(self._columns) and not (cells and cells[0].strip()[:1].isdigit()):
-            # On standard error, the program's own lines follow the tables.
+        width = len(self._columns) + 1
+        row = split(line.rstrip(f"{self._separator} "), self._separator, width)
+        if self._take == self._properties and self._separator == "," and (len(row) < width or " " in row[-1]):
+            # An old layout has only spaces between these cells.
+            row = [unquoted(cell.rstrip(",")) for cell in line.rstrip(", ").rsplit(None, width - 1)]
+        elif len(row) < width and line.endswith(self._separator):
+            row = split(line, self._separator, width)
+        name = row.pop(self._name_at) if self._name_at < len(row) else ""
+        cells = self._plain(row)
+        if self._totals.is_total(name, cells):
             return
-        if len(cells) < len(self._columns):
-            raise ValueError(f"it has {len(cells) + 1} cells, and the header {len(self._columns) + 1}")
-        self._take(_unquoted(name), dict(zip(self._columns, map(_unquoted, cells), strict=True)))
+        if len(row) == len(self._columns):
+            self._take(name, cells)
+        # On standard error, the program's own lines follow the tables.
+        elif row and row[0][:1].isdigit():
+            raise ValueError(f"it has {len(row) + 1} cells, and the header {width}")
+
+    def _plain(self, row: list[str]) -> _Cells:
+        return {
+            column: plain(cell, self._separator, is_whole=column in _WHOLE_COLUMNS)
+            for column, cell in zip(self._columns, row, strict=False)
+        }
 
     def _add(
         self, report: Report, name: str, kind: Kind, calls: int, total: int, low: int | None, high: int | None
@@ -172,19 +209,23 @@ class _Reader:
 
     def _old_metrics(self, line: str) -> None:
         assert self._announced
-        (name, place), values = self._announced, line.rstrip(", ").split(",")
+        name, place = self._announced
+        values = split(line.rstrip(f"{self._separator} "), self._separator, len(line))
         if len(values) != len(self._columns):
             raise ValueError(f"it has {len(values)} cells, and the header {len(self._columns)}")
         self._announced = self._take = None
-        self._metrics(name, place | dict(zip(self._columns, values, strict=True)))
+        self._metrics(name, place | self._plain(values))
 
     def _metrics(self, name: str, cells: _Cells) -> None:
         sub_device = f".{cells['SubDeviceId']}" if "SubDeviceId" in cells else ""
         scope = f"{name} on device {self._device}{sub_device}"
         for column, cell in cells.items():
-            if column in _NO_METRICS or cell.strip().lstrip("-").lower() in ("nan", "inf"):
+            if column in _NO_METRICS or cell.lstrip("-").lower() in ("nan", "inf"):
                 continue
-            value = {"true": 1, "false": 0}.get(cell.strip())
+            value = {"true": 1, "false": 0}.get(cell.lower())
+            # A metric has a unit or a number. Anything else is a remark that someone has added.
+            if value is None and "[" not in column and not cell[-1:].isdigit():
+                continue
             if "IP[Address]" in cells:
                 self._stalls[scope, column] += whole(cell)
             else:

@@ -5,7 +5,7 @@ from typing import cast, get_args
 
 from engine.errors import FlowError
 from engine.trace.findings import Findings
-from engine.trace.readers.cells import number, whole
+from engine.trace.readers.cells import Totals, number, plain, split, whole
 from engine.trace.source import Source
 from engine.trace.summary import Counter, Kind, Row
 
@@ -24,6 +24,7 @@ _SPANS_NOTE = "this report does not tell tasks from calls: a kernel's name stand
 def read_table(source: Source, findings: Findings) -> None:
     columns: list[str] = []
     separator = ""
+    totals = Totals("")
     for line_number, written in enumerate(source.lines(), 1):
         line = written.strip()
         try:
@@ -34,13 +35,20 @@ def read_table(source: Source, findings: Findings) -> None:
             elif header := TABLE_SIGN.match(line):
                 separator = header[1]
                 columns = [column.strip(' "').lower() for column in line.split(separator)]
+                totals = Totals("total" if "total" in columns else "average")
             elif columns and line.strip(f'{separator} "') and not line.startswith(("#", "sep=")):
                 # Names are not quoted, and `operator|` is a name.
-                cells = [cell.strip().strip('"') for cell in line.rsplit(separator, len(columns) - 1)]
-                if len(cells) < len(columns):
-                    raise ValueError(f"it has {len(cells)} cells, and the header {len(columns)}")
+                name, *row = split(line, separator, len(columns))
+                cells = {
+                    column: plain(cell, separator, is_whole=column == "count")
+                    for column, cell in zip(columns[1:], row, strict=False)
+                }
+                if totals.is_total(name, cells):
+                    continue
+                if len(row) + 1 < len(columns):
+                    raise ValueError(f"it has {len(row) + 1} cells, and the header {len(columns)}")
                 report = findings.tally("table with self times" if "self" in columns else "timing table")
-                report.add(_row(dict(zip(columns, cells, strict=True))))
+                report.add(_row(cells | {"function": name}))
         except ValueError as error:
             if written.endswith("\n"):
                 raise FlowError(f"{source.name}:{line_number}: this row cannot be read: {error}") from None
