@@ -138,6 +138,28 @@ def make_folders(path: str | Path) -> None:
                 raise
 
 
+def make_shared_folder(path: str | Path) -> None:
+    """Whoever can write the folder above can write this one, whoever makes it and under whatever umask."""
+    try:
+        os.mkdir(path)
+    except FileExistsError:
+        return
+    above = os.stat(os.path.dirname(path))
+    if above.st_mode & stat.S_IWOTH and above.st_mode & stat.S_ISVTX:
+        return  # A folder such as /tmp is nobody's invitation.
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        # Only root may give a folder away, and only a member of the group may name that.
+        with suppress(OSError):
+            os.fchown(descriptor, above.st_uid if os.geteuid() == 0 else -1, above.st_gid)
+        made = os.fstat(descriptor)
+        if above.st_mode & stat.S_IWOTH or (above.st_mode & stat.S_IWGRP and made.st_gid == above.st_gid):
+            with suppress(OSError):
+                os.fchmod(descriptor, made.st_mode | above.st_mode & 0o2777)
+    finally:
+        os.close(descriptor)
+
+
 def is_local(url: str) -> bool:
     """As git decides it: a colon before any slash names a host."""
     return ":" not in url.partition("/")[0]

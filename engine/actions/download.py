@@ -37,10 +37,8 @@ class Download(Action):
         if space.context.options.offline and not url.startswith("file:"):
             raise FlowError("it has not been downloaded", "run once without --offline")
         # Outside the scratch folder, so that the next run can take up where this one stops.
-        partial = f"downloads/{space.out.name[:KEY_IN_NAME]}"
-        cache.hold(partial)
-        (cache.root / "downloads").mkdir(exist_ok=True)
-        paths = {"partial": str(cache.root / partial), "out": str(space.out)}
+        partial = cache.claim(f"downloads/{space.out.name[:KEY_IN_NAME]}")
+        paths = {"partial": str(partial), "out": str(space.out)}
         delegate(space, "engine.actions.transfer:download", url=url, **paths, **_wanted(space.fields()))
 
 

@@ -186,9 +186,8 @@ def open_mirror(
 ) -> Iterator[Mirror]:
     """Locked, and held against collection. The cache must be open."""
     name = digest_bytes(os.fsencode(without_credentials(url)))[:16]
-    cache.hold(f"mirrors/{name}")
     with locks.exclusive(cache.lock(f"mirror-{name}"), pause):
-        path = cache.root / "mirrors" / name
+        path = cache.claim(f"mirrors/{name}")
         mirror = Mirror(str(path), url, git)
         # With flow's own lock held, git's can only be left from a run that was killed.
         for stale in (*path.glob("*.lock"), *path.glob("refs/**/*.lock")):

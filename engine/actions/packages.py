@@ -127,11 +127,7 @@ def _store(file: Path, solution: Solution, context: Context) -> None:
 
 
 def _held(context: Context, name: str) -> str:
-    context.cache.hold(f"packages/{name}")
-    folder = context.cache.root / "packages" / name
-    folder.mkdir(parents=True, exist_ok=True)
-    os.utime(folder)
-    return str(folder)
+    return str(context.cache.claim_folder(f"packages/{name}"))
 
 
 def _as_pin(solution: Solution) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from engine.retention.eviction import Fate, Thing, judge_clearing
 from engine.retention.inventory import Inventory
 from engine.retention.sizes import names_in
 from engine.store import leases
-from engine.store.cache import Cache, default_home
+from engine.store.cache import PRIVATE, Cache, default_home
 
 patterns_argument = click.argument("patterns", nargs=-1, metavar="[PATTERN]...")
 
@@ -127,6 +127,8 @@ def verify(patterns: Sequence[str], as_json: bool) -> int:
 def _problem(cache: Cache, entry: str) -> str:
     record = cache.record(entry)
     problem = cache.verify(record, thoroughly=True) if record else "its record is damaged"
+    if problem == PRIVATE:
+        return ""
     if not problem or not os.path.lexists(f"{cache.records}/{entry}") or cache.record(entry) != record:
         return ""  # If it was damaged, it has been collected or replaced meanwhile.
     if record and record.fingerprint:

@@ -60,9 +60,9 @@ def enter(results: Results, run: RunRecord, step: StepRecord) -> Iterator[Scene]
 def _as_left(context: Context, failed: StepRecord, held: ExitStack) -> Scene | None:
     cache, name = context.cache, context.own_folder("scratch", failed.id)
     # Runs that overlapped have added to the name.
-    for folder in sorted(cache.root.glob(f"{name}*")):
+    for folder in sorted(cache.own.glob(f"{name}*")):
         # With its lock held, a new run of the step takes another folder.
-        scratch = Scratch(cache, str(folder.relative_to(cache.root)))
+        scratch = Scratch(cache, str(folder.relative_to(cache.own)))
         left = load_postmortem(folder) if scratch.root == str(folder) else None
         if not (left and left.run == context.run.id and os.path.isdir(left.cwd)):
             scratch.release(keep=True)
@@ -120,9 +120,7 @@ def _replan(context: Context, step_id: str) -> tuple[Step, Products]:
     if step.skipped:
         raise FlowError(f"{step_id} has no environment, since it is skipped: {step.skipped}")
     if step.uses_work:
-        context.cache.hold(work := context.own_folder("work", step_id))
-        (context.cache.root / work).mkdir(exist_ok=True)
-        os.utime(context.cache.root / work)
+        context.cache.claim_folder(context.own_folder("work", step_id))
     needed = reach([step_id], lambda i: planner.steps[i].needs)
     products: dict[str, Product] = {}
     for each in ordered:

@@ -123,7 +123,7 @@ class Context:
             f'exec {shlex.join(flow_command())} "$@"\n'
         )
         content = os.fsencode(script)
-        launcher = self.cache.root / "bin" / digest_bytes(content)[:12] / "flow"
+        launcher = self.cache.claim(f"bin/{digest_bytes(content)[:12]}") / "flow"
         if not os.access(launcher, os.X_OK) or launcher.read_bytes() != content:
             launcher.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(launcher, content, executable=True)

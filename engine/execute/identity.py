@@ -131,7 +131,7 @@ def _relocated(value: Any, checkout: str) -> Any:
 
 
 def names_for(step: Step, out: str, context: Context) -> dict[str, Any]:
-    work = f"{context.cache.root}/{context.own_folder('work', step.id)}" if step.uses_work else ""
+    work = f"{context.cache.own}/{context.own_folder('work', step.id)}" if step.uses_work else ""
     return {"out": out, "work": work, "jobs": context.granted(step.cpus)}
 
 

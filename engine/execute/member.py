@@ -109,10 +109,7 @@ class Member:
         assert self._log
         self._started = time.monotonic()
         if self.step.uses_work:
-            work = self._context.own_folder("work", self.step.id)
-            self._context.cache.hold(work)
-            (self._context.cache.root / work).mkdir(exist_ok=True)
-            os.utime(self._context.cache.root / work)
+            self._context.cache.claim_folder(self._context.own_folder("work", self.step.id))
         self._context.observer.started(self.step.id, self._why, self._log.path)
 
     def _bare_workspace(self, tree: Tree, hold: locks.Hold) -> Workspace:

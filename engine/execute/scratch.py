@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from engine.execute.failures import StepFailure
 from engine.files import make_folders, remove_tree
-from engine.store.cache import Cache
-from engine.store.locks import try_lock
+from engine.store.cache import Cache, set_aside
+from engine.store.locks import open_lock, try_lock
 from engine.store.sources import EXECUTABLE, FOLDER, LINK, Scan
 
 
@@ -17,10 +17,9 @@ class Scratch:
 
     def __init__(self, cache: Cache, name: str) -> None:
         while True:
-            cache.hold(name)
-            self.root = f"{cache.root}/{name}"
+            self.root = str(cache.claim(name))
             self._lock_path = cache.lock(name.replace("/", "-"))
-            self._lock = os.open(self._lock_path, os.O_RDWR | os.O_CREAT, 0o666)
+            self._lock = open_lock(self._lock_path)
             if try_lock(self._lock) and os.fstat(self._lock).st_nlink:
                 break
             os.close(self._lock)
@@ -33,7 +32,11 @@ class Scratch:
         try:
             os.mkdir(self.root, 0o700)
         except FileExistsError:
-            remove_tree(self.root)
+            try:
+                remove_tree(self.root)
+            except PermissionError:
+                # A container, or sudo, has left files of root's.
+                set_aside(self.root)
             os.mkdir(self.root, 0o700)
         os.mkdir(self.home)
         os.mkdir(self.tmp)

@@ -37,7 +37,7 @@ class Inventory:
 
     def _entries(self) -> Iterator[Thing]:
         cache = self.cache
-        has_packages = (cache.root / UNPACKED).exists()
+        has_packages = (cache.own / UNPACKED).exists()
         keys = defaultdict(list)
         for key in _visible(cache.keys):
             with suppress(OSError):
@@ -49,6 +49,10 @@ class Inventory:
             paths += f"{cache.records}/{name}", cache.log(name), cache.out(name)
             stored, out = _status(f"{cache.records}/{name}"), _status(cache.out(name))
             record = stored and self._record(name, stored)
+            # Only its maker can tell whether it is rubbish: a private scratch folder may refer to it.
+            is_anothers = cache.is_anothers(cache.out(name))
+            if is_anothers and not record:
+                continue
             thing = Thing("entry", name, name[:KEY_IN_NAME], paths)
             if record and stored and out:
                 thing.last_used = stored.st_mtime
@@ -60,7 +64,8 @@ class Inventory:
                     [*record.refers_to],
                 )
                 thing.is_linked = has_packages and os.access(f"{cache.out(name)}/conda-meta", os.F_OK)
-                thing.rubbish = "" if record.key in keys.get(name, ()) else "no key leads to it any more"
+                if record.key not in keys.get(name, ()) and not is_anothers:
+                    thing.rubbish = "no key leads to it any more"
             else:
                 changed = out.st_mtime_ns if out else 0
                 thing.last_used, thing.size = changed / 1e9, self._size(name, changed, paths)
@@ -77,9 +82,9 @@ class Inventory:
 
     def _folders(self) -> Iterator[Thing]:
         for folder, kind in FOLDERS.items():
-            for name in (f"{folder}/{each}" for each in sorted(names_in(self.cache.root / folder))):
-                path = self.cache.root / name
-                if not (status := _status(str(path))):
+            for name in (f"{folder}/{each}" for each in sorted(names_in(self.cache.own / folder))):
+                path = self.cache.own / name
+                if not (status := _status(str(path))) or self.cache.is_anothers(path):
                     continue
                 size = self._size(name, status.st_mtime_ns, [str(path)])
                 thing = Thing(kind, name, name, [str(path)], size, status.st_mtime)

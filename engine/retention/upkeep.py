@@ -78,7 +78,7 @@ def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, problems: l
     has_failed = any(step.status == "failed" for step in run.steps)
     last = _LastTime()
     with suppress(msgspec.DecodeError):
-        last = msgspec.msgpack.decode(read_checked(cache.root / _FILE) or b"", type=_LastTime)
+        last = msgspec.msgpack.decode(read_checked(cache.own / _FILE) or b"", type=_LastTime)
     now = time.time()
     is_limited = policy != CachePolicy()
     if not (
@@ -112,7 +112,7 @@ def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, problems: l
     due = now if is_over else min(expiries, default=math.inf)
     last = _LastTime(policy, _changed(cache), due, sizes, keyless)
     with suppress(OSError):
-        write_atomically(cache.root / _FILE, checked(msgspec.msgpack.encode(last)))
+        write_atomically(cache.own / _FILE, checked(msgspec.msgpack.encode(last)))
     problems += collected.problems
 
 

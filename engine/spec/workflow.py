@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from engine import __version__
 from engine.bundled import LIBRARY, SCHEMAS, WORKFLOWS
 from engine.errors import FlowError, describe, suggest
-from engine.files import write_atomically
+from engine.files import make_shared_folder, write_atomically
 from engine.spec.places import Place, WorkflowError, WorkflowErrors
 from engine.spec.scalars import Spelled, parse_scalar
 
@@ -103,7 +103,9 @@ class Loader:
             # Only speed is lost if this fails. msgpack has no integers beyond 64 bits.
             with suppress(OSError, OverflowError):
                 packed = msgspec.msgpack.encode(data, enc_hook=_pack_number)
-                self._memory.mkdir(parents=True, exist_ok=True)
+                self._memory.parent.parent.mkdir(parents=True, exist_ok=True)
+                make_shared_folder(self._memory.parent)
+                make_shared_folder(self._memory)
                 write_atomically(self._remembered_at(content), blake3(packed).digest(16) + packed)
 
     def _parse(self, place: Place, content: bytes) -> Workflow:

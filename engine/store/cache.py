@@ -1,8 +1,15 @@
-"""The cache: entries, the records that vouch for them, and the keys that point at records."""
+"""The cache: entries, the records that vouch for them, and the keys that point at records.
 
+Those are written once, so all users of a cache share them. What is written again and again in one place,
+such as a `work` folder or a mirror, each user has apart.
+"""
+
+import errno
 import os
+import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -10,7 +17,7 @@ from blake3 import blake3
 from msgspec import Struct, field
 
 from engine.errors import FlowError, describe
-from engine.files import read_bytes, write_atomically
+from engine.files import make_shared_folder, read_bytes, write_atomically
 from engine.store import trees
 from engine.store.leases import Lease
 
@@ -20,9 +27,12 @@ KEY_IN_NAME = 20
 
 NOT_CACHED = "not in the cache"
 ALTERED = "its cached output was altered"
+PRIVATE = "its cached output is another user's, and cannot be read"
 
-_FOLDERS = ("entries", "records", "keys", "logs", "scratch", "work", "locks", "leases", "memory", "trash")
+_FOLDERS = ("entries", "records", "keys", "logs", "locks", "leases", "memory", "trash", "users")
+_OWN_FOLDERS = ("scratch", "work")
 _CHECK_BYTES = 8
+_WRITABLE = os.R_OK | os.W_OK | os.X_OK
 
 
 class Record(Struct, kw_only=True, array_like=True, gc=False):
@@ -73,6 +83,21 @@ def read_checked(path: str | Path) -> memoryview | None:
     return content if blake3(content).digest(_CHECK_BYTES) == stored[:_CHECK_BYTES] else None
 
 
+def set_aside(path: str | Path) -> None:
+    """Frees the name of what cannot be removed. Within one folder, renaming needs no right to the thing."""
+    with suppress(FileNotFoundError):
+        os.rename(path, f"{path}~{os.urandom(4).hex()}")
+
+
+def _can_use(out: str, listing: trees.Listing) -> bool:
+    """Whether this user can read and execute all that the owner of the files can."""
+    return all(
+        stat.S_ISLNK(status.st_mode)
+        or os.access(os.fsencode(out) + path, os.R_OK | (os.X_OK if status.st_mode & stat.S_IXUSR else 0))
+        for path, status in listing
+    )
+
+
 class Cache:
     """Until `open` is called, nothing is written."""
 
@@ -91,13 +116,67 @@ class Cache:
 
     def open(self) -> None:
         try:
-            for name in _FOLDERS:
-                if not os.path.isdir(f"{self.root}/{name}"):
-                    os.makedirs(f"{self.root}/{name}", exist_ok=True)
+            self._make_folders()
             self._lease = Lease(self.root / "leases")
         except OSError as error:
             hint = "set $FLOW_HOME to a folder that you can write, on a disk with room"
             raise FlowError(f"cannot write the cache: {describe(error)}", hint) from None
+
+    def _make_folders(self) -> None:
+        if not os.path.isdir(self.root):
+            os.makedirs(self.root.parent, exist_ok=True)
+            make_shared_folder(self.root)
+        for folder in (f"{self.root}/{name}" for name in _FOLDERS):
+            if not os.access(folder, _WRITABLE):
+                make_shared_folder(folder)
+                if not os.access(folder, _WRITABLE):
+                    cause = errno.EROFS if os.statvfs(folder).f_flag & os.ST_RDONLY else errno.EACCES
+                    raise OSError(cause, os.strerror(cause), folder)
+        for name in _OWN_FOLDERS:
+            if not os.path.isdir(self.own / name):
+                os.makedirs(self.own / name, exist_ok=True)
+
+    @cached_property
+    def own(self) -> Path:
+        """Where this user's scratch, `work` and other folders are, as opposed to the entries."""
+        with suppress(OSError):
+            if os.stat(self.root).st_uid != os.geteuid():
+                return self.root / "users" / str(os.geteuid())
+        return self.root
+
+    @cached_property
+    def _user(self) -> int:
+        """Not always the process's: NFS can store one user's files as another's."""
+        try:
+            return os.stat(self.own).st_uid
+        except OSError:
+            return os.geteuid()
+
+    def is_anothers(self, path: str | Path) -> bool:
+        """Whether there is something that another user made, and that this one may not be able to change."""
+        try:
+            return os.geteuid() != 0 and os.lstat(path).st_uid != self._user
+        except OSError:
+            return False
+
+    def claim(self, name: str) -> Path:
+        """Holds a name of this user's own, such as `mirrors/NAME`, and returns its path."""
+        self.hold(name)
+        path = self.own / name
+        if not os.access(path.parent, _WRITABLE):
+            if self.is_anothers(path.parent):
+                set_aside(path.parent)
+            path.parent.mkdir(exist_ok=True)
+        if self.is_anothers(path):
+            set_aside(path)
+        return path
+
+    def claim_folder(self, name: str) -> Path:
+        """Also makes it, and marks it as used."""
+        path = self.claim(name)
+        path.mkdir(exist_ok=True)
+        os.utime(path)
+        return path
 
     def close(self) -> None:
         if self._lease:
@@ -172,13 +251,17 @@ class Cache:
         out = f"{self.entries}/{record.entry}"
         try:
             listing = trees.list_tree(out)
+            if listing and listing[0][1].st_uid != self._user and not _can_use(out, listing):
+                return PRIVATE
             if not thoroughly and trees.fingerprint(listing) == record.fingerprint:
                 return ""
             if self._lease:
                 listing = trees.settle(out, listing)
             if trees.digest_tree(out, listing, None, self._check_stopped) != record.content:
                 return ALTERED
-        except OSError:
+        except OSError as error:
+            if isinstance(error, PermissionError) and self.is_anothers(out):
+                return PRIVATE
             return ALTERED if os.path.exists(out) else "its cached output was deleted"
         if self._lease:
             # Only copied or touched. Next time the quick look will do.

@@ -15,10 +15,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from engine.errors import FlowError
-from engine.files import remove_tree
-from engine.store.locks import try_lock
+from engine.files import make_shared_folder, remove_tree
+from engine.store.locks import open_lock, try_lock
 
 _GUARD = ".guard"
+
+
+def _create(path: Path) -> int:
+    """Whatever the umask, since every user's collection has to read it."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+    with suppress(OSError):
+        os.fchmod(descriptor, 0o644)
+    return descriptor
 
 
 class Lease:
@@ -26,10 +34,10 @@ class Lease:
         self.path = folder / os.urandom(8).hex()
         self._held: set[str] = set()
         self._threads = threading.Lock()
-        self._guard = os.open(folder / _GUARD, os.O_RDWR | os.O_CREAT, 0o666)
+        self._guard = open_lock(folder / _GUARD)
         fcntl.flock(self._guard, fcntl.LOCK_SH)
         try:
-            self._file = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+            self._file = _create(self.path)
             fcntl.flock(self._file, fcntl.LOCK_EX)
         finally:
             fcntl.flock(self._guard, fcntl.LOCK_UN)
@@ -62,14 +70,14 @@ class JobLease:
     @classmethod
     def create(cls, owner: Lease) -> "JobLease":
         lease = cls(Path(f"{owner.path}.{os.urandom(4).hex()}"))
-        lease.path.touch()
-        lease.job_folder.parent.mkdir(exist_ok=True)
+        os.close(_create(lease.path))
+        make_shared_folder(lease.job_folder.parent)
         lease.job_folder.mkdir(0o700)
         return lease
 
     def hold(self, names: Iterable[str]) -> None:
         """The run calls it before the job starts, and the job after that: they never write at once."""
-        with open(self.path.parent / _GUARD, "a+") as guard:
+        with open(open_lock(self.path.parent / _GUARD)) as guard:
             fcntl.flock(guard, fcntl.LOCK_SH)
             with open(os.open(self.path, os.O_WRONLY | os.O_APPEND), "w") as file:
                 file.writelines(f"{name}\n" for name in names)
@@ -136,7 +144,7 @@ def frozen(folder: Path) -> Iterator[set[str]]:
     """What is held, while no run can hold anything more."""
     # Asked first, so that a slow controller holds up no run.
     ended_jobs = _ended_jobs(folder)
-    with open(folder / _GUARD, "a") as guard:
+    with open(open_lock(folder / _GUARD)) as guard:
         fcntl.flock(guard, fcntl.LOCK_EX)
         leases = list(_read(folder, ended_jobs))
         for path, names in leases:

@@ -2,8 +2,10 @@
 
 import fcntl
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 Pause = Callable[[], None]
 """Called while a lock is someone else's. It waits a moment, or raises to give up."""
@@ -13,6 +15,27 @@ MACHINE_HELD = "FLOW_MACHINE_HELD"
 NAMES_HELD = "FLOW_LOCKS_HELD"
 """The named locks of the steps around a nested flow, one a line, which it must not wait for."""
 _ALONE = "alone"
+_OPEN_TRIES = 50
+
+
+def open_lock(path: str | Path) -> int:
+    """Every user shares the file, whoever made it and under whatever umask."""
+    for tries_left in reversed(range(_OPEN_TRIES)):
+        with suppress(FileExistsError):
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+            with suppress(OSError):
+                os.fchmod(descriptor, 0o666)
+            return descriptor
+        with suppress(FileNotFoundError, PermissionError):
+            return os.open(path, os.O_RDWR)
+        try:
+            return os.open(path, os.O_RDONLY)
+        except (FileNotFoundError, PermissionError):
+            if not tries_left:
+                raise
+        # Its holder has just removed it, or its maker has yet to set its mode.
+        time.sleep(0.005)
+    raise AssertionError
 
 
 def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
@@ -32,7 +55,7 @@ def _acquire(descriptor: int, mode: int, pause: Pause) -> None:
 def exclusive(path: str, pause: Pause) -> Iterator[None]:
     """The file exists only while it is held."""
     while True:
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        descriptor = open_lock(path)
         try:
             _acquire(descriptor, fcntl.LOCK_EX, pause)
             # The holder before may have removed the file that was waited on.
@@ -56,20 +79,6 @@ def _is_at(descriptor: int, path: str) -> bool:
 
 def machine_lock_path() -> str:
     return os.path.abspath(os.environ.get(MACHINE_LOCK) or "/tmp/flow-machine.lock")
-
-
-def _open_for_all(path: str) -> int:
-    """Every user of the host shares the file, whoever made it."""
-    for flags in (os.O_RDWR, os.O_RDONLY):
-        with suppress(FileNotFoundError, PermissionError):
-            return os.open(path, flags)
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    try:
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL)
-    except FileExistsError:
-        return os.open(path, os.O_RDONLY)
-    os.fchmod(descriptor, 0o666)
-    return descriptor
 
 
 class Hold:
@@ -97,10 +106,12 @@ class Machine:
         if self._already_alone:
             yield Hold(self.path)
             return
-        lock = _open_for_all(self.path)
+        if not os.path.exists(self.path):
+            os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        lock = open_lock(self.path)
         try:
             # Whoever waits to be alone keeps the turnstile, so that no new step gets ahead.
-            turnstile = _open_for_all(f"{self.path}.turn")
+            turnstile = open_lock(f"{self.path}.turn")
             try:
                 _acquire(turnstile, fcntl.LOCK_EX if alone else fcntl.LOCK_SH, pause)
                 _acquire(lock, fcntl.LOCK_EX if alone else fcntl.LOCK_SH, pause)

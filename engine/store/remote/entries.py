@@ -150,7 +150,7 @@ class Importer:
             return shared.entry
         if not shared.home:
             return self._cache.allocate(shared.key)
-        if self._intact(shared.entry):
+        if self._intact(shared.entry) or self._cache.is_anothers(self._cache.out(shared.entry)):
             raise CannotUse("the shared copy cannot move, and another build has its place in this cache")
         # What a failed build or a killed download left.
         remove_tree(self._cache.out(shared.entry))
