@@ -230,8 +230,11 @@ class Runner:
             outcome.warnings.append(
                 f"published/{step.publish} holds paths into the cache, which may be cleared"
             )
+        fill = partial(
+            copy_writable, outcome.product.out, check_stopped=self._context.supervisor.check_stopped
+        )
         try:
-            publish(self._context.results, step.publish, partial(copy_writable, outcome.product.out))
+            publish(self._context.results, step.publish, fill)
         except Cancelled:
             outcome.record.status, outcome.record.why = "cancelled", ["it was not published"]
             outcome.product = Product("cancelled", step.matrix)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 
 from engine.execute.failures import StepFailure
@@ -10,6 +11,8 @@ from engine.files import make_folders, remove_tree
 from engine.store.cache import Cache, set_aside
 from engine.store.locks import open_lock, try_lock
 from engine.store.sources import EXECUTABLE, FOLDER, LINK, Scan
+
+_PIECE_BYTES = 1 << 24
 
 
 class Scratch:
@@ -44,7 +47,7 @@ class Scratch:
     def empty(self) -> None:
         remove_tree(self._top)
 
-    def copy_inputs(self, base: str, inputs: Scan) -> None:
+    def copy_inputs(self, base: str, inputs: Scan, check_stopped: Callable[[], None]) -> None:
         entries = list(inputs.entries())
         # For `../` to stay within, the folder lies as deep as the highest input is above it.
         height = max((path.split("/").count("..") for path, _ in entries), default=0)
@@ -63,11 +66,10 @@ class Scratch:
             if digest.startswith(LINK):
                 os.symlink(os.readlink(f"{base}/{path}"), f"{self.cwd}/{path}")
             elif digest != FOLDER:
-                _copy_file(
-                    f"{base}/{path}", f"{self.cwd}/{path}", 0o755 if digest.endswith(EXECUTABLE) else 0o644
-                )
+                mode = 0o755 if digest.endswith(EXECUTABLE) else 0o644
+                _copy_file(f"{base}/{path}", f"{self.cwd}/{path}", mode, check_stopped)
 
-    def copy(self, destination: str, source: str) -> None:
+    def copy(self, destination: str, source: str, check_stopped: Callable[[], None]) -> None:
         target = os.path.normpath(os.path.join(self.cwd, destination))
         if not f"{os.path.realpath(target)}/".startswith(f"{self._top}/"):
             raise StepFailure(f"cannot copy to '{destination}', which is outside the scratch folder")
@@ -76,7 +78,7 @@ class Scratch:
         if os.path.isdir(target) and not os.path.isdir(source):
             target = f"{target}/{os.path.basename(source)}"
         make_folders(os.path.dirname(target))
-        copy_writable(os.path.realpath(source), target)
+        copy_writable(os.path.realpath(source), target, check_stopped)
 
     def release(self, *, keep: bool) -> None:
         if not keep:
@@ -91,28 +93,30 @@ class Scratch:
         os.close(self._lock)
 
 
-def _copy_file(source: str, target: str, mode: int) -> None:
+def _copy_file(source: str, target: str, mode: int, check_stopped: Callable[[], None]) -> None:
     reading = os.open(source, os.O_RDONLY)
     try:
         writing = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode)
         try:
-            while os.sendfile(writing, reading, None, 1 << 30):
-                pass
+            while os.sendfile(writing, reading, None, _PIECE_BYTES):
+                check_stopped()
         finally:
             os.close(writing)
     finally:
         os.close(reading)
 
 
-def copy_writable(source: str, target: str) -> None:
+def copy_writable(source: str, target: str, check_stopped: Callable[[], None]) -> None:
     """Copies a tree over another, with its links and times, and lets the owner write to all of it."""
     uncopied = [(source, target)]
     while uncopied:
         source, target = uncopied.pop()
-        uncopied += [(f"{source}/{name}", f"{target}/{name}") for name in _copy_one(source, target)]
+        check_stopped()
+        names = _copy_one(source, target, check_stopped)
+        uncopied += [(f"{source}/{name}", f"{target}/{name}") for name in names]
 
 
-def _copy_one(source: str, target: str) -> list[str]:
+def _copy_one(source: str, target: str, check_stopped: Callable[[], None]) -> list[str]:
     """Returns the names within a folder, which are still to be copied."""
     mode = os.lstat(source).st_mode
     if not stat.S_ISDIR(mode) or os.path.islink(target) or not os.path.isdir(target):
@@ -123,7 +127,11 @@ def _copy_one(source: str, target: str) -> list[str]:
     if stat.S_ISLNK(mode):
         os.symlink(os.readlink(source), target)
     elif stat.S_ISREG(mode):
-        shutil.copy2(source, target)
+        if os.path.getsize(source) > _PIECE_BYTES:
+            _copy_file(source, target, 0o600, check_stopped)
+        else:
+            shutil.copyfile(source, target)
+        shutil.copystat(source, target)
         if not mode & stat.S_IWUSR:
             os.chmod(target, mode | stat.S_IWUSR)
     return []

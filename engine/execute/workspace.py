@@ -97,7 +97,9 @@ class Workspace:
         if step.dir is not None and step.copy:
             raise StepFailure("`copy` fills the scratch folder, which a step with `dir` does not run in")
         if step.dir is None:
-            self.folders.copy_inputs((step.inputs or step).place.folder, self.files.inputs)
+            self.folders.copy_inputs(
+                (step.inputs or step).place.folder, self.files.inputs, self.check_stopped
+            )
         for destination, source in self.render(step.copy).items() if step.copy else ():
             if source is None:
                 continue
@@ -109,7 +111,7 @@ class Workspace:
                     "copy from steps.NAME.out or a `path` param; list the workflow's own files under `inputs`"
                 )
                 raise StepFailure(f"cannot copy '{source}', whose content is in no key", hint)
-            self.folders.copy(destination, path[:-1])
+            self.folders.copy(destination, path[:-1], self.check_stopped)
 
     def reset_scratch(self) -> None:
         self.folders.empty()

@@ -2,11 +2,12 @@
 
 import ctypes
 import os
+import stat
 from collections.abc import Callable
 from pathlib import Path
 
 from engine.errors import describe
-from engine.files import remove_tree
+from engine.files import remove_tree, walk
 from engine.results.folder import Results
 from engine.results.permissions import locked, make_folder, share
 
@@ -35,11 +36,9 @@ def publish(results: Results, name: str, fill: Callable[[str], None]) -> None:
 
 def _share_folders(top: Path) -> None:
     """So that the next to publish can remove them."""
-    folders = [str(top)]
-    for folder in folders:
-        share(folder)
-        with os.scandir(folder) as entries:
-            folders += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+    for path, status in walk(str(top)):
+        if stat.S_ISDIR(status.st_mode):
+            share(path)
 
 
 def _remove_staged(results: Results) -> None:

@@ -21,7 +21,9 @@ def digest_bytes(content: bytes) -> str:
     return blake3(content).hexdigest(DIGEST_BYTES)
 
 
-def digest_file(path: str, size: int, inspect: Inspect | None = None) -> str:
+def digest_file(
+    path: str, size: int, inspect: Inspect | None = None, check_stopped: Callable[[], None] = lambda: None
+) -> str:
     """`inspect` sees all the content on the way, in overlapping chunks."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -35,8 +37,12 @@ def digest_file(path: str, size: int, inspect: Inspect | None = None) -> str:
             return _digest_block(descriptor, 0, inspect).hex()
         from concurrent.futures import ThreadPoolExecutor
 
+        def digest_block(start: int) -> bytes:
+            check_stopped()
+            return _digest_block(descriptor, start, inspect)
+
         with ThreadPoolExecutor(usable_cpus()) as pool:
-            blocks = b"".join(pool.map(lambda start: _digest_block(descriptor, start, inspect), starts))
+            blocks = b"".join(pool.map(digest_block, starts))
         return blake3(blocks, derive_key_context="flow blocks").hexdigest(DIGEST_BYTES)
     finally:
         os.close(descriptor)

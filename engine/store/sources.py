@@ -140,7 +140,7 @@ class Sources:
             return FOLDER
         if stat.S_ISLNK(mode):
             return LINK + digest_bytes(os.fsencode(os.readlink(path)))
-        return digest_file(path, size) + EXECUTABLE * bool(mode & 0o100)
+        return digest_file(path, size, None, self._check_stopped) + EXECUTABLE * bool(mode & 0o100)
 
 
 def _is_settled(changed_ns: int) -> bool:

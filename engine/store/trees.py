@@ -124,7 +124,7 @@ def digest_tree(root: str, listing: Listing, search: Search | None, check_stoppe
             search.file = os.fsdecode(path[1:])
             search(path[path.rindex(b"/") + 1 :])
         if stat.S_ISREG(mode):
-            content = digest_file(os.fsdecode(top + path), status.st_size, search)
+            content = digest_file(os.fsdecode(top + path), status.st_size, search, check_stopped)
         elif stat.S_ISLNK(mode):
             content = os.readlink(top + path)
             if search:

@@ -3,7 +3,7 @@
 import mmap
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -107,7 +107,7 @@ def digest(
     readable = {path: kind for path, kind in paths.items() if kind != _UNREAD}
     warnings = []
     if readable:
-        summary = summarize(readable)
+        summary = summarize(readable, check_stopped=results.check_stopped)
         if not (summary.rows or summary.counters):
             raise FlowError("the trace is empty: it holds no events", "; ".join(summary.warnings))
         stored = f"summaries/{prefix.parent.name}/{prefix.name}.json"
@@ -116,9 +116,14 @@ def digest(
     for path in paths:
         if path.lstat().st_size >= COMPRESS_FROM and path.suffix not in _LEFT_AS_THEY_ARE:
             name = str(path.relative_to(results.root))
-            capture.files[f"{name}.zst"] = capture.files[name]
-            _compress(path)
-            del capture.files[name]
+            packed = Path(f"{path}.zst")
+            try:
+                _compress(path, packed, results.check_stopped)
+            except BaseException:
+                packed.unlink(missing_ok=True)
+                raise
+            capture.files[f"{name}.zst"] = capture.files.pop(name)
+            path.unlink()
     return warnings
 
 
@@ -134,11 +139,13 @@ def _format(path: Path, prefix: Path, patterns: Mapping[str, str]) -> str | None
     return next((kind for pattern, kind in patterns.items() if fnmatchcase(rest, pattern)), None)
 
 
-def _compress(path: Path) -> None:
+def _compress(path: Path, target: Path, check_stopped: Callable[[], None]) -> None:
     import zstandard
 
-    with path.open("rb") as plain, open(f"{path}.zst", "wb") as packed:
-        zstandard.ZstdCompressor(write_checksum=True).copy_stream(plain, packed)
+    with path.open("rb") as plain, target.open("wb") as packed:
+        with zstandard.ZstdCompressor(write_checksum=True).stream_writer(packed, closefd=False) as writer:
+            while chunk := plain.read(1 << 20):
+                check_stopped()
+                writer.write(chunk)
         packed.flush()
         os.fsync(packed.fileno())
-    path.unlink()

@@ -2,7 +2,7 @@
 
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
@@ -24,8 +24,9 @@ _ZSTD = b"\x28\xb5\x2f\xfd"
 class Source:
     """It can be read once: by `blocks` or by `lines`."""
 
-    def __init__(self, name: str, file: BinaryIO) -> None:
+    def __init__(self, name: str, file: BinaryIO, check_stopped: Callable[[], None] = lambda: None) -> None:
         self.name = name
+        self._check_stopped = check_stopped
         self.truncated = False
         magic = file.read(4)
         if magic.startswith((_GZIP, _ZSTD)):
@@ -37,7 +38,9 @@ class Source:
         """The first megabyte, to tell the format by."""
 
     def blocks(self) -> Iterator[bytes]:
-        return chain(self._first, self._rest)
+        for block in chain(self._first, self._rest):
+            self._check_stopped()
+            yield block
 
     def lines(self) -> Iterator[str]:
         """Each keeps its line end, which a file cut in mid-write lacks."""
@@ -69,9 +72,9 @@ class Source:
 
 
 @contextmanager
-def open_source(path: Path) -> Iterator[Source]:
+def open_source(path: Path, check_stopped: Callable[[], None] = lambda: None) -> Iterator[Source]:
     with open(path, "rb") as file:
-        yield Source(str(path), file)
+        yield Source(str(path), file, check_stopped)
 
 
 def _gathered(pieces: Iterator[bytes]) -> Iterator[bytes]:

@@ -1,6 +1,6 @@
 """What is kept of a trace. A field may be added, with a default; none may change its meaning."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -92,7 +92,9 @@ class Summary(Struct, kw_only=True):
         return not (self.rows or self.counters)
 
 
-def summarize(files: Mapping[Path, str], *, whole: bool = False) -> Summary:
+def summarize(
+    files: Mapping[Path, str], *, whole: bool = False, check_stopped: Callable[[], None] = lambda: None
+) -> Summary:
     """One summary of a capture's files, each with its format. It is small enough to store, unless `whole`.
 
     Files may be compressed with gzip or zstd. One that is not what its format says is a `FlowError`.
@@ -100,7 +102,7 @@ def summarize(files: Mapping[Path, str], *, whole: bool = False) -> Summary:
     from engine.trace.readers import read
     from engine.trace.trim import trim
 
-    summary = read(files)
+    summary = read(files, check_stopped)
     return summary if whole else trim(summary)
 
 

@@ -73,7 +73,7 @@ def trace(
             capture.files = captures.gather(results, prefix, patterns)
             if capture.files:
                 space.captures.append(capture)
-    warnings = captures.digest(results, run.id, capture, prefix, patterns)
+    warnings = captures.digest(results.stopped_by(space.check_stopped), run.id, capture, prefix, patterns)
     space.warnings += [f"{tracer}: {warning}" for warning in warnings]
 
 

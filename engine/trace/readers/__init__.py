@@ -67,14 +67,14 @@ def format_of(source: Source, stated: str) -> str:
     )
 
 
-def read(files: Mapping[Path, str]) -> Summary:
+def read(files: Mapping[Path, str], check_stopped: Callable[[], None]) -> Summary:
     findings = Findings()
     for path, stated in files.items():
         if stated not in FORMATS:
             raise FlowError(f"'{stated}' is not a trace format", suggest(stated, FORMATS, "formats"))
         if stated == "raw":
             continue
-        with open_source(path) as source:
+        with open_source(path, check_stopped) as source:
             if source.head.strip():
                 _READERS[format_of(source, stated)](source, findings)
             else:
