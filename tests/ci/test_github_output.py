@@ -84,3 +84,23 @@ def test_a_workflows_mistakes_are_annotated_on_their_lines(project):
     assert first.startswith("::error title=flow,file=perf/flow.yaml,line=4,col=5::")
     assert "%0A  hint: did you mean 'inputs'?" in first
     assert "line=5" in second
+
+
+def test_colours_and_controls_in_a_name_reach_neither_annotations_nor_csv(project):
+    project.workflow(r"""
+        steps:
+          bench:
+            measure:
+              name: "\e[31m=red\e[0m\a"
+              run: printf 'a\0\033[1mb 1\n'
+              repeat: 1
+              warmup: 0
+              parse: {regex: '(?P<name>\S+) (?P<value>\d+)', better: lower}
+          bad: {matrix: {n: ["x\e[31my"]}, run: exit 1}
+    """)
+
+    annotations = "\n".join(commands(project.run(env=ACTIONS, status=1).stderr))
+    exported = project.flow("export", "csv").stdout
+
+    assert "::error title=bad[n=" in annotations and ",'=red," in exported and ",ab," in exported
+    assert not re.search(r"[\0\a\x1b]", annotations + exported)

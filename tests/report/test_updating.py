@@ -7,8 +7,8 @@ import pytest
 
 from engine.measure import storage
 from engine.measure.records import Benchmark, Measurement, Measurements
-from engine.results.folder import Results
-from engine.results.records import RunRecord
+from engine.results.folder import Results, new_run_id
+from engine.results.records import RunRecord, StepRecord
 from report.week import SLOWER
 
 pytestmark = pytest.mark.xdist_group("report")
@@ -57,6 +57,23 @@ def test_a_link_to_a_former_name_opens_the_whole_history(project, reader):
 
     assert page.locator("h1").inner_text() == "second"
     assert page.locator(".chart").get_attribute("aria-label") == "The history of wall, 2 runs"
+
+
+def test_compare_shows_that_the_branch_merged_onto_has_moved(project, reader):
+    results = Results(project.results)
+    for day, onto in enumerate(["a" * 40, "b" * 40], 1):
+        source = StepRecord("source", "ran", "git", pinned={"commit": "c" * 40, "onto": onto})
+        time = datetime(2025, 1, day, tzinfo=UTC)
+        run = RunRecord(id=new_run_id(time), workflow="w", timestamp=time, status="passed", measured=True)
+        run.steps = [source]
+        results.save(run)
+        storage.save(results, run.id, Measurements(benchmarks=[Benchmark(name="b", step="b", error="no")]))
+
+    reader.open(project.flow("report").stdout.strip() + "#/compare")
+
+    ((name, *values),) = reader.rows("What else differed")
+    assert name == "source (onto)"
+    assert "aaaaaaa" in " ".join(values) and "bbbbbbb" in " ".join(values)
 
 
 def test_a_damaged_run_is_named_and_a_removed_one_forgotten(week, copied, reader):
