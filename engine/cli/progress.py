@@ -15,6 +15,7 @@ from engine.cli import github
 from engine.drivers.planning import Plan
 from engine.execute.context import Observer
 from engine.quantities import format_duration
+from engine.results.failures import LOG_LINES, FailureGroups
 from engine.results.logs import printable, tail
 from engine.results.records import RunRecord, StepRecord
 from engine.spec.places import shown_path
@@ -22,7 +23,6 @@ from engine.spec.places import shown_path
 if TYPE_CHECKING:
     from engine.cli.live import LiveView
 
-_LOG_LINES = 20
 _LISTED_FAILURES = 20
 _SECONDS_BEFORE_LIVE = 0.4
 _COLOURS = {"ran": "green", "passed": "green", "failed": "red", "regressed": "red", "run": "cyan"}
@@ -38,6 +38,7 @@ class Progress(Observer):
         self._lock = threading.RLock()
         self._running: dict[str, tuple[float, Path]] = {}
         self._done = 0
+        self._failures = FailureGroups()
         self._live: LiveView | None = None
         self._over = threading.Event()
         self._animator = threading.Thread(target=self._animate, daemon=True)
@@ -73,7 +74,9 @@ class Progress(Observer):
             why = self._reasons(step.id, step.why) if self._on_terminal else ""
             self._say(self._line("ran", step.id, f"{took}, {why}" if why else took))
         elif step.status == "failed":
-            self._say(self._failure(step, log), is_problem=True)
+            first = self._failures.add(step, log)
+            again = self._line("failed", step.id, f"in the same way as {first.id}")
+            self._say(self._failure(step, log) if first is step else again, is_problem=True)
         else:
             self._say(self._line(step.status, step.id, "; ".join(step.why) if not step.seconds else took))
         with self._lock:
@@ -84,11 +87,9 @@ class Progress(Observer):
 
     def conclude(self, run: RunRecord) -> None:
         """The last lines, which repeat the failures, since those may have scrolled away."""
-        failed = [step for step in run.steps if step.status == "failed"]
+        failed = self._failures.steps
         lines = [""] if run.measured or failed else []
-        for step in failed[:_LISTED_FAILURES]:
-            allowed = " (allowed)" * step.allowed_failure
-            lines.append(self._line("failed", step.id + allowed, step.error.partition("\n")[0]))
+        lines += map(self._summary, failed[:_LISTED_FAILURES])
         counts = Counter[str](step.status for step in run.steps)
         shown = [status for status in ("ran", "cached", "failed", "blocked", "cancelled") if counts[status]]
         tally = ", ".join(f"{counts[status]:,} {status}" for status in shown) or "nothing to do"
@@ -100,6 +101,17 @@ class Progress(Observer):
             lines.append(f"report: {shown_path(str(self._plan.request.results.report / 'index.html'))}")
         self._say("\n".join(lines))
 
+    def _summary(self, alike: list[StepRecord]) -> str:
+        first = alike[0]
+        allowed, problem = " (allowed)" * first.allowed_failure, first.error.partition("\n")[0]
+        if len(alike) == 1:
+            return self._line("failed", first.id + allowed, problem)
+        names = [printable(step.id) for step in alike[:_LISTED_FAILURES]]
+        if more := len(alike[_LISTED_FAILURES:]):
+            names.append(f"and {more:,} more")
+        heading = self._line("failed", f"{len(alike):,} steps{allowed}", problem)
+        return "\n        ".join([heading, *names])
+
     def _reasons(self, step_id: str, why: list[str]) -> str:
         """That a benchmark always runs is no news."""
         action = self._plan.planner.steps[step_id].action
@@ -108,7 +120,7 @@ class Progress(Observer):
     def _failure(self, step: StepRecord, log: str | None) -> str:
         problem, _, hints = step.error.partition("\n")
         lines = [self._fitted(self._line("failed", step.id, "") + f": {printable(problem)}")]
-        ending = tail(log, _LOG_LINES) if log else []
+        ending = tail(log, LOG_LINES) if log else []
         lines += [f"  {self._styled('|', 'red')} {line}" for line in ending]
         lines += [self._fitted(printable(hint)) for hint in hints.splitlines()]
         if log and ending:

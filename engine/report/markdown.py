@@ -7,6 +7,7 @@ from engine.measure.units import format_change
 from engine.quantities import format_duration
 from engine.report import evidence, readings
 from engine.report.story import Finding, Story, tell
+from engine.results.failures import grouped_failures
 from engine.results.folder import Results
 from engine.results.logs import printable
 from engine.results.records import RunRecord, StepRecord
@@ -17,6 +18,7 @@ LIMIT = 60_000
 """Bytes. A comment holds 65,536 characters, and whoever posts it may add some."""
 _LONGEST_TEXT = 300
 _LOG_BYTES = 2_000
+_NAMED_FAILURES = 20
 _TOP_CAUSES = 5
 _TOP_CHANGES = 8
 _SIGNS = {"passed": "✅", "failed": "❌", "regressed": "🔻"}
@@ -27,7 +29,8 @@ def render(results: Results, run: RunRecord) -> str:
     page = _Page()
     page.add(f"## {_SIGNS.get(run.status, '⚠️')} {text(story.headline)}\n\n{_about(story)}")
     page.section("Regressions", map(_regression, story.regressions), len(story.regressions))
-    page.section("Failures", (_failure(results, run, step) for step in story.failures), len(story.failures))
+    failures = grouped_failures(results, run)
+    page.section("Failures", (_failure(results, run, alike) for alike in failures), len(failures))
     page.bullets("Improvements", [_finding(finding) for finding in story.improvements])
     page.bullets("Notes", [text(note) for note in (*story.notes, *run.warnings)])
     page.table("A/B", "Variant|Metric|Change>|99% interval>|Verdict", map(_cells, readings.variants(story)))
@@ -149,9 +152,13 @@ def _cause(finding: Finding) -> Iterator[str]:
         yield _block("\n".join(f"# {purpose}\n{line}" for purpose, line in commands), "sh")
 
 
-def _failure(results: Results, run: RunRecord, step: StepRecord) -> str:
+def _failure(results: Results, run: RunRecord, alike: list[StepRecord]) -> str:
+    step = alike[0]
+    names = ", ".join(code(other.id) for other in alike[:_NAMED_FAILURES])
+    if more := len(alike[_NAMED_FAILURES:]):
+        names += f" and {more:,} more"
     allowed = " (allowed to fail)" if step.allowed_failure else ""
-    line = f"{code(step.id)}{allowed}: {text(step.error)}"
+    line = f"{names}{allowed}: {text(step.error)}"
     log = evidence.log_tail(results, run, step, _LOG_BYTES)
     return f"{line}\n\n{_block(log)}" if log else line
 

@@ -1,0 +1,86 @@
+"""Tells which steps failed in the same way, so that their error is shown once."""
+
+import re
+
+from engine.results.folder import Results
+from engine.results.logs import tail
+from engine.results.records import RunRecord, StepRecord
+
+LOG_LINES = 20
+_MOST_COMPARED = 50
+"""Groups. Or thousands of different failures would take time by their square."""
+_NAME = re.compile(r"[^\W_]+")
+_TOKEN = re.compile(r"[^\W_]+|\S")
+_RUN_HEADING = re.compile(r"flow: .*, (?:run \d+|which failed:)")
+_INCIDENTAL = re.compile(
+    r"""
+    (?<![\w/:.])/[^\s'"`:;()]+                                # an absolute path
+    | \b(?i:pid|tid|process|thread)[ =:\#]*\d+ | \[\d+\] | ==\d+==  # a process
+    | (?<=\d:)\ +\d+(?=\ [A-Z])                               # and as bash reports its death
+    | \b0x[0-9a-fA-F]{8,} | \d\d:\d\d:\d\d[.\d]* | \b\d+\.\d+\ ?[mµun]?s\b  # an address, a time, a duration
+    """,
+    re.VERBOSE,
+)
+
+
+class Failure:
+    """A failed step's error and the end of its log, less what differs between any two processes."""
+
+    def __init__(self, step: StepRecord, log: str | None) -> None:
+        self.step = step
+        lines = tail(log, LOG_LINES) if log else []
+        # A benchmark's log begins with its good runs, whose figures differ.
+        headings = [at for at, line in enumerate(lines) if _RUN_HEADING.fullmatch(line)]
+        self._error = _tokens(step.error, step.id)
+        self._log = _tokens("\n".join(lines[headings[-1] + 1 :] if headings else lines), step.id)
+        self._names = set(_NAME.findall(step.id))
+        # In an error, an exit status that happens to be a matrix value is no name.
+        self._words = {name for name in self._names if not name.isdigit()}
+
+    def is_like(self, other: "Failure") -> bool:
+        """Whether they differ only where each has a word of its own step's id."""
+        return (
+            self.step.allowed_failure == other.step.allowed_failure
+            and _match(self._error, other._error, self._words, other._words)
+            and _match(self._log, other._log, self._names, other._names)
+        )
+
+
+def _tokens(text: str, step_id: str) -> list[str]:
+    # A bare word may be the log's own. An id like `suite/copy[n=1]` cannot.
+    if not _NAME.fullmatch(step_id):
+        text = text.replace(step_id, "STEP")
+    return _TOKEN.findall(_INCIDENTAL.sub("*", text))
+
+
+def _match(first: list[str], second: list[str], names: set[str], others: set[str]) -> bool:
+    return len(first) == len(second) and all(
+        a == b or (a in names and b in others) for a, b in zip(first, second, strict=True)
+    )
+
+
+class FailureGroups:
+    def __init__(self) -> None:
+        self._groups: list[tuple[Failure, list[StepRecord]]] = []
+
+    def add(self, step: StepRecord, log: str | None) -> StepRecord:
+        """Returns the first step that failed in this way."""
+        failure = Failure(step, log)
+        for first, steps in self._groups[:_MOST_COMPARED]:
+            if first.is_like(failure):
+                steps.append(step)
+                return first.step
+        self._groups.append((failure, [step]))
+        return step
+
+    @property
+    def steps(self) -> list[list[StepRecord]]:
+        return [steps for _, steps in self._groups]
+
+
+def grouped_failures(results: Results, run: RunRecord) -> list[list[StepRecord]]:
+    groups = FailureGroups()
+    for step in run.steps:
+        if step.status == "failed":
+            groups.add(step, results.log_of(run.id, step))
+    return groups.steps
