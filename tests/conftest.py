@@ -1,10 +1,15 @@
 import os
+import shutil
 import signal
+import subprocess
+import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+import support
 from support import ROOT, Project
 
 # A shell starts a background job with Ctrl-C ignored, and every process of a test would inherit that.
@@ -42,3 +47,25 @@ def samples():
     if not folder.is_dir():
         pytest.skip("no ../shared/samples")
     return folder
+
+
+@pytest.fixture
+def needy_python(project, tmp_path, monkeypatch):
+    """Runs flow on a copy of this Python, whose libm has a name that only LD_LIBRARY_PATH finds."""
+    python, libraries = tmp_path / "venv/bin/python", tmp_path / "libraries"
+    python.parent.mkdir(parents=True)
+    python.write_bytes(Path(sys.executable).read_bytes().replace(b"libm.so.6\0", b"libM.so.6\0"))
+    python.chmod(0o755)
+    shutil.copy(Path(sys.prefix, "pyvenv.cfg"), tmp_path / "venv")
+    packages = Path(sysconfig.get_path("purelib", vars={"base": tmp_path / "venv"}))
+    packages.mkdir(parents=True)
+    (packages / "ours.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})")
+    if subprocess.run([python, "-c", ""], env={}, capture_output=True, check=False).returncode != 127:
+        pytest.skip("this Python's program does not link libm itself")
+    mapped = Path("/proc/self/maps").read_text().split()
+    libraries.mkdir()
+    (libraries / "libM.so.6").symlink_to(
+        next(p for p in mapped if Path(p).name.startswith(("libm.", "libm-")))
+    )
+    project.env["LD_LIBRARY_PATH"] = f"{libraries}:{sys.base_prefix}/lib"
+    monkeypatch.setattr(support, "FLOW", [str(python), *support.FLOW[1:]])

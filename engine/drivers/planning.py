@@ -13,7 +13,7 @@ from engine.actions import DIALECT, action_named
 from engine.drivers import tidying
 from engine.drivers.pins import read_pins
 from engine.errors import FlowError, require_utf8
-from engine.execute.context import Context, Options
+from engine.execute.context import Context, Options, callers_variables
 from engine.execute.host_files import find_tool, scan_inputs
 from engine.execute.secrets import Secrets
 from engine.plan.binding import Unmet
@@ -82,7 +82,7 @@ def open_planner(request: Request, run: RunRecord | None = None, **switches: boo
         request.params,
         DIALECT,
         run={"id": run.id, "label": run.label, "timestamp": f"{run.timestamp:%Y%m%d_%H%M%S}"},
-        environment={**os.environ, "PWD": os.getcwd()},
+        environment=callers_variables() | {"PWD": os.getcwd()},
         memory=Cache(default_home()).root / "memory",
         **switches,
     )

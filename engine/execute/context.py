@@ -21,6 +21,8 @@ from engine.store.locks import Machine
 from engine.store.memory import Memory, recall
 from engine.store.sources import Sources
 
+_CALLERS_LIBRARY_PATH = "FLOW_CALLERS_LIBRARY_PATH"
+
 
 class Options(Struct, kw_only=True):
     """How a run is carried out. Plain data, so that another host can take over a job."""
@@ -120,7 +122,7 @@ class Context:
         """Holds `flow` and nothing else, where the folder that it was installed in has Python and pip too."""
         script = (
             f'#!/bin/sh\n[ -n "$FLOW_HOME" ] || export FLOW_HOME={shlex.quote(str(self.options.home))}\n'
-            f'exec {shlex.join(flow_command())} "$@"\n'
+            f'{_library_path_line()}exec {shlex.join(flow_command())} "$@"\n'
         )
         content = os.fsencode(script)
         launcher = self.cache.claim(f"bin/{digest_bytes(content)[:12]}") / "flow"
@@ -128,6 +130,23 @@ class Context:
             launcher.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(launcher, content, executable=True)
         return str(launcher.parent)
+
+
+def _library_path_line() -> str:
+    """This Python may start only with the LD_LIBRARY_PATH that it has now, which steps do not get."""
+    if not (own := os.environ.get("LD_LIBRARY_PATH")):
+        return ""
+    return f'export {_CALLERS_LIBRARY_PATH}="$LD_LIBRARY_PATH" LD_LIBRARY_PATH={shlex.quote(own)}\n'
+
+
+def callers_variables() -> dict[str, str]:
+    """The environment that flow was called in, before a step's `flow` changed it for Python's sake."""
+    variables = dict(os.environ)
+    if (callers := variables.pop(_CALLERS_LIBRARY_PATH, None)) is not None:
+        variables.pop("LD_LIBRARY_PATH", None)
+        if callers:
+            variables["LD_LIBRARY_PATH"] = callers
+    return variables
 
 
 def flow_command(module: str = "engine") -> list[str]:

@@ -1,4 +1,4 @@
-"""Under Slurm, the node decides whether a tracer can work."""
+"""What a job's node has to decide or be told: whether a tracer works, and where Python's libraries are."""
 
 import pytest
 
@@ -28,3 +28,13 @@ def test_each_tracer_is_tried_on_the_node_and_not_on_this_host(project, slurm):
     assert [capture["tracer"] for capture in run.json["captures"]] == ["there"] * 2
     assert run.stderr.count("not traced by nowhere: Ask for the key.") == 1
     assert "; not traced by nowhere (run " in run.stderr
+
+
+def test_a_job_starts_a_python_that_needs_its_library_path(project, slurm, needy_python):
+    project.workflow("""
+        steps:
+          bench:
+            measure: {run: 'test -z "${LD_LIBRARY_PATH+set}"', check: flow --version, warmup: 0, repeat: 1}
+    """)
+
+    assert project.run("--executor", "slurm").step("bench").job
