@@ -103,7 +103,7 @@ class Packages(Action):
             # An environment is hard links into these, so they were altered with it.
             remove_tree(Path(extracted, f"{package.name}-{package.version}-{package.build}"))
         listed = msgspec.to_builtins(packages)
-        delegate(
+        space.warnings += delegate(
             space, "engine.actions.conda:install", packages=listed, prefix=str(space.out), cache=extracted
         )
 
