@@ -171,3 +171,30 @@ def test_a_flame_graph_has_the_kernels_stacks_where_they_are_allowed(project, ca
     assert frames
     if host.sysctl("kernel.perf_event_paranoid") <= 1 or os.geteuid() == 0:
         assert in_kernel > samples.read_text().count("\n\n")
+
+
+def test_select_finds_an_event_that_perf_has_limited_to_user_space(project):
+    counts = [
+        "5,,cycles:u,1,100.00,,",
+        "6,,cpu/slots/u,1,100.00,,",
+        "7,,faults,1,100.00,,",
+        "8,,faults:u,1,100.00,,",
+    ]
+    project.workflow(
+        """
+        steps:
+          count:
+            inputs: [counts]
+            measure:
+              run: cat counts
+              repeat: 1
+              parse: {format: perf-stat, select: [cycles, cpu/slots/, faults]}
+        """,
+        files={"counts": "\n".join(counts)},
+    )
+
+    parsed = {
+        found["metric"]: found["median"] for found in project.run().json["measurements"] if found["parsed"]
+    }
+
+    assert parsed == {"cycles:u": 5, "cpu/slots/u": 6, "faults": 7}

@@ -24,12 +24,16 @@ def read(text: str, _rule: Rule) -> Iterator[Reading]:
         raise scan.cut_short(line)
     counts = stat.totals()
     some_counted = any(count.value is not None for count in counts)
+    events = {count.event for count in counts}
     for count in counts:
+        # perf marks an event as of user space by itself, for a user who may not count the kernel's share.
+        asked = re.sub(r":u$|(?<=/)u$", "", count.event)
+        alias = "" if asked in events else asked
         if count.value is None:
             # perf's default events are missing on many hosts. That fails only whoever selects them.
-            yield Reading(count.event, error=count.status, optional=some_counted)
+            yield Reading(count.event, error=count.status, optional=some_counted, shared_name=alias)
         else:
-            yield Reading(count.event, count.value, count.unit, "lower")
+            yield Reading(count.event, count.value, count.unit, "lower", shared_name=alias)
     for metric in stat.metrics:
         name = f"{metric.pmu}/{metric.name}" if metric.pmu else metric.name
         if metric.value is not None and (not metric.event or metric.name == "insn per cycle"):

@@ -62,7 +62,7 @@ class Reading(Struct):
     is_named: bool = True
     """False where the subject only stands in for a name."""
     shared_name: str = ""
-    """Its name before settings joined it, by which `select` still finds it."""
+    """Its name before settings or a modifier joined it, by which `select` still finds it."""
 
     @property
     def name(self) -> str:
