@@ -38,6 +38,8 @@ def suggest(word: str, known: Iterable[str], plural: str = "choices") -> str:
 
 def legible(text: str) -> str:
     """Text that can be stored and printed: a byte that is not UTF-8 reads `\\xe9`."""
+    if text.isascii():
+        return text
     spelt = re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) & 0xFF:x}", text)
     return spelt.encode(errors="backslashreplace").decode()
 

@@ -50,6 +50,8 @@ def _wanted(fields: dict[str, Any]) -> dict[str, Any]:
         raise FlowError(f"this is no URL: {error}") from None
     if url.scheme not in ("http", "https", "file"):
         raise FlowError("`url` must start with https://, http:// or file://")
+    if url.scheme == "file" and "\0" in unquote(url.path):
+        raise FlowError("the path in `url` holds a NUL character")
     checksums = {
         name: as_text(fields[name]).strip().lower() for name in _DIGITS if fields.get(name) is not None
     }

@@ -19,7 +19,7 @@ from engine.actions.mirrors import (
     open_mirror,
     without_credentials,
 )
-from engine.errors import FlowError
+from engine.errors import FlowError, legible
 from engine.execute.action import Action
 from engine.execute.context import Context
 from engine.execute.workspace import Workspace
@@ -79,6 +79,10 @@ def _asked(step: Step, fields: Any) -> tuple[str, dict[str, Any]]:
     asked: dict[str, Any] = {"url": without_credentials(url), "ref": ref, "commit": ref}
     if onto := as_text(fields.get("onto")):
         asked["onto"] = onto
+    for key in ("url", "ref", "onto"):
+        # The run's record holds them.
+        if legible(text := asked.get(key, "")) != text:
+            raise FlowError(f"its `{key}` is not UTF-8: {legible(text)}")
     if flag(fields.get("submodules") or False):
         asked["submodules"] = True
     return url, asked

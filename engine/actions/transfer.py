@@ -57,7 +57,7 @@ def _mismatch(file: Path, checksums: dict[str, str]) -> str:
 def _fetch(url: str, shown: str, file: Path) -> bool:
     """Returns whether the file is made of more than one response."""
     if url.startswith("file:"):
-        shutil.copyfile(unquote(urlsplit(url).path), file)
+        shutil.copyfile(unquote(urlsplit(url).path, errors="surrogateescape"), file)
         return False
     file.touch()
     resumed, failures, furthest = False, 0, 0

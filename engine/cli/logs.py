@@ -164,7 +164,7 @@ def _start_of_last(log: BinaryIO, size: int, lines: int) -> int:
     while end > 0 and lines:
         start = max(0, end - _CHUNK_BYTES)
         log.seek(start)
-        pieces = log.read(end - start).rsplit(b"\n", lines)
+        pieces = log.read(end - start).rsplit(b"\n", min(lines, _CHUNK_BYTES))
         if len(pieces) > lines:
             return start + len(pieces[0]) + 1
         lines -= len(pieces) - 1

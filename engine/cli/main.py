@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import signal
 import sys
 from typing import Any, NoReturn
@@ -75,8 +76,18 @@ def _dispatch() -> int:
         error.show()
         return 2
     except USERS_ERRORS as error:
-        _report(as_flow_error(error))
+        _report(_without_folder(error) or as_flow_error(error))
         return 2
+
+
+def _without_folder(error: Exception) -> FlowError | None:
+    """The error of `getcwd` names no path."""
+    if isinstance(error, FileNotFoundError) and not error.filename:
+        try:
+            os.getcwd()
+        except FileNotFoundError:
+            return FlowError("the current folder has been removed", "change to another")
+    return None
 
 
 def _with_lost_output(status: int) -> int:

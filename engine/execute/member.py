@@ -139,6 +139,9 @@ class Member:
     def succeed(self, space: Workspace) -> None:
         context, cache, identity = self._context, self._context.cache, self.identity
         record = seal(space, identity, fetched=self._action.fetches)
+        for name, value in record.values.items():
+            if "\ufffd" in value:
+                space.warnings.append(f"its value '{name}' has bytes that are not UTF-8, which are replaced")
         trusted = not self.is_cached or self._action.fetches or self._host_unchanged()
         if not trusted:
             space.warnings.append("an input changed while it ran, so its output is not cached")
@@ -223,7 +226,7 @@ class Member:
         for space in self._spaces:
             outcome.captures += space.captures
         if self._spaces:
-            outcome.warnings = [legible(text) for text in context.secrets.mask(self._spaces[-1].warnings)]
+            outcome.warnings = context.secrets.mask(self._spaces[-1].warnings)
             outcome.regressed = self._spaces[-1].regressed
         record.pinned = context.secrets.mask(self._pinned)
         if record.status != "cached":

@@ -180,7 +180,7 @@ class Runner:
 
             # A fault in one action, even a library's panic, must neither hang the run nor cost its results.
             problem = self._context.secrets.mask(f"an error within flow itself\n{traceback.format_exc()}")
-            outcomes = [not_run(task.step, "failed", [], legible(problem)) for task in job.tasks]
+            outcomes = [not_run(task.step, "failed", [], problem) for task in job.tasks]
         self._events.put(partial(self._job_ended, queue, claim, outcomes))
 
     def _job_ended(self, queue: Queue[Job], claim: Claim, outcomes: list[Outcome]) -> None:
@@ -197,6 +197,8 @@ class Runner:
         if step.publish and outcome.product.succeeded and context.options.publish:
             self._publish(step, outcome)
         if record.status != "cached":
+            # They may quote a path or a variable, and one stray byte would make the run's record unwritable.
+            record.why, record.error = [legible(reason) for reason in record.why], legible(record.error)
             record.started = round(time.monotonic() - self._began - record.seconds, 4)
         self.records[step.id], self.products[step.id] = record, outcome.product
         if outcome.remembered:
@@ -213,7 +215,7 @@ class Runner:
             context.run.status = self.status
         context.observer.finished(record)
         for warning in outcome.warnings:
-            context.observer.warned(f"{step.id}: {warning}")
+            context.observer.warned(legible(f"{step.id}: {warning}"))
         self._progress.finished(step.id)
         if key := self._building.pop(step.id, None):
             if record.status == "failed":

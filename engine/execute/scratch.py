@@ -70,6 +70,8 @@ class Scratch:
                 _copy_file(f"{base}/{path}", f"{self.cwd}/{path}", mode, check_stopped)
 
     def copy(self, destination: str, source: str, check_stopped: Callable[[], None]) -> None:
+        if "\0" in destination + source:
+            raise StepFailure("a path in `copy` holds a NUL character")
         target = os.path.normpath(os.path.join(self.cwd, destination))
         if not f"{os.path.realpath(target)}/".startswith(f"{self._top}/"):
             raise StepFailure(f"cannot copy to '{destination}', which is outside the scratch folder")

@@ -87,6 +87,8 @@ class LeakedSecret(StepFailure):
 def _check_outputs(space: Workspace) -> None:
     for pattern in words(space.render(space.step.outputs)) if space.step.outputs else ():
         relative = pattern.removeprefix(f"{space.out}/")
+        if "\0" in relative:
+            raise StepFailure("a path in `outputs` holds a NUL character")
         if os.path.normpath(relative).split("/")[0] in ("", ".."):
             raise StepFailure(f"the output '{pattern}' is not within ${{{{ out }}}}")
         if os.path.exists(f"{space.out}/{relative}"):

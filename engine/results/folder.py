@@ -213,7 +213,7 @@ class Results:
             runs = "runs that can be read" if self.damaged else "runs"
             raise FlowError(f"there are no {runs} in {self.root}", "name another folder with --results")
         base, _, back = name.rpartition("~")
-        if not (base and back.isdecimal()):
+        if not (base and back.isdecimal() and len(back) < 20):
             base, back = name, "0"
         found = [head for head in heads if base in (head.id, head.label, "latest")]
         if not found:

@@ -45,13 +45,40 @@ def test_results_and_inputs_may_have_paths_that_are_not_utf8(project):
     assert "/rcaf\\xe9/runs/" in str(step.log)
 
 
-def test_other_text_that_is_not_utf8_fails_only_its_step(project):
-    project.workflow("steps: {a: {run: 'echo ${{ env.X }}'}, b: {run: 'true'}}")
+def test_text_that_cannot_be_a_path_or_be_stored_costs_at_most_its_step(project):
+    project.write(f"{LATIN}/f", "")
+    project.workflow(
+        r"""
+        steps:
+          variable: {run: 'echo ${{ env.X }}'}
+          repository: {git: {url: '${{ env.X }}'}}
+          values: {run: 'printf "latin=caf\351\nnul=a\0b" > "$FLOW_VALUES"'}
+          outputs: {run: 'true', outputs: ['${{ steps.values.values.nul }}']}
+          copy: {run: 'true', copy: {"a\0b": '${{ steps.values.out }}'}}
+          file: {download: {url: 'file://ROOT/caf%E9/f', sha256: EMPTY}}
+        """.replace("ROOT", str(project.root)).replace("EMPTY", hashlib.sha256().hexdigest())
+    )
 
     run = project.run(env={"X": LATIN}, status=1)
 
-    assert run.step("a").error == "a name or value is not UTF-8"
-    assert run.ran == {"b"}
+    assert {step["id"]: step["error"] for step in run.json["steps"] if step["status"] != "ran"} == {
+        "variable": "a name or value is not UTF-8",
+        "repository": f"its `url` is not UTF-8: {project.root}/caf\\xe9",
+        "outputs": "a path in `outputs` holds a NUL character",
+        "copy": "a path in `copy` holds a NUL character",
+    }
+    assert "values: its value 'latin' has bytes that are not UTF-8" in run.stderr
+
+
+def test_huge_counts_and_a_removed_current_folder(project):
+    project.workflow(SIMPLE)
+    project.run()
+    (gone := project.root / "gone").mkdir()
+
+    assert project.flow("logs", "a", "--tail", "9" * 30).stdout == "hello\n"
+    assert "there is no run" in project.flow("show", f"latest~{'9' * 5000}", status=2).stderr
+    homeless = project.flow("runs", cwd=gone, preexec_fn=gone.rmdir, status=2)
+    assert "the current folder has been removed" in homeless.stderr
 
 
 def test_a_thousand_nested_folders_are_unpacked_copied_and_published(project):
