@@ -128,6 +128,12 @@ def test_a_log_line_is_no_row(line):
             lines({"op": "a", "t": 1}, {"op": "b", "t": 2}, {"op": "a", "t": 2}),
             {"op=a": 1.5, "op=b": 2},
         ),
+        (
+            TIMES,
+            lines({"op": " a ", "t": "10"}, {"op": "b", "t": "20"}, {"t": 3}),
+            {"op=a": 10, "op=b": 20, "value": 3},
+        ),
+        ("sycl-bench", "run-time-median,Verification,# Benchmark name\n2,PASS,a\n", {"a": 2000}),
         (TIMES, lines({"t": 1}, {"level": "warn", "error": "retrying"}), {"value": 1}),
         ({"json": "[?!error].t", "unit": "s"}, lines([{"t": 1}, {"error": "x"}]), {"value": 1}),
         (

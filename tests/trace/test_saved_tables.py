@@ -62,3 +62,10 @@ def test_an_ambiguous_number_is_refused(read, text, message):
 def test_an_xpti_table_with_thousands_and_a_total(read):
     summary = read('Function,Count,Total\nf(a, b),2,"1,500"\nsum,2,10\nTotal,4,"1,510"\n')
     assert {row.name: row.total_ns for row in summary.rows} == {"f(a, b)": 1500, "sum": 10}
+
+
+@pytest.mark.parametrize(
+    "text", ["sep=|\rFunction|Count|Total\rf|2|10\r", "Total;Count;Function\r\n10;2;f\r\n"]
+)
+def test_an_xpti_table_with_other_line_ends_or_another_order(read, text):
+    assert [(row.name, row.calls, row.total_ns) for row in read(text).rows] == [("f", 2, 10)]

@@ -59,8 +59,9 @@ def read_csv(text: str, rule: Rule) -> Iterator[Reading]:
         unit = _cell(*row, columns.unit or "unit") or (stated[2] if stated else "")
         reading = from_text(name or columns.value, _cell(*row, columns.value), unit, decimal)
         others = {key: cell for key, cell in zip(header, cells, strict=False) if key != title}
-        reading.is_named, reading.settings = bool(name), {} if row.misfit else rows.settings(others)
-        reading.error = row.misfit or rows.failure(others) or reading.error
+        misfit = row.misfit
+        reading.is_named, reading.settings = bool(name), {} if misfit else rows.settings(others)
+        reading.error = misfit or rows.failure(others) or reading.error
         yield reading
 
 

@@ -38,7 +38,8 @@ class _FailedRow(dict[str, Any]):
     gap: _Gap
 
     def get(self, key: str, _default: Any = None) -> Any:
-        return self.gap if self.setdefault(key) is None else self[key]
+        found = super().get(key)
+        return self.gap if found is None else found
 
 
 def compile_expression(rule: Rule) -> "ParsedResult":
@@ -99,7 +100,8 @@ class _Document:
             failed = _FailedRow(marked)
             failed.gap = self._gap(f"a row has no value, and {origin.failure}")
             return failed
-        if isinstance(found, float):
+        # Python shares its texts of one letter, so their identity says nothing.
+        if isinstance(found, float) or (isinstance(found, str) and len(found) > 1):
             self._origins[id(found)] = origin
         # Many programs write NaN as null. An expression that mentions null has a use for them.
         return self._gap(_Gap.problem) if found is None and "null" not in self._rule.json else found

@@ -20,23 +20,31 @@ def by_name(readings: Iterable[Reading]) -> dict[str, list[Reading]]:
 def tell_apart(readings: list[Reading]) -> None:
     """Adds to a name that repeats as few of its settings as separate its rows: `solve grid=small`."""
     for namesakes in by_name(readings).values():
-        # A row that is damaged lacks settings, which must not merge the others.
-        known = [reading for reading in namesakes if reading.settings]
-        if len(known) < 2:
-            continue
-        suffixes = [""] * len(known)
-        for key in known[0].settings:
-            if all(key in reading.settings for reading in known):
-                longer = [f"{old} {key}={r.settings[key]}" for old, r in zip(suffixes, known, strict=True)]
-                suffixes = longer if len(set(longer)) > len(set(suffixes)) else suffixes
-        for reading, suffix in zip(known, suffixes, strict=True):
-            if suffix:
-                reading.shared_name = reading.name
-                reading.subject = reading.subject + suffix if reading.is_named else suffix.lstrip()
+        if len(namesakes) > 1:
+            for reading, suffix in zip(namesakes, _suffixes(namesakes), strict=True):
+                if suffix:
+                    reading.shared_name = reading.name
+                    reading.subject = reading.subject + suffix if reading.is_named else suffix.lstrip()
+
+
+def _suffixes(namesakes: list[Reading]) -> list[str]:
+    columns: dict[str, dict[int, str]] = {}
+    for position, reading in enumerate(namesakes):
+        for key, value in reading.settings.items():
+            columns.setdefault(key, {})[position] = value
+    suffixes = [""] * len(namesakes)
+    for key, values in columns.items():
+        # Only the rows that have a setting show whether it separates any more of them.
+        groups = {(suffixes[position], value) for position, value in values.items()}
+        if len(groups) > len({suffix for suffix, _ in groups}):
+            for position, value in values.items():
+                suffixes[position] += f" {key}={value}"
+    return suffixes
 
 
 def make_legible(readings: list[Reading]) -> None:
     """What is no text becomes �, unless two names would then be one."""
+    readings = [reading for reading in readings if not (reading.name + reading.unit).isascii()]
     spellings: dict[str, set[str]] = {}
     for reading in readings:
         spellings.setdefault(legible(reading.name), set()).add(reading.name)

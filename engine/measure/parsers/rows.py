@@ -15,7 +15,7 @@ REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks", "descrip
 
 _STATES = {"status", "state", "result", "outcome", "verification", "validation", "verdict"}
 _ERRORS = {"error", "err", "error_message", "error_msg", "error_occurred", "exception", "failed", "failure"}
-_SUCCESSES = {"ok", "success", "passed", "valid", "verified"}
+_SUCCESSES = {"ok", "success", "passed", "valid"}
 _NO_ERROR = {"", "false", "no", "ok", "success", "no error"}
 _NO_VALUE = {"n/a", "na", "null", "none", "-"}
 _LOG_FIELDS = {"level", "severity", "levelname"}
@@ -54,15 +54,27 @@ def _is_failure(key: str, text: str) -> bool:
 
 def settings(row: Mapping[str, Any]) -> dict[str, str]:
     """The fields that could tell the row from another of its name. Those that count repeats do not."""
-    texts = {title: scan.plain(value) for title, value in row.items() if not isinstance(value, dict | list)}
-    return {title: text for title, text in texts.items() if _is_setting(title, text)}
+    found = {}
+    for title, value in row.items():
+        by_title = _is_setting(title)
+        if by_title is False or isinstance(value, dict | list):
+            continue
+        if by_title or not isinstance(value, float):
+            text = " ".join(scan.plain(value).split())
+            if by_title or _is_label(text):
+                found[title] = text
+    return found
 
 
 @lru_cache(maxsize=1024)
-def _is_setting(title: str, text: str) -> bool:
+def _is_setting(title: str) -> bool | None:
+    """None where only the field's value can tell."""
     key = scan.column_key(title)
     if _SETTING.fullmatch(key):
         return True
-    if key in _NO_SETTINGS or _REPEAT_FIELD.fullmatch(key) or text.casefold() in _NO_VALUE:
-        return False
-    return not (text.lstrip("±<>~+-.")[:1].isdigit() or scan.is_number(text) or _REPEAT_VALUE.fullmatch(text))
+    return False if key in _NO_SETTINGS or _REPEAT_FIELD.fullmatch(key) else None
+
+
+def _is_label(text: str) -> bool:
+    is_figure = text.lstrip("±<>~+-.")[:1].isdigit() or scan.is_number(text)
+    return not (is_figure or text.casefold() in _NO_VALUE or _REPEAT_VALUE.fullmatch(text))

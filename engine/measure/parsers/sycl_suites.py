@@ -22,7 +22,14 @@ _VELOCITY: tuple[tuple[str, str, Better], ...] = (
     (rf"sobelfilter - total time for whole calculation: {_VALUE} (?P<unit>\w+)", "ms", "lower"),
     (rf"(?<!hashtable) - total time for whole calculation: {_VALUE} (?P<unit>\w+)", "", "lower"),
 )
-_SYCL_BENCH_COLUMNS = {"device_name": 2, "local_size": 9, "problem_size": 10, "run_time_median": 12}
+_SYCL_BENCH_COLUMNS = {
+    "benchmark_name": 0,
+    "verification": 1,
+    "device_name": 2,
+    "local_size": 9,
+    "problem_size": 10,
+    "run_time_median": 12,
+}
 """Where they stand in every known version, for rows without a header."""
 _COMPUTE_NAME = re.compile(r"\w+\((?:\w+=.*|\))")
 
@@ -101,12 +108,14 @@ def read_sycl_bench(text: str, _rule: Rule) -> list[Reading]:
 def _sycl_bench_row(row: list[str], header: list[str]) -> Reading | None:
     columns = {key: header.index(key) for key in _SYCL_BENCH_COLUMNS if key in header} or _SYCL_BENCH_COLUMNS
     cells = {key: row[column] for key, column in columns.items() if column < len(row)}
-    name, verification, median = row[0], row[1].upper(), cells.pop("run_time_median", "")
+    name, verification = cells.pop("benchmark_name", row[0]), cells.pop("verification", row[1]).upper()
+    median = cells.pop("run_time_median", "")
     if not (verification in ("PASS", "N/A") or FAILURE.fullmatch(verification) or scan.is_number(median)):
         return None
     if verification != "PASS":
-        return Reading(name, error=f"verification: {row[1]}")
-    if len(row) <= columns["run_time_median"] + 1 or not scan.is_number(median):
+        return Reading(name, error=f"verification: {verification}")
+    # Without a header, only a cell after it shows that the median is whole.
+    if (not header and len(row) <= columns["run_time_median"] + 1) or not scan.is_number(median):
         return Reading(name, error="its row has no run-time-median")
     if any(header[len(row) :]):
         return Reading(name, error=f"its row has {len(row)} cells, and the header {len(header)}")

@@ -9,7 +9,12 @@ from engine.trace.readers.cells import Totals, number, plain, split, whole
 from engine.trace.source import Source
 from engine.trace.summary import Counter, Kind, Row
 
-TABLE_SIGN = re.compile(r'^ *"?Function"? *([|,;\t]) *"?(?:Kind|Count)\b', re.MULTILINE | re.IGNORECASE)
+TABLE_SIGN = re.compile(
+    r'(?:^|\r) *"?Function"? *([|,;\t]) *"?(?:Kind|Count)\b'
+    r'|(?:^|\r)(?=[\w .|,;\t"]*\bCount\b)[\w .|,;\t"]*([|,;\t]) *"?Function\b(?=[\w .|,;\t"]*\r?$)',
+    re.MULTILINE | re.IGNORECASE,
+)
+"""The header, as the collector writes it or with its columns in another order."""
 STACK_SIGN = re.compile(r"^(?:\x1b\[[\d;]*m)*(?:\+-+\+  \S|Event handler cost: )", re.MULTILINE)
 CALL_LOG_SIGN = re.compile(r"\[(?:UR|L0|CU|PI)\] (\w+)\(|\[SYCL\] Task begin")
 
@@ -33,22 +38,24 @@ def read_table(source: Source, findings: Findings) -> None:
             elif note := _NOTE.fullmatch(line):
                 findings.add_reading(note["name"].strip(), number(note["value"]), note["unit"] or "")
             elif header := TABLE_SIGN.match(line):
-                separator = header[1]
+                separator = header[1] or header[2]
                 columns = [column.strip(' "').lower() for column in line.split(separator)]
+                if "function" not in columns:
+                    raise ValueError("the table needs the column Function")
                 totals = Totals("total" if "total" in columns else "average")
             elif columns and line.strip(f'{separator} "') and not line.startswith(("#", "sep=")):
                 # Names are not quoted, and `operator|` is a name.
-                name, *row = split(line, separator, len(columns))
+                row = split(line, separator, len(columns))
                 cells = {
-                    column: plain(cell, separator, is_whole=column == "count")
-                    for column, cell in zip(columns[1:], row, strict=False)
+                    title: cell if title == "function" else plain(cell, separator, is_whole=title == "count")
+                    for title, cell in zip(columns, row, strict=False)
                 }
-                if totals.is_total(name, cells):
+                if totals.is_total(cells.get("function", ""), cells):
                     continue
-                if len(row) + 1 < len(columns):
-                    raise ValueError(f"it has {len(row) + 1} cells, and the header {len(columns)}")
+                if len(row) < len(columns):
+                    raise ValueError(f"it has {len(row)} cells, and the header {len(columns)}")
                 report = findings.tally("table with self times" if "self" in columns else "timing table")
-                report.add(_row(cells | {"function": name}))
+                report.add(_row(cells))
         except ValueError as error:
             if written.endswith("\n"):
                 raise FlowError(f"{source.name}:{line_number}: this row cannot be read: {error}") from None
