@@ -56,7 +56,9 @@ def collect(inventory: Inventory, judge: Judge, *, count_freed: bool = True) -> 
         try:
             remove_tree(trash / name)
         except OSError as error:
-            collected.problems.append(f"cannot remove {describe(error)}")
+            # Its owner is removing it, or will after their next run.
+            if os.path.lexists(trash / name) and not cache.is_anothers(trash / name):
+                collected.problems.append(f"cannot remove {describe(error)}")
     _remove_crumbs(cache)
     return collected
 

@@ -86,7 +86,7 @@ def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, problems: l
         or (now >= last.due and policy == last.policy)
         or (is_limited and (has_worked or policy != last.policy or _changed(cache) != last.entries_changed))
         or leases.any_abandoned(cache.root / "leases")
-        or names_in(cache.root / "trash")
+        or not all(cache.is_anothers(cache.root / "trash" / name) for name in names_in(cache.root / "trash"))
     ):
         return
 

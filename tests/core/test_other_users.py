@@ -105,6 +105,23 @@ def test_an_output_with_a_private_file_is_a_miss_for_others(team):
 
 
 @pytest.mark.root
+def test_each_user_collects_their_own_folders_and_trash(team):
+    team.project.workflow("steps: {a: {cache: false, run: 'touch ${{ work }}/f'}}")
+    team.run(ANN)
+    root = team.project.home / "v1"
+    (left := root / "trash" / f"{'0' * 16}-0-0").mkdir(0o700)
+    os.chown(left, ANN, GROUP)
+    (left / "f").touch()
+
+    assert "warning" not in team.run(BEN).stderr
+    team.flow(BEN, "cache", "clear")
+
+    assert [path.parts[-4] for path in root.glob("**/work/*/f")] == ["v1"]
+    team.run(ANN)
+    assert not left.exists()
+
+
+@pytest.mark.root
 def test_files_of_roots_in_the_owners_folders_are_set_aside(team):
     team.run(ANN, "-p", "code=1", status=1)
     root = team.project.home / "v1"
