@@ -61,7 +61,7 @@ def from_run(results: Results, run: RunRecord, benchmark: str | None, tracer: st
     capture = pick_capture(run, benchmark, tracer)
     files = {results.root / path: kind for path, kind in capture.files.items() if kind != "raw"}
     trace = Trace(f"{capture.subject} ({capture.tracer}), run {run.id}")
-    trace.files = files if all(path.is_file() for path in files) else {}
+    trace.files = files if all(os.path.isfile(path) and os.access(path, os.R_OK) for path in files) else {}
     trace.stored = load_summary(results, run.id, capture)
     if not (trace.files or trace.stored):
         raise FlowError(f"nothing that flow can read is left of {trace.title}")

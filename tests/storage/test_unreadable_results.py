@@ -186,3 +186,10 @@ def test_an_unreadable_list_of_packages_is_named(project, deny):
 
     assert "Permission denied; these packages are solved anew" in warnings(done)[0]
     assert "have not been solved" in done.step("tools").error
+
+
+def test_a_summary_stands_in_for_an_unreadable_trace(project, runs, deny):
+    summary = project.flow("trace", "summary", NEWEST).stdout
+    deny(project.results / "traces/solve")
+
+    assert project.flow("trace", "summary", NEWEST).stdout == summary
