@@ -144,18 +144,26 @@ def make_shared_folder(path: str | Path) -> None:
         os.mkdir(path)
     except FileExistsError:
         return
+    share(path)
+
+
+def share(path: str | Path) -> None:
+    """Opens a new file or folder to those who can write the folder above, and so could replace it anyway."""
     above = os.stat(os.path.dirname(path))
     if above.st_mode & stat.S_IWOTH and above.st_mode & stat.S_ISVTX:
         return  # A folder such as /tmp is nobody's invitation.
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
-        # Only root may give a folder away, and only a member of the group may name that.
+        if not stat.S_ISDIR((found := os.fstat(descriptor)).st_mode) and found.st_nlink != 1:
+            return  # Someone has put a link to another file in its place.
+        # Only root may give a file away, and only a member of the group may name that.
         with suppress(OSError):
             os.fchown(descriptor, above.st_uid if os.geteuid() == 0 else -1, above.st_gid)
         made = os.fstat(descriptor)
         if above.st_mode & stat.S_IWOTH or (above.st_mode & stat.S_IWGRP and made.st_gid == above.st_gid):
+            inherited = 0o2777 if stat.S_ISDIR(made.st_mode) else 0o666
             with suppress(OSError):
-                os.fchmod(descriptor, made.st_mode | above.st_mode & 0o2777)
+                os.fchmod(descriptor, made.st_mode | above.st_mode & inherited)
     finally:
         os.close(descriptor)
 

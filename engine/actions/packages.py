@@ -12,11 +12,10 @@ from engine.actions.delegation import delegate
 from engine.errors import FlowError, describe
 from engine.execute.action import Action
 from engine.execute.context import Context
-from engine.files import remove_tree
+from engine.files import remove_tree, share
 from engine.plan.late import words
 from engine.plan.step import Step
 from engine.results.folder import UnreadableFile, read_stored, write_stored
-from engine.results.permissions import share
 from engine.store import locks
 from engine.store.digests import digest_bytes
 

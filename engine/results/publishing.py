@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from engine.errors import describe
-from engine.files import remove_tree, walk
+from engine.files import remove_tree, share, walk
 from engine.results.folder import Results
-from engine.results.permissions import locked, make_folder, share
+from engine.results.permissions import locked, make_folder
 
 _CURRENT_FOLDER, _EXCHANGE = -100, 2
 _STAGED = ".publishing-"
