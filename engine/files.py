@@ -168,6 +168,19 @@ def share(path: str | Path) -> None:
         os.close(descriptor)
 
 
+def link_chain(path: str) -> list[str]:
+    """The path in its real folder, and then each path that a link leads on to."""
+    chain: list[str] = []
+    while True:
+        folder, name = os.path.split(path.rstrip("/") or "/")
+        path = os.path.normpath(os.path.join(os.path.realpath(folder), name))
+        if path in chain:
+            return chain
+        chain.append(path)
+        if os.path.islink(path):
+            path = os.path.join(os.path.dirname(path), os.readlink(path))
+
+
 def is_local(url: str) -> bool:
     """As git decides it: a colon before any slash names a host."""
     return ":" not in url.partition("/")[0]

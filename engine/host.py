@@ -90,6 +90,15 @@ def platform() -> str:
     return f"{release.get('ID', 'linux')} {release.get('VERSION_ID', '')} {os.uname().machine} {libc}"
 
 
+@cache
+def kernel_devices() -> frozenset[int]:
+    """Those of the file systems at and under /proc and /sys."""
+    with suppress(OSError), open("/proc/self/mountinfo", errors="replace") as mounts:
+        found = re.findall(r"^\d+ \d+ (\d+):(\d+) \S+ /(?:proc|sys)[/ ]", mounts.read(), re.MULTILINE)
+        return frozenset(os.makedev(int(major), int(minor)) for major, minor in found)
+    return frozenset()
+
+
 def sysctl(name: str) -> int | str | None:
     """A kernel setting, or None where it does not exist."""
     text = _read("/proc/sys/" + name.replace(".", "/"))

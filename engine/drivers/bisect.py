@@ -224,7 +224,7 @@ class Bisection:
         for step in plan.steps:
             with suppress(FlowError):
                 files = scan_host(step, step.paths, context)
-                parts += [files.inputs.listings, [digest for digest, _ in files.digests.values()]]
+                parts += [files.inputs.listings, files.tools, files.paths]
         return digest_bytes(msgspec.msgpack.encode(parts))
 
     def _save(self) -> None:

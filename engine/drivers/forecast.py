@@ -74,7 +74,7 @@ class _Seer:
                 return "pending", ["what it names is resolved when it runs"]
             return "run", [NOT_CACHED]
         identity = identify(step, action_named(step.action), self._products, context, task.pinned or {})
-        miss = context.cache.lookup(key, lambda: identity.host_paths(context))
+        miss = context.cache.lookup(key, context.checkout_paths)
         return "run", reasons(step, identity, miss if isinstance(miss, str) else NOT_CACHED, context)
 
     def _open(self, step: Step, status: Status, why: list[str]) -> Forecast:

@@ -82,6 +82,8 @@ class Context:
         self.has_executor = False
         self.granted_variables: dict[str, str] = {}
         """What an executor's host tells every step, such as which GPU is its own. They are in no key."""
+        self.told: set[str] = set()
+        """Warnings that are given once, however many steps have cause."""
         self.supervisor = Supervisor()
         self.results = Results(options.results, options.runs)
         self.cache = Cache(options.home, self.supervisor.check_stopped)
@@ -96,8 +98,12 @@ class Context:
 
     @cached_property
     def sources(self) -> Sources:
+        home = self.options.home
         return Sources(
-            self.memory.digests, (self.options.home, self.results.root), self.supervisor.check_stopped
+            self.memory.digests,
+            self.supervisor.check_stopped,
+            never_inputs=(home, self.results.root),
+            written_by_flow=(home, *self.results.own_folders()),
         )
 
     @cached_property
@@ -109,6 +115,15 @@ class Context:
         """The repository that holds the workflow, or else its folder."""
         folder = Path(self.options.workflow_file).parent
         return str(next((above for above in (folder, *folder.parents) if (above / ".git").exists()), folder))
+
+    @cached_property
+    def real_checkout(self) -> str:
+        return os.path.realpath(self.checkout)
+
+    @cached_property
+    def checkout_paths(self) -> list[str]:
+        """An output may hold these without their being in its key. Then it hits only here."""
+        return list(dict.fromkeys((self.checkout, self.real_checkout)))
 
     def granted(self, cpus: int) -> int:
         return min(cpus, self.options.cpus, host.usable_cpus())

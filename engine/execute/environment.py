@@ -1,12 +1,9 @@
-"""The clean environment in which a step starts, and what activation makes of it."""
+"""The clean environment in which a step starts."""
 
 import os
-import shlex
-from collections.abc import Mapping, Sequence
 from functools import cache
 
 from engine import host
-from engine.execute.products import Activation
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
@@ -17,7 +14,6 @@ _PASSED_ON = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"),
     *("NODE_EXTRA_CA_CERTS", "PIP_CERT", "SSH_AUTH_SOCK", "SSH_AGENT_PID"),
 )
-_OF_THE_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "FLOW_STEP")
 
 
 @cache
@@ -43,23 +39,3 @@ def in_callers_order(folders: list[str]) -> list[str]:
     """Or one tool's folder could hide another tool, and a step run a program that is not in its key."""
     callers = [os.path.abspath(folder) for folder in os.get_exec_path()] if len(folders) > 1 else []
     return sorted(folders, key=lambda folder: callers.index(folder) if folder in callers else -1)
-
-
-def activation_script(snippets: Sequence[Activation], report: str) -> str:
-    """Runs the snippets, then writes the variables to the file `report`."""
-    # Each has an `eval` of its own, so that a stray quote in one cannot swallow the rest.
-    lines = [f"eval {shlex.quote(snippet.script)}\nset +eu" for snippet in snippets]
-    lines.append("for flow_function in $(compgen -A function); do export -f $flow_function; done")
-    lines.append(f"/usr/bin/env -0 >{shlex.quote(report)}")
-    return "\n".join(lines)
-
-
-def activated(report: bytes, own: Mapping[str, str]) -> dict[str, str]:
-    """The step's `own` variables win, unless a snippet only added to them, as to a search path."""
-    pairs = (os.fsdecode(entry).partition("=") for entry in report.split(b"\0") if entry)
-    variables = {name: value for name, _, value in pairs if name not in _OF_THE_SHELL}
-    return variables | {
-        name: value
-        for name, value in own.items()
-        if not value or f":{value}:" not in f":{variables.get(name)}:"
-    }

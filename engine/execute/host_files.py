@@ -2,39 +2,80 @@
 
 import os
 import re
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from engine import host
 from engine.errors import describe, suggest
 from engine.execute.context import Context
-from engine.execute.environment import SYSTEM_PATH
 from engine.plan.step import Step
 from engine.spec.places import WorkflowError
+from engine.store import manifest
+from engine.store.digests import digest_bytes
 from engine.store.patterns import NoMatch
-from engine.store.sources import NOTHING, Scan
+from engine.store.sources import NOTHING, Contents, Scan
+
+
+class Declared(Struct, frozen=True, gc=False):
+    """Something of the host that a step depends on, and that its output can lead other steps to."""
+
+    kind: Literal["tool", "path", "probe"]
+    digest: str
+    route: tuple[str, ...] = ()
+    """Its path, and those that links lead on to. What a probe looks at has no known path."""
+    content: str = ""
 
 
 class HostFiles(Struct, gc=False):
     """What a step reads from the host, as it was at one moment."""
 
     inputs: Scan
-    tools: dict[str, str]
-    """Each tool's path."""
-    digests: dict[str, tuple[str, bytes]]
-    """Of the tools and the `path` params, by path, with their stamps."""
+    tools: dict[str, Declared]
+    """By name."""
+    paths: dict[str, Declared]
+    stamps: list[bytes]
+    """They change if a tool or a path is touched at all."""
 
 
-_NO_FILES = HostFiles(NOTHING, {}, {})
+_NO_FILES = HostFiles(NOTHING, {}, {}, [])
 
 
 def scan_host(step: Step, paths: tuple[str, ...], context: Context, *, fresh: bool = False) -> HostFiles:
     if not (step.inputs or step.tools or paths):
         return _NO_FILES
-    inputs = scan_inputs(step, context, fresh=fresh)
-    tools = {name: find_tool(step, name) for name in step.tools}
-    digests = {path: context.sources.path(path, fresh=fresh) for path in (*tools.values(), *paths)}
-    return HostFiles(inputs, tools, digests)
+    files = HostFiles(scan_inputs(step, context, fresh=fresh), {}, {}, [])
+    for name in step.tools:
+        contents = context.sources.path(find_tool(step, name), fresh=fresh)
+        # One wrapper script, or one multi-call program, does something else in each place that has it.
+        files.tools[name] = _declared("tool", contents, context, moves_with_checkout="/" in name)
+        files.stamps.append(contents.stamps)
+    for path in paths:
+        contents = context.sources.path(path, fresh=fresh)
+        files.paths[path] = _declared("path", contents, context, moves_with_checkout=True)
+        files.stamps.append(contents.stamps)
+    return files
+
+
+def _declared(
+    kind: Literal["tool", "path"], contents: Contents, context: Context, *, moves_with_checkout: bool
+) -> Declared:
+    place = list(contents.resolved)
+    if moves_with_checkout:
+        place = relocated(place, context.real_checkout)
+    digest = digest_bytes(manifest.encode([contents.digest, *map(os.fsencode, place)]))
+    return Declared(kind, digest, (contents.path, *contents.resolved), contents.digest)
+
+
+def relocated(value: Any, checkout: str) -> Any:
+    """With a placeholder for the checkout's path, so that another checkout has the same key."""
+    if isinstance(value, dict):
+        return {relocated(key, checkout): relocated(item, checkout) for key, item in value.items()}
+    if isinstance(value, list):
+        return [relocated(item, checkout) for item in value]
+    if isinstance(value, str):
+        return re.sub(re.escape(checkout) + r"(?![\w.-])", "@checkout@", value)
+    return value
 
 
 def scan_inputs(step: Step, context: Context, *, fresh: bool = False) -> Scan:
@@ -72,19 +113,3 @@ def find_tool(step: Step, name: str) -> str:
         hint = "install it, or bring it with a `packages` step and `activate`"
         raise WorkflowError(step.place / "tools", f"the tool '{name}' is not on PATH", hint, of_text=name)
     return found
-
-
-def mentioned_tools(files: HostFiles, text: str) -> list[str]:
-    """The paths of the tools that a text names."""
-    named = set(re.findall(r"[\w.+-]+", text)) if files.tools else set()
-    by_path = {tool for alias, tools in tool_aliases(files).items() if alias in text for tool in tools}
-    return [path for name, path in files.tools.items() if os.path.basename(name) in named or path in by_path]
-
-
-def tool_aliases(files: HostFiles) -> dict[str, list[str]]:
-    """Other paths that lead to tools: a link's target, and a folder that steps would not see otherwise."""
-    aliases: dict[str, list[str]] = {}
-    for path in files.tools.values():
-        for alias in {os.path.realpath(path), os.path.dirname(path)} - {path, *SYSTEM_PATH.split(":")}:
-            aliases.setdefault(alias, []).append(path)
-    return aliases

@@ -1,7 +1,6 @@
 """Works out a step's manifest and key, and the product of a step whose record is known."""
 
 import os
-import re
 from typing import Any
 
 from msgspec import Struct, structs
@@ -10,7 +9,8 @@ from engine import host
 from engine.errors import FlowError
 from engine.execute.action import Action
 from engine.execute.context import Context
-from engine.execute.host_files import HostFiles, mentioned_tools, scan_host
+from engine.execute.host_files import Declared, HostFiles, relocated, scan_host
+from engine.execute.inheritance import Leads, any_host_path, within_reach, word
 from engine.execute.products import Activation, Product, Products, Real, Symbolic, activations
 from engine.plan.late import render, words
 from engine.plan.step import Step
@@ -20,6 +20,7 @@ from engine.store import manifest
 from engine.store.cache import Record
 from engine.store.digests import digest_bytes
 from engine.store.manifest import Manifest
+from engine.store.trees import Search
 
 
 class Identity(Struct, gc=False):
@@ -28,11 +29,8 @@ class Identity(Struct, gc=False):
     """With secrets masked."""
     needs: dict[str, str]
     files: HostFiles
-    paths: tuple[str, ...]
-
-    def host_paths(self, context: Context) -> list[str]:
-        """The paths that its output may hold without their being in the key."""
-        return [context.checkout, *self.files.tools.values()]
+    declared: tuple[Declared, ...]
+    """Its own tools and `path` params, and all that it inherits."""
 
 
 def identify(
@@ -50,9 +48,8 @@ def identify(
         described = Manifest(
             manifest.FORMAT, "", step.action, action.identity(pinned), settings, {}, [], [], {}, {}, []
         )
-        return _identity(
-            described, {}, scan_host(step, step.exported_paths, context), step.exported_paths, context
-        )
+        files = scan_host(step, step.exported_paths, context)
+        return _identity(described, {}, files, within_reach(step, files, products), context)
 
     if not action.cached:
         fields = None
@@ -72,9 +69,9 @@ def identify(
     paths = (*step.paths, *source.paths) if source.paths else step.paths
     files = scan_host(step, paths, context, fresh=fresh)
     needs = {step_id: products[step_id].digest or products[step_id].status for step_id in step.needs}
-    contents = {path: files.digests[path][0] for path in paths}
+    contents = {path: declared.digest for path, declared in files.paths.items()}
     if paths:
-        fields, settings, env, contents = _relocated([fields, settings, env, contents], context.checkout)
+        fields, settings, env, contents = relocated([fields, settings, env, contents], context.checkout)
     if step.dir is not None:
         # What such a step does stays in that folder, so another checkout's is another step.
         settings["dir"] = [settings["dir"], step.place.folder]
@@ -90,15 +87,19 @@ def identify(
         env,
         [activation.digest for activation in activations(step.activate, products)] if step.activate else [],
         files.inputs.listings,
-        {name: files.digests[path][0] for name, path in files.tools.items()},
+        {name: declared.digest for name, declared in files.tools.items()},
         contents,
         sorted(set(needs.values())),
     )
-    return _identity(described, needs, files, paths, context)
+    return _identity(described, needs, files, within_reach(step, files, products), context)
 
 
 def _identity(
-    described: Manifest, needs: dict[str, str], files: HostFiles, paths: tuple[str, ...], context: Context
+    described: Manifest,
+    needs: dict[str, str],
+    files: HostFiles,
+    declared: tuple[Declared, ...],
+    context: Context,
 ) -> Identity:
     encoded = manifest.encode(described)
     key = digest_bytes(encoded)
@@ -111,23 +112,13 @@ def _identity(
             env=mask(described.env),
         )
         encoded = manifest.encode(masked)
-    return Identity(key, encoded, needs, files, paths)
+    return Identity(key, encoded, needs, files, declared)
 
 
 def variables(step: Step, source: Real) -> dict[str, str]:
     if not step.env:
         return {}
     return {name: as_text(value) for name, value in render(step.env, source).items() if value is not None}
-
-
-def _relocated(value: Any, checkout: str) -> Any:
-    if isinstance(value, dict):
-        return {_relocated(key, checkout): _relocated(item, checkout) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_relocated(item, checkout) for item in value]
-    return (
-        re.sub(re.escape(checkout) + r"(?![\w.-])", "@checkout@", value) if isinstance(value, str) else value
-    )
 
 
 def names_for(step: Step, out: str, context: Context) -> dict[str, Any]:
@@ -146,30 +137,54 @@ def make_product(
 ) -> Product:
     out = context.cache.out(record.entry)
     product = Product(status, step.matrix, out, record.digest, record.values, (), record)
+    if record.hands_on:
+        product.hands_on = tuple(each for each in identity.declared if each.digest in record.hands_on)
     if step.activate:
         product.activations = activations(step.activate, products)
-    built_in = action.exports(out)
-    if step.exports or built_in:
-        source = Symbolic(products)
-        symbolic = as_text(render(step.exports, source))
-        tools = mentioned_tools(identity.files, symbolic)
-        known = identity.files.digests
-        mentioned = [
-            known[path][0] for path in (*tools, *step.exported_paths, *source.paths) if path in known
-        ]
-        described = [symbolic, *source.opaque]
-        if step.paths:
-            described = _relocated(described, context.checkout)
-        product.digest = digest_bytes(manifest.encode([record.digest, *described, mentioned]))
-        own = as_text(render(step.exports, Real(products, names_for(step, out, context))))
-        folders = tuple(map(os.path.dirname, tools))
-        product.activations += (Activation(f"{built_in}\n{own}", product.digest, folders),)
-    if not step.action and product.activations:
-        # Passing on an environment is all that such a step does.
-        product.digest = digest_bytes(
-            manifest.encode([activation.digest for activation in product.activations])
-        )
+    if step.exports or action.exports(out):
+        product.activations += (_activation(step, action, record, identity, products, context),)
+    if not step.action:
+        # It makes nothing that could stay the same, so all that reaches it passes through.
+        passing = [*identity.needs.values(), *(each.digest for each in product.activations)]
+        product.digest = digest_bytes(manifest.encode(sorted(set(passing))))
+        product.hands_on = tuple({each for passed in product.activations for each in passed.hands_on})
+    elif action.cached and not step.cache:
+        product.hands_on += (Declared("probe", product.digest),)
     return product
+
+
+def _activation(
+    step: Step, action: Action, record: Record, identity: Identity, products: Products, context: Context
+) -> Activation:
+    """A snippet runs later, in other steps, so its digest covers what it will find on the host then."""
+    out, symbolic = context.cache.out(record.entry), Symbolic(products)
+    text = as_text(render(step.exports, symbolic))
+    own_tools = {word(os.path.basename(name)): tool for name, tool in identity.files.tools.items()}
+    leads = Leads(identity.declared, str(context.cache.root))
+    host_path = any_host_path(str(context.cache.root))
+    search = Search(os.fsencode(f"{context.cache.entries}/"), {*leads.needles, *own_tools, host_path})
+    search(os.fsencode(text))
+    mentioned = {*leads.followed(search), *(own_tools[name] for name in own_tools.keys() & search.found)}
+    hands_on = {*mentioned, *symbolic.handed}
+    used_paths = {*step.exported_paths, *symbolic.paths}
+    hands_on |= {each for path, each in identity.files.paths.items() if path in used_paths}
+    # What it asks of the host is out of sight: a script that it sources may name any tool.
+    unseen = ("probe", "tool") if host_path in search.found else ("probe",)
+    hands_on |= {each for each in identity.declared if each.kind in unseen or not step.action}
+
+    described = [record.digest, text, *symbolic.opaque, *sorted(each.digest for each in hands_on)]
+    if not step.action:
+        described += sorted(set(identity.needs.values()))
+    if symbolic.names["work"] in text:
+        described.append(identity.key)
+    script = as_text(render(step.exports, Real(products, names_for(step, out, context))))
+    return Activation(
+        step.id,
+        "\n".join(filter(None, [action.exports(out), script])),
+        digest_bytes(manifest.encode(relocated(described, context.checkout))),
+        tuple(os.path.dirname(tool.route[0]) for tool in own_tools.values() if tool in mentioned),
+        tuple(hands_on),
+    )
 
 
 def reasons(step: Step, identity: Identity, miss: str, context: Context) -> list[str]:

@@ -41,7 +41,7 @@ def decide(step: Step, action: Action, products: Products, context: Context) -> 
         lacks_tool = context.has_executor and not all(tool_path(step, name) for name in step.tools)
         if not why and not lacks_tool and (pinned is not None or not action.fetches):
             identity = identify(step, action, products, context, pinned or {})
-            found = context.cache.lookup(identity.key, lambda: identity.host_paths(context))
+            found = context.cache.lookup(identity.key, context.checkout_paths)
             if not isinstance(found, str):
                 outcome = found_in_cache(step, action, found, identity, products, context)
                 if pinned:

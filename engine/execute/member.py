@@ -10,7 +10,6 @@ from typing import Any
 from engine.errors import USERS_ERRORS, FlowError, describe, legible
 from engine.execute.context import Context
 from engine.execute.failures import StepFailure
-from engine.execute.host_files import scan_host
 from engine.execute.identity import Identity, identify, make_product, reasons
 from engine.execute.jobs import Job, Outcome, Task, not_run
 from engine.execute.logs import Log
@@ -92,12 +91,12 @@ class Member:
         context, identity = self._context, self.identity
         if self._why:
             return False
-        found = context.cache.lookup(identity.key, lambda: identity.host_paths(context))
+        found = context.cache.lookup(identity.key, context.checkout_paths)
         refusal, self._repairing = "", found == ALTERED
         is_local = not isinstance(found, str)
         if context.remote and not is_local:
-            refusal = context.remote.fetch(identity.key, identity.host_paths(context), self.step.id)
-            found = context.cache.lookup(identity.key, lambda: identity.host_paths(context))
+            refusal = context.remote.fetch(identity.key, context.checkout_paths, self.step.id)
+            found = context.cache.lookup(identity.key, context.checkout_paths)
         if isinstance(found, str):
             self._why = [*reasons(self.step, identity, found, context), *filter(None, [refusal])]
             return False
@@ -138,15 +137,11 @@ class Member:
 
     def succeed(self, space: Workspace) -> None:
         context, cache, identity = self._context, self._context.cache, self.identity
-        record = seal(space, identity, fetched=self._action.fetches)
-        for name, value in record.values.items():
-            if "\ufffd" in value:
-                space.warnings.append(f"its value '{name}' has bytes that are not UTF-8, which are replaced")
-        trusted = not self.is_cached or self._action.fetches or self._host_unchanged()
-        if not trusted:
-            space.warnings.append("an input changed while it ran, so its output is not cached")
+        record, distrust = seal(space, identity, fetched=self._action.fetches)
+        if distrust:
+            space.warnings.append(f"{distrust}, so its output is not cached")
             cache.made_rubbish = True
-        current = None if self.is_cached else cache.lookup(identity.key, lambda: identity.host_paths(context))
+        current = None if self.is_cached else cache.lookup(identity.key, context.checkout_paths)
         if isinstance(current, Record) and _same_output(current, record):
             # Or every run would leave another copy behind.
             remove_tree(space.out)
@@ -154,7 +149,7 @@ class Member:
         else:
             record.has_log = self.is_cached and self._keep_log(record)
             cache.save(record)
-            if trusted:
+            if not distrust:
                 cache.point(record)
             cache.used[record.entry] = record
         product = make_product(self.step, "ran", self._action, record, identity, self._task.products, context)
@@ -168,12 +163,6 @@ class Member:
             summary=record.summary,
         )
         self.outcome = Outcome(entry, product)
-
-    def _host_unchanged(self) -> bool:
-        try:
-            return scan_host(self.step, self.identity.paths, self._context, fresh=True) == self.identity.files
-        except FlowError:
-            return False
 
     def _keep_log(self, record: Record) -> bool:
         """A hit can then show how the entry was made, after its run has gone."""

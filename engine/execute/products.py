@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from engine.execute.host_files import Declared
 from engine.plan.late import Late, Pending, render
 from engine.results.records import StepStatus
 from engine.spec.scalars import plain, spelled
@@ -14,9 +15,13 @@ _PLACEHOLDERS = {"out": "@out@", "work": "@work@", "jobs": spelled(1, "@jobs@")}
 
 
 class Activation(Struct, frozen=True, gc=False):
+    """One step's `exports`."""
+
+    step: str
     script: str
     digest: str
-    tool_folders: tuple[str, ...] = ()
+    tool_folders: tuple[str, ...]
+    hands_on: tuple[Declared, ...]
 
 
 class Product(Struct, gc=False):
@@ -29,6 +34,8 @@ class Product(Struct, gc=False):
     activations: tuple[Activation, ...] = ()
     """Its own exports, after those that it activates."""
     record: Record | None = None
+    hands_on: tuple[Declared, ...] = ()
+    """The tools, `path` params and probes that its output can lead a step to."""
 
     @property
     def succeeded(self) -> bool:
@@ -76,8 +83,14 @@ class Symbolic(Real):
     def __init__(self, products: Products) -> None:
         super().__init__(products, _PLACEHOLDERS)
         self.paths: tuple[str, ...] = ()
+        self.handed: list[Declared] = []
+        """What the steps that were mentioned hand on."""
         self.opaque: list[Any] = []
         """Expressions whose value for a placeholder says nothing of the real one, with all that they use."""
+
+    def step(self, step_id: str) -> dict[str, Any]:
+        self.handed += self._products[step_id].hands_on
+        return super().step(step_id)
 
     def _out(self, product: Product) -> str:
         return f"/@{product.digest or product.status}@"

@@ -2,67 +2,69 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 
-from engine.errors import suggest
+from engine.errors import FlowError, suggest
 from engine.execute.failures import StepFailure
-from engine.execute.host_files import mentioned_tools, tool_aliases
+from engine.execute.host_files import scan_host
 from engine.execute.identity import Identity
+from engine.execute.inheritance import Leads
 from engine.execute.secrets import Secrets
+from engine.execute.temporary_paths import TemporaryFolders
 from engine.execute.workspace import Workspace
 from engine.plan.late import words
+from engine.spec.scalars import as_text
 from engine.store import manifest, patterns, trees
-from engine.store.cache import KEY_IN_NAME, Record
+from engine.store.cache import KEY_IN_NAME, Cache, Record
 from engine.store.digests import digest_bytes
+from engine.store.trees import Needle
 
 MAX_WRITTEN_BYTES = 1_000_000
 _VALUE = re.compile(r"\s*([\w.-]+)=(.*)")
 
 
-def seal(space: Workspace, identity: Identity, *, fetched: bool) -> Record:
-    """The record is not saved yet. What was `fetched` is known by its key, and not by its files."""
-    context, cache, out = space.context, space.context.cache, str(space.out)
+def seal(space: Workspace, identity: Identity, *, fetched: bool) -> tuple[Record, str]:
+    """The record, which is not saved yet, and the reason if no later run may use it.
+
+    What was `fetched` is known by its key, and not by its files.
+    """
+    context, out = space.context, str(space.out)
     if os.path.islink(out) or not os.path.isdir(out):
         raise StepFailure("the step removed or replaced its output folder", "write into ${{ out }}/")
     _check_outputs(space)
     _check_dependencies(space)
     values = space.values | _values(_written(space.folders.values, "$FLOW_VALUES"), context.secrets)
-    summary = context.secrets.mask(_written(space.folders.summary, "$FLOW_SUMMARY"))
-
-    secrets = context.secrets.telltale()
-    host_paths = [] if fetched else identity.host_paths(context)
-    aliases = tool_aliases(identity.files)
-    sought = {*secrets, *map(os.fsencode, (*host_paths, *identity.paths, *aliases))} - {b"/"}
-    search = trees.Search(os.fsencode(f"{cache.entries}/"), sought)
+    for name in (name for name, value in values.items() if "\ufffd" in value):
+        space.warnings.append(f"its value '{name}' has bytes that are not UTF-8, which are replaced")
+    written_values = os.fsencode("\n".join(f"{name}={value}" for name, value in values.items()))
     listing = trees.settle(out, trees.list_tree(out))
+    runs_from_work = "" if fetched else _runs_from_work(space, listing, written_values)
+
+    leads = Leads(() if fetched else identity.declared, str(context.cache.root))
+    secrets = {Needle(piece): context.secrets.pieces[piece] for piece in context.secrets.telltale()}
+    checkouts = {Needle(os.fsencode(path)): path for path in context.checkout_paths if path != "/"}
+    needles = {*secrets} if fetched else {*secrets, *checkouts, *leads.needles}
+    search = trees.Search(os.fsencode(f"{context.cache.entries}/"), needles)
     content = trees.digest_tree(out, listing, search, space.check_stopped)
     search.file = "$FLOW_VALUES"
-    written_values = "\n".join(f"{name}={value}" for name, value in values.items())
-    search(os.fsencode(written_values))
-    for piece in secrets:
-        if piece in search.found:
-            raise LeakedSecret(
-                f"the secret {context.secrets.pieces[piece]} is in {search.found[piece]}",
-                "outputs are kept and shared, so they must hold no secrets",
-            )
+    search(written_values)
+    for needle in secrets.keys() & search.found:
+        raise LeakedSecret(
+            f"the secret {secrets[needle]} is in {search.found[needle]}",
+            "outputs are kept and shared, so they must hold no secrets",
+        )
 
-    held = set(map(os.fsdecode, search.found))
-    refers_to = {}
-    for entry in sorted(search.entries - {space.out.name}):
-        cache.hold(entry[:KEY_IN_NAME])
-        if other := cache.used.get(entry) or cache.record(entry):
-            refers_to[entry] = other.digest
-    # An upgraded compiler must reach the dependants of a step that only points at it.
-    pointed_at = held | set(mentioned_tools(identity.files, written_values))
-    pointed_at |= {tool for alias in held & aliases.keys() for tool in aliases[alias]}
-    host_digests = sorted(
-        digest for path, (digest, _) in identity.files.digests.items() if path in pointed_at
-    )
+    referred = list(_records(sorted(search.entries - {space.out.name}), context.cache))
+    hands_on = {each.digest for each in leads.followed(search)}.union(*(other.hands_on for other in referred))
     portable_values = {name: value.replace(out, "@out@") for name, value in values.items()}
-    described = (
-        [identity.key] if fetched else [content, portable_values, sorted(refers_to.values()), host_digests]
-    )
-    return Record(
+    described = [content, portable_values, sorted(other.digest for other in referred), sorted(hands_on)]
+    if fetched:
+        described = [identity.key]
+    elif runs_from_work or (space.step.dir is not None and space.cached):
+        # Part of what it made lies outside its output.
+        described.append(identity.key)
+    record = Record(
         key=identity.key,
         entry=space.out.name,
         digest=digest_bytes(manifest.encode(described)),
@@ -70,14 +72,48 @@ def seal(space: Workspace, identity: Identity, *, fetched: bool) -> Record:
         fingerprint=trees.fingerprint(listing),
         size=sum(status.st_size for _, status in listing),
         values=values,
-        summary=summary,
-        refers_to=refers_to,
-        host_paths=[path for path in host_paths if path in held],
+        summary=context.secrets.mask(_written(space.folders.summary, "$FLOW_SUMMARY")),
+        refers_to={other.entry: other.digest for other in referred},
+        host_paths=[path for needle, path in checkouts.items() if needle in search.found],
         movable=not search.entries,
         step=space.step.id,
         workflow=context.run.workflow,
         manifest=identity.manifest,
+        hands_on=sorted(hands_on),
     )
+    if fetched or not space.cached:
+        return record, ""
+    return record, runs_from_work or _changed_meanwhile(space, identity)
+
+
+def _records(entries: list[str], cache: Cache) -> Iterator[Record]:
+    for entry in entries:
+        cache.hold(entry[:KEY_IN_NAME])
+        if record := cache.used.get(entry) or cache.record(entry):
+            yield record
+
+
+def _runs_from_work(space: Workspace, listing: trees.Listing, values: bytes) -> str:
+    """Raises for what is sure to be needed there, and tells of what only seems to be."""
+    folders = TemporaryFolders(str(space.context.cache.root))
+    sets_library_path = "LD_LIBRARY_PATH" in as_text(space.render(space.step.exports))
+    holders = folders.check_output(str(space.out), listing, sets_library_path=sets_library_path)
+    if values and folders.names_program(values):
+        holders.append("$FLOW_VALUES")
+    return f"{holders[0]} names a program in ${{{{ work }}}}, which later builds change" if holders else ""
+
+
+def _changed_meanwhile(space: Workspace, identity: Identity) -> str:
+    context, files = space.context, identity.files
+    own = {*files.tools.values(), *files.paths.values()}
+    inherited = [each for each in identity.declared if each.route and each not in own]
+    try:
+        is_same = scan_host(space.step, tuple(files.paths), context, fresh=True) == files and all(
+            context.sources.path(each.route[0], fresh=True).digest == each.content for each in inherited
+        )
+    except FlowError:
+        is_same = False
+    return "" if is_same else "an input changed while it ran"
 
 
 class LeakedSecret(StepFailure):
@@ -96,12 +132,16 @@ def _check_outputs(space: Workspace) -> None:
         if os.path.islink(f"{space.out}/{relative}"):
             raise StepFailure(f"the output '{relative}' is a link to nowhere")
         try:
-            patterns.find(str(space.out), [relative], frozenset())
+            found = patterns.find(str(space.out), [relative], frozenset())
         except patterns.NoMatch:
             hint = suggest(relative, os.listdir(space.out), "files in ${{ out }}")
             if os.path.lexists(f"{space.cwd}/{relative}"):
                 hint = f"it is in the step's own folder: write it to ${{{{ out }}}}/{relative}"
             raise StepFailure(f"the output '{relative}' is missing", hint) from None
+        for folder, files in found.items():
+            # Links were followed where they could be.
+            for name in (name for name, status in files.items() if stat.S_ISLNK(status.st_mode)):
+                raise StepFailure(f"the output '{folder}{name}' is a link to nowhere")
 
 
 def _check_dependencies(space: Workspace) -> None:

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from engine.errors import FlowError
 from engine.execute import environment
+from engine.execute.activation import ActivationShell
 from engine.execute.context import Context
 from engine.execute.failures import StepFailure
 from engine.execute.host_files import HostFiles
 from engine.execute.identity import names_for, variables
+from engine.execute.inheritance import within_reach
 from engine.execute.logs import Log
 from engine.execute.processes import Tree, describe_status
 from engine.execute.products import Activation, Products, Real, activations
@@ -104,9 +106,9 @@ class Workspace:
             if source is None:
                 continue
             path = f"{os.path.normpath(as_text(source))}/"
-            if not path.startswith(
-                (f"{self.context.cache.entries}/", *(f"{known}/" for known in self.files.digests))
-            ):
+            declared = (each for each in within_reach(step, self.files, self.products) if each.route)
+            keyed = (self.context.cache.entries, *(known for each in declared for known in each.route))
+            if not path.startswith(tuple(f"{known}/" for known in keyed)):
                 hint = (
                     "copy from steps.NAME.out or a `path` param; list the workflow's own files under `inputs`"
                 )
@@ -131,7 +133,7 @@ class Workspace:
     def _activate(self) -> dict[str, str]:
         step, folders, secrets = self.step, self.folders, self.context.secrets.values
         snippets = activations(step.activate, self.products) if step.activate else ()
-        tools = map(os.path.dirname, self.files.tools.values()) if self.files else ()
+        tools = [os.path.dirname(tool.route[0]) for tool in self.files.tools.values()] if self.files else []
         exported = (folder for snippet in snippets for folder in snippet.tool_folders)
         path = [*environment.in_callers_order([*exported, *tools]), self.context.launcher_folder]
         own = variables(step, self._source({})) if step.env else {}
@@ -159,16 +161,19 @@ class Workspace:
         """What the snippets make of the variables `plain`, among which are the step's `own`."""
         if not snippets:
             return plain
-        report = Path(self.folders.root, "environment")
-        script = environment.activation_script(snippets, str(report))
-        status = self.call(self._bash(script, strict=False), env=plain, check=False)
-        if not report.exists():
+        shell = ActivationShell(snippets, self.folders.root)
+        status = self.call(self._bash(shell.script(), strict=False), env=plain, check=False)
+        variables = shell.variables(own)
+        for warning in shell.check():
+            # Every step that activates the snippet meets the same.
+            if warning not in self.context.told:
+                self.context.told.add(warning)
+                self.warnings.append(warning)
+        if variables is None:
             raise StepFailure(
                 f"the `exports` of an activated step ended the shell ({describe_status(status)})"
             )
-        found = environment.activated(report.read_bytes(), own)
-        report.unlink()
-        return found
+        return variables
 
     def argv(self, command: Command) -> list[str]:
         """What to execute for a script or a list of arguments."""

@@ -83,9 +83,14 @@ class Binder:
         folder = scope.place.folder
         value: Any = None
         if not given or given[0][0].keys:
-            value = self._evaluator.value(param.default, Site(scope), place / "default", found, ("steps",))
+            value = self._evaluator.value(param.default, scope.site, place / "default", found, ("steps",))
         for item, mentioned in given:
-            found = mentioned
+            # Setting one key of a map keeps the others, and so what they mention.
+            found = (
+                Found([*found.lates, *mentioned.lates], found.paths + mentioned.paths)
+                if item.keys
+                else mentioned
+            )
             place, folder = (item.place, item.place.folder) if item.place else (place, os.getcwd())
             if item.keys and param.type != "map":
                 raise FlowError(f"the param '{name}' is no map, so it has no key '{item.keys[0]}'")
@@ -100,12 +105,12 @@ class Binder:
         else:
             value = param.convert(folder, value)
             if param.type == "path" and value:
-                paths = (value,)
+                paths += (value,)
                 if not os.path.exists(value):
                     missing = WorkflowError(place, f"the param '{name}' names {value}, which does not exist")
                     self._unmet.append(Unmet(missing, scope.prefix, of_host=False))
         if param.type == "step":
-            value = _hand(scope, name, value, caller if given and caller else Site(scope))
+            value = _hand(scope, name, value, caller if given and caller else scope.site)
         scope.params[name] = value
         if paths:
             scope.param_paths[name] = paths

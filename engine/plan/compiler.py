@@ -12,6 +12,7 @@ from engine.plan.late import Late, located, words
 from engine.plan.scope import AlreadyReported, Layer, Scope, Site
 from engine.plan.settings import SETTINGS, flag
 from engine.plan.step import Inputs, Step
+from engine.spec.expressions import Misspelt
 from engine.spec.places import Place, WorkflowError
 from engine.spec.scalars import as_text
 
@@ -34,6 +35,7 @@ class StepCompiler:
         "_errors",
         "_evaluator",
         "_found",
+        "_settings",
         "_site",
         "_templates",
         "_written",
@@ -51,6 +53,8 @@ class StepCompiler:
         self._evaluator = evaluator
         self._errors = errors
         self._found = Found(misspelt_only=bool(self.step.skipped))
+        self._settings: set[str] = set()
+        """The keys of SETTINGS that have a value, which an unset param is not."""
         self._templates: tuple[Scope, ...] = ()
         self.by_default: tuple[str, ...] = ()
         """Steps that defaults would have it activate."""
@@ -73,9 +77,7 @@ class StepCompiler:
                 self._apply(Layer(own, place, layer.site))
                 self._apply(Layer({"": block}, place, layer.site))
         self._apply(Layer(written, step.place))
-        if (step.dir is not None or step.always) and not any(
-            "cache" in keys for keys in (written, *(x.keys for x in scope.layers))
-        ):
+        if (step.dir is not None or step.always) and "cache" not in self._settings:
             step.cache = False
 
     def _check_actions(self, actions: list[str]) -> None:
@@ -110,8 +112,11 @@ class StepCompiler:
             except AlreadyReported:
                 pass
             except FlowError as error:
-                if not self.step.skipped or error.problem.startswith("unknown step"):
-                    self._errors.append(located(error, place))
+                self._report(error, place)
+
+    def _report(self, error: FlowError, place: Place) -> None:
+        if not self.step.skipped or isinstance(error, Misspelt):
+            self._errors.append(located(error, place))
 
     def _key(self, key: str, written: Any, site: Site, place: Place, own: bool) -> None:
         step, found, value = self.step, self._found, self._evaluator.value
@@ -125,6 +130,7 @@ class StepCompiler:
         elif key in SETTINGS:
             if (setting := value(written, site, place, Found(), ())) is not None:
                 setattr(step, key, SETTINGS[key](setting))
+                self._settings.add(key)
         elif key in _MERGED:
             mapping = value(written, site, place, found, () if isinstance(written, str) else STEP_NAMES)
             if not isinstance(mapping, dict | None):
@@ -139,7 +145,7 @@ class StepCompiler:
                     try:
                         self._depend(key, name, site, own)
                     except FlowError as error:
-                        raise located(error, place / index) from None
+                        self._report(error, place / index)
         elif key == "if":
             step.conditions += (written.condition,)
             found.lates += written.found.lates

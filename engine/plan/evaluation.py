@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from engine import host
 from engine.errors import FlowError, suggest
 from engine.plan.late import Late, Pending, Picked, Text, located
 from engine.plan.scope import AlreadyReported, Site
-from engine.spec.expressions import Expression, Mention, UnknownName, split, unknown_key
+from engine.plan.step import Step
+from engine.spec.expressions import Expression, Mention, Misspelt, UnknownName, split, unknown_key
 from engine.spec.places import Place, WorkflowError
 from engine.spec.quoting import contexts, quote
 from engine.spec.scalars import as_text
@@ -35,6 +36,8 @@ class Found(Struct, gc=False):
 
     lates: list[Late] = field(default_factory=list)
     paths: tuple[str, ...] = ()
+    made_from_paths: tuple[tuple[Any, tuple[str, ...]], ...] = ()
+    """Each value that mentions some of `paths`, with those."""
     uses_work: bool = False
     uses_host: bool = False
     misspelt_only: bool = False
@@ -84,9 +87,13 @@ class Evaluator:
         """`written` with its expressions evaluated, or made `Late` if they use one of `late_names`."""
         kind = type(written)
         if kind is str:
-            return (
-                self._text(written, site, place, found, late_names, script) if "${{" in written else written
-            )
+            if "${{" not in written:
+                return written
+            before = len(found.paths)
+            value = self._text(written, site, place, found, late_names, script)
+            if len(found.paths) > before:
+                found.made_from_paths += ((value, found.paths[before:]),)
+            return value
         if kind is list:
             return [
                 item
@@ -113,13 +120,19 @@ class Evaluator:
                 raise WorkflowError(place, "this is no expression", "write ${{ … }}, with the $")
             written = text if "${{" in text else "${{ " + text + " }}"
             try:
-                literals = split(written)[0]
+                literals, expressions = split(written)
             except FlowError as error:
                 raise located(error, place) from None
             if literals != ("", ""):
                 raise WorkflowError(
                     place, "a condition must be one expression", "put all of it within ${{ … }}"
                 )
+            expression = structs.replace(expressions[0], is_condition=True)
+            try:
+                return self._expression(expression, site, place, found, late_names)
+            except FlowError as error:
+                self._report(error, place, expression, found)
+                raise AlreadyReported from None
         return self.value(written, site, place, found, late_names)
 
     def link(self) -> None:
@@ -127,7 +140,10 @@ class Evaluator:
         for late, mentions, site, found in self._unlinked:
             try:
                 for mention in mentions:
-                    _pick(late, mention, site)
+                    picked = _pick(late, mention, site)
+                    # Another step's axes can name a path that it never used itself.
+                    if "matrix" in late.expression.source:
+                        found.paths += tuple(path for step in picked for path in step.matrix_paths)
             except FlowError as error:
                 self._report(error, late.place, late.expression, found)
             except AlreadyReported:
@@ -135,9 +151,7 @@ class Evaluator:
         self._unlinked.clear()
 
     def _report(self, error: FlowError, place: Place, expression: Expression | None, found: Found) -> None:
-        if not found.misspelt_only or error.problem.startswith(
-            ("unknown step", "unknown param", "unknown name")
-        ):
+        if not found.misspelt_only or isinstance(error, Misspelt):
             self._errors.append(located(error, place, expression))
 
     def _text(
@@ -217,8 +231,7 @@ class Evaluator:
             raise FlowError(
                 f"'{expression.source}' is no value", "write steps.NAME.out or steps.NAME.values.KEY"
             )
-        if path[2] not in _STEP_MEMBERS:
-            raise UnknownName(f"a step has no '{path[2]}'", suggest(path[2], _STEP_MEMBERS, "keys"), path[2])
+        _check_member(path[2])
         mention = Mention("steps", path[1], "all" if path[2] == "all" else None)
         return self._waiting(Late(expression, place, {}), [mention], site, found)
 
@@ -238,18 +251,15 @@ class Evaluator:
         late: tuple[str, ...],
     ) -> None:
         root, key, scope = mention.root, mention.key, site.scope
+        if key and not mention.may_be_undefined:
+            self._check_key(root, key, site)
+        if mention.member:
+            _check_member(mention.member)
         if root == "params":
-            if (
-                key
-                and key not in scope.params
-                and not any(w in expression.source for w in ("default", "defined"))
-            ):
-                raise unknown_key("params", scope.params, key)
             for name in scope.param_paths if key is None else [key]:
                 found.paths += scope.param_paths.get(name, ())
-        elif root == "matrix" and site.paths:
-            text = as_text(site.axes if key is None else site.axes.get(key))
-            found.paths += tuple(path for path in site.paths if path in text)
+        elif root == "matrix":
+            found.paths += site.paths.within(site.axes if key is None else site.axes.get(key))
         elif root == "env":
             self.variables.setdefault(key, (place, expression))
         elif root in _HOST_NAMES:
@@ -261,6 +271,20 @@ class Evaluator:
         elif root not in _NAMES:
             every = dict.fromkeys((*_NAMES, *late), ()) | {"params": scope.params, "matrix": site.cell.values}
             raise unknown_key("", every, root)
+
+    def _check_key(self, root: str, key: str, site: Site) -> None:
+        """Also where the expression waits for steps, so that a slip shows before anything is built."""
+        if root == "matrix":
+            # Some cases of a matrix may lack a key that only the others come to use.
+            if key not in site.keys and key not in site.axes:
+                raise unknown_key(root, site.axes, key)
+        elif root in ("params", "host", "run") and key not in (known := _NAMES[root](self, site)):
+            raise unknown_key(root, known, key)
+
+
+def _check_member(member: str) -> None:
+    if member not in _STEP_MEMBERS:
+        raise UnknownName(f"a step has no '{member}'", suggest(member, _STEP_MEMBERS, "keys"), member)
 
 
 def _used(names: _Names, mentions: list[Mention]) -> dict[str, Any]:
@@ -275,14 +299,17 @@ def _used(names: _Names, mentions: list[Mention]) -> dict[str, Any]:
     return used
 
 
-def _pick(late: Late, mention: Mention, site: Site) -> None:
+def _pick(late: Late, mention: Mention, site: Site) -> list[Step]:
     if mention.key is None:
         raise FlowError("the step's name must be known before anything runs", "write steps.NAME.out")
     leaves = site.scope.leaves(mention.key)
     picked = late.steps.setdefault(mention.key, Picked())
-    if mention.instances is None:
-        picked.own = leaves.one(site.axes).id
-    elif isinstance(mention.instances, str):
+    if isinstance(mention.instances, str):
         picked.all = [leaf.step.id for leaf in leaves.all]
+        return [leaf.step for leaf in leaves.all]
+    step = leaves.one(site.axes, mention.instances or ())
+    if mention.instances is None:
+        picked.own = step.id
     else:
-        picked.at[mention.instances] = leaves.one(site.axes, mention.instances).id
+        picked.at[mention.instances] = step.id
+    return [step]

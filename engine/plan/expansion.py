@@ -84,7 +84,7 @@ class Expander:
         return self._least.get(workflow.file, 0)
 
     def _declare_all(self, scope: Scope) -> None:
-        data, site, place = scope.workflow.data, Site(scope), scope.place
+        data, site, place = scope.workflow.data, scope.site, scope.place
         for key in ("env", "slurm"):
             if key in data:
                 scope.layers.append(Layer({key: data[key]}, place, site))
@@ -127,11 +127,7 @@ class Expander:
     def declare(self, scope: Scope, name: str, written: dict[str, Any], place: Place) -> None:
         instances = scope.declared[name] = []
         try:
-            for site in (
-                self._sites(written, scope, place)
-                if "matrix" in written
-                else (Site(scope, paths=scope.axis_paths),)
-            ):
+            for site in self._sites(written, scope, place) if "matrix" in written else [scope.site]:
                 instances.append(self._instance(name, written, site, place))
         except WorkflowErrors:
             raise
@@ -151,11 +147,13 @@ class Expander:
         def keeps(cell: Cell) -> bool:
             return is_true(self._evaluator.condition(where, Site(scope, cell), place / "where", Found(), ()))
 
-        spec = self._evaluator.value(spec, Site(scope), place, found, ())
+        spec = self._evaluator.value(spec, scope.site, place, found, ())
         cells = [NO_MATRIX] if spec is None else matrix.expand(spec, place, None if where is True else keeps)
         if self._count + len(cells) > MAX_STEPS:
             raise too_many_steps(place)
-        return [Site(scope, cell, (*found.paths, *scope.axis_paths)) for cell in cells]
+        paths = scope.axis_paths.adding(found.made_from_paths)
+        keys = scope.axis_keys.union(*(cell.axes for cell in cells))
+        return [Site(scope, cell, paths, keys) for cell in cells]
 
     def _instance(self, name: str, written: dict[str, Any], site: Site, place: Place) -> Instance:
         scope, cell = site.scope, site.cell
@@ -163,6 +161,7 @@ class Expander:
         step = Step(
             id=scope.prefix + segment.text(), path=(*scope.path, segment), place=place, matrix=cell.values
         )
+        step.matrix_paths = site.paths.within(cell.values)
         guard = None
         if "if" in written:
             found = Found()
@@ -195,7 +194,7 @@ class Expander:
         def setting(key: str, found: Found, late_names: tuple[str, ...] = ()) -> Any:
             return self._evaluator.value(written.get(key), site, place / key, found, late_names)
 
-        step.lazy_depth = len(step.path) if setting("lazy", Found()) else outer.lazy_depth
+        step.lazy_depth = len(step.path) if is_true(setting("lazy", Found())) else outer.lazy_depth
         if step.skipped and "${{" in written["uses"]:
             return self._skip_template(step, site, [])
         try:
@@ -217,6 +216,7 @@ class Expander:
             prefix=f"{step.id}/",
             axes=site.axes,
             axis_paths=site.paths,
+            axis_keys=site.keys,
             layers=[
                 *outer.layers,
                 *([Layer(written["defaults"], place / "defaults", site)] if "defaults" in written else ()),

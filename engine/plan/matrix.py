@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -49,6 +49,40 @@ class Cell(Struct, frozen=True, gc=False):
 
 
 NO_MATRIX = Cell({}, {}, ())
+
+
+class AxisPaths(Struct, frozen=True, gc=False):
+    """The `path` params that values in a matrix were made from, whatever filters have made of them."""
+
+    by_text: dict[str, tuple[str, ...]]
+
+    def adding(self, made: Iterable[tuple[Any, tuple[str, ...]]]) -> "AxisPaths":
+        by_text = dict(self.by_text)
+        for value, paths in made:
+            texts = set(_scalars(value))
+            for text in texts:
+                # In a plain list of paths, each stands for itself alone.
+                by_text[text] = (*by_text.get(text, ()), *([text] if texts <= set(paths) else paths))
+        return AxisPaths(by_text)
+
+    def within(self, value: Any) -> tuple[str, ...]:
+        if not self.by_text:
+            return ()
+        return tuple(path for text in _scalars(value) for path in self.by_text.get(text, ()))
+
+
+NO_PATHS = AxisPaths({})
+
+
+def _scalars(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        # A key can hold a path too.
+        value = [*(key for key in map(as_text, value) if "/" in key), *value.values()]
+    if isinstance(value, list):
+        for item in value:
+            yield from _scalars(item)
+    else:
+        yield as_text(value)
 
 
 def expand(spec: Any, place: Place, keeps: Callable[[Cell], bool] | None = None) -> list[Cell]:

@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import Struct, field
 
 from engine.errors import FlowError, suggest
-from engine.plan.matrix import NO_MATRIX, Cell
+from engine.plan.matrix import NO_MATRIX, NO_PATHS, AxisPaths, Cell
 from engine.plan.step import Segment, Step
-from engine.spec.expressions import UnknownName
+from engine.spec.expressions import Misspelt
 from engine.spec.places import Place
 from engine.spec.scalars import as_text
 from engine.spec.workflow import Workflow
@@ -90,8 +90,9 @@ class Site(Struct, gc=False):
 
     scope: "Scope"
     cell: Cell = NO_MATRIX
-    paths: tuple[str, ...] = ()
-    """The `path` params that the matrix mentions."""
+    paths: AxisPaths = NO_PATHS
+    keys: frozenset[str] = frozenset()
+    """Those that any cell has, of this matrix or of one around it."""
 
     @property
     def axes(self) -> dict[str, Any]:
@@ -114,7 +115,8 @@ class Scope(Struct, kw_only=True, eq=False):
     prefix: str = ""
     axes: dict[str, Any] = field(default_factory=dict)
     """Those of the matrices on the `uses` around it."""
-    axis_paths: tuple[str, ...] = ()
+    axis_paths: AxisPaths = NO_PATHS
+    axis_keys: frozenset[str] = frozenset()
     params: dict[str, Any] = field(default_factory=dict)
     bad_params: set[str] = field(default_factory=set)
     param_paths: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -132,6 +134,11 @@ class Scope(Struct, kw_only=True, eq=False):
     tags: tuple[str, ...] = ()
     lazy_depth: int = 0
     _leaves: dict[str, Leaves] = field(default_factory=dict)
+
+    @property
+    def site(self) -> Site:
+        """For what has no matrix of its own."""
+        return Site(self, NO_MATRIX, self.axis_paths, self.axis_keys)
 
     def leaves(self, name: str) -> Leaves:
         """`name` may reach into a template, as `outer/inner`, or name one instance."""
@@ -159,9 +166,7 @@ class Scope(Struct, kw_only=True, eq=False):
         if first in self.unset_steps:
             hint = f"guard it with `if: ${{{{ params.{first} }}}}`, or a condition in the expression"
             raise FlowError(f"the step param '{first}' is not set", hint)
-        raise UnknownName(
-            f"unknown step '{name}'", suggest(name, [*self.declared, *self.handed], "steps"), name
-        )
+        raise Misspelt(f"unknown step '{name}'", suggest(name, [*self.declared, *self.handed], "steps"), name)
 
     def steps(self) -> list[Step]:
         """Every step within, at any depth."""

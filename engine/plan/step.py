@@ -53,6 +53,8 @@ class Step(Struct, kw_only=True, gc=False):
     """Blocks that only an action understands, such as `tracer`."""
     description: str = ""
     matrix: dict[str, Any] = field(default_factory=dict)
+    matrix_paths: tuple[str, ...] = ()
+    """The `path` params that its values on the axes were made from."""
     tags: tuple[str, ...] = ()
     lazy_depth: int = 0
     """The deepest level of `path` that says `lazy`, from 1."""

@@ -126,6 +126,11 @@ class Results:
         except DamagedFile as error:
             self.warn(error.problem)
 
+    def own_folders(self) -> list[Path]:
+        """Those that flow writes. Anything else in the results folder is the user's."""
+        others = [self.root / name for name in ("runs", "bisections", ".publishing")]
+        return [self.runs, self.traces, self.report, self.published, self.packages, self.index, *others]
+
     def run_folder(self, run_id: str) -> Path:
         return self.runs / run_id
 

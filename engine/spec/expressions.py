@@ -25,6 +25,10 @@ class UnknownName(FlowError):
         self.name = name
 
 
+class Misspelt(UnknownName):
+    """A step, a param or a top-level name that is not there. It is an error even in a skipped step."""
+
+
 class Raw(str):
     """Shell code, spliced into a command on purpose."""
 
@@ -37,18 +41,24 @@ class Mention(Struct, frozen=True, gc=False):
     """What follows the root. None where the whole is used, or the key is not known yet."""
     instances: str | tuple[tuple[str, Any], ...] | None = None
     """For a step: "all", or the arguments of `at`."""
+    member: str | None = None
+    """For a step: what is asked of it, such as `out`."""
+    may_be_undefined: bool = False
+    """The expression provides for that, with `default` or `is defined`."""
 
 
 class Expression(Struct, frozen=True, gc=False):
     source: str
     path: tuple[str, ...] | None = None
     """The names, if it is a plain dotted name."""
+    is_condition: bool = False
+    """Then a text in it counts as what it spells: see `ConditionText`."""
 
     def evaluate(self, names: Mapping[str, Any]) -> Any:
         if self.path is None:
             from engine.spec.sandbox import evaluate
 
-            return evaluate(self.source, names)
+            return evaluate(self, names)
         value: Any = names
         for depth, key in enumerate(self.path):
             try:
@@ -63,7 +73,7 @@ class Expression(Struct, frozen=True, gc=False):
         if path is None:
             from engine.spec.mentions import find_mentions
 
-            return find_mentions(self.source, names, is_known)
+            return find_mentions(self, names, is_known)
         every = "all" if path[0] == "steps" and path[2:3] == ("all",) else None
         return [Mention(path[0], path[1] if len(path) > 1 else None, every)]
 
@@ -73,8 +83,8 @@ def unknown_key(owner: str, value: object, key: str) -> UnknownName:
         assert isinstance(value, Mapping)
         for root in ("params", "matrix"):
             if key in value.get(root, ()):
-                return UnknownName(f"unknown name '{key}'", f"did you mean '{root}.{key}'?", key)
-        return UnknownName(f"unknown name '{key}'", suggest(key, value, "names"), key)
+                return Misspelt(f"unknown name '{key}'", f"did you mean '{root}.{key}'?", key)
+        return Misspelt(f"unknown name '{key}'", suggest(key, value, "names"), key)
     if owner == "env":
         return UnknownName(f"the variable {key} is not set", f"set it, or write env.{key} | default('')", key)
     if not isinstance(value, Mapping):
@@ -82,10 +92,12 @@ def unknown_key(owner: str, value: object, key: str) -> UnknownName:
     noun = {"params": "param", "matrix": "matrix axis"}.get(owner)
     problem = f"unknown {noun} '{key}'" if noun else f"{owner} has no '{key}'"
     if dotted := next((name for name in map(str, value) if name.startswith(f"{key}.")), None):
-        return UnknownName(problem, f"a name with a dot goes in brackets: {owner}['{dotted}']", key)
-    if key in ("items", "keys", "get"):
-        return UnknownName(problem, "a dot always means a key: use | items, | list or | default(…)", key)
-    return UnknownName(problem, suggest(key, map(str, value), "params" if owner == "params" else "keys"), key)
+        hint = f"a name with a dot goes in brackets: {owner}['{dotted}']"
+    elif key in ("items", "keys", "get"):
+        hint = "a dot always means a key: use | items, | list or | default(…)"
+    else:
+        hint = suggest(key, map(str, value), "params" if owner == "params" else "keys")
+    return (Misspelt if owner == "params" else UnknownName)(problem, hint, key)
 
 
 @lru_cache(maxsize=512)

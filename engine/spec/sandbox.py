@@ -14,8 +14,8 @@ from jinja2.sandbox import SandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from engine.errors import FlowError, suggest
-from engine.spec.expressions import MAX_RESULT_BYTES, Raw, UnknownName, unknown_key
-from engine.spec.scalars import as_text
+from engine.spec.expressions import MAX_RESULT_BYTES, Expression, Raw, UnknownName, unknown_key
+from engine.spec.scalars import ConditionText, as_text
 
 _STRING_OR_STEP = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?<![\w.])steps\.([\w-]+)""", re.DOTALL)
 _MOST_BITS = 3322
@@ -100,6 +100,30 @@ class _Sandbox(SandboxedEnvironment):
         return super().call(context, function, *args, **kwargs)
 
 
+class _ConditionSandbox(_Sandbox):
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        """Filters such as `selectattr` come here too."""
+        return _in_condition(super().getitem(obj, argument))
+
+
+def _in_condition(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_in_condition, value))
+    if isinstance(value, Iterator):
+        return map(_in_condition, value)
+    return ConditionText(value) if isinstance(value, str) else value
+
+
+class _InCondition(NodeTransformer):
+    """Passes the value of each part of an expression through `_in_condition`."""
+
+    def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
+        node = super().generic_visit(node)
+        if isinstance(node, nodes.Expr) and not isinstance(node, nodes.Slice):
+            return nodes.Filter(node, "_in_condition", [], [], None, None)
+        return node
+
+
 def _limit_growth(text: object, args: tuple[Any, ...], operation: str = "format") -> None:
     """Refuses before the memory is spent, for the operations that can multiply a text."""
     if operation == "format":
@@ -158,8 +182,8 @@ class _Rewrite(NodeTransformer):
 
 
 @cache
-def _environment() -> _Sandbox:
-    sandbox = _Sandbox(undefined=_Missing, optimized=False)
+def _environment(for_conditions: bool = False) -> _Sandbox:
+    sandbox = (_ConditionSandbox if for_conditions else _Sandbox)(undefined=_Missing, optimized=False)
     sandbox.globals = {name: sandbox.globals[name] for name in ("range", "dict")}
     for name in ("format", "replace", "center", "indent", "batch", "slice"):
         sandbox.filters[name] = _bounded(name, sandbox.filters[name])
@@ -177,6 +201,8 @@ def _environment() -> _Sandbox:
         "basename": os.path.basename,
         "dirname": os.path.dirname,
     }
+    if for_conditions:
+        sandbox.filters["_in_condition"] = _in_condition
     return sandbox
 
 
@@ -204,20 +230,33 @@ def parse(source: str) -> nodes.Expr:
 
 
 # By identity: `parse` keeps every tree alive, and nodes that are equal do not hash alike.
-_compiled: dict[int, jinja2.Template] = {}
+_compiled: dict[tuple[int, bool], jinja2.Template] = {}
 
 
-def evaluate(source: str, names: Mapping[str, Any]) -> Any:
-    return evaluate_node(parse(source), names)
+def _compile(node: nodes.Expr, is_condition: bool) -> jinja2.Template:
+    if (id(node), is_condition) not in _compiled:
+        environment = _environment(is_condition)
+        # A copy, since the same text may stand outside a condition too.
+        result = _InCondition().visit(_copied(node)) if is_condition else node
+        body = nodes.Template([nodes.Assign(nodes.Name("result", "store"), result)])
+        body.set_lineno(1).set_environment(environment)
+        _compiled[id(node), is_condition] = environment.from_string(body)
+    return _compiled[id(node), is_condition]
 
 
-def evaluate_node(node: nodes.Expr, names: Mapping[str, Any]) -> Any:
+def _copied(value: Any) -> Any:
+    if isinstance(value, nodes.Node):
+        return type(value)(*(_copied(field) for _, field in value.iter_fields()))
+    return list(map(_copied, value)) if isinstance(value, list) else value
+
+
+def evaluate(expression: Expression, names: Mapping[str, Any]) -> Any:
+    return evaluate_node(parse(expression.source), names, is_condition=expression.is_condition)
+
+
+def evaluate_node(node: nodes.Expr, names: Mapping[str, Any], *, is_condition: bool = False) -> Any:
     try:
-        if id(node) not in _compiled:
-            body = nodes.Template([nodes.Assign(nodes.Name("result", "store"), node)])
-            body.set_lineno(1).set_environment(_environment())
-            _compiled[id(node)] = _environment().from_string(body)
-        template = _compiled[id(node)]
+        template = _compile(node, is_condition)
         context = template.new_context(dict(names))
         for _ in template.root_render_func(context):
             pass

@@ -1,7 +1,11 @@
 """YAML 1.2 scalars, and how a value is written out again."""
 
+import operator
 import re
+from collections.abc import Callable
 from typing import Any
+
+from engine.errors import FlowError
 
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -70,8 +74,37 @@ def as_text(value: object) -> str:
 
 
 def is_true(value: object) -> bool:
-    """As a condition. Values and variables are always text, in which `false` and `0` mean no."""
-    return bool(value) and not (isinstance(value, str) and value.lower() in ("false", "0"))
+    """As a condition."""
+    return bool(ConditionText(value) if isinstance(value, str) else value)
+
+
+def _as_spelt(compare: Callable[[Any, Any], bool]) -> Callable[[str, Any], bool]:
+    is_ordering = compare not in (operator.eq, operator.ne)
+
+    def compared(text: str, other: Any) -> bool:
+        left, right = parse_scalar(text.strip()), other
+        if isinstance(other, str):
+            # Two texts are equal only if they are spelt alike, as 3.1 and 3.10 are not.
+            other, right = str.__str__(other), parse_scalar(other.strip()) if is_ordering else None
+        if isinstance(left, int | float) and isinstance(right, int | float):
+            return compare(left, right)
+        if is_ordering and isinstance(other, int | float):
+            raise FlowError(f"'{text}' is no number, so it cannot be compared with {as_text(other)}")
+        return compare(str.__str__(text), other)
+
+    return compared
+
+
+class ConditionText(str):
+    """Values and variables are always text. In a condition, one that spells a number or `false` is that."""
+
+    def __bool__(self) -> bool:
+        return self.strip().lower() not in ("", "false", "0")
+
+    __hash__ = str.__hash__
+    __eq__, __ne__ = _as_spelt(operator.eq), _as_spelt(operator.ne)
+    __lt__, __le__ = _as_spelt(operator.lt), _as_spelt(operator.le)
+    __gt__, __ge__ = _as_spelt(operator.gt), _as_spelt(operator.ge)
 
 
 def plain(value: Any) -> Any:

@@ -7,7 +7,7 @@ such as a `work` folder or a mirror, each user has apart.
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -51,13 +51,15 @@ class Record(Struct, kw_only=True, array_like=True, gc=False):
     refers_to: dict[str, str] = field(default_factory=dict)
     """Other entries whose paths it holds, with their digests."""
     host_paths: list[str] = field(default_factory=list)
-    """Paths outside the cache that it holds: the checkout's, or a tool's."""
+    """Paths outside the cache that it holds, and that are in no key: the checkout's."""
     movable: bool = True
     """False if it holds the path of any entry, its own included."""
     has_log: bool = False
     step: str = ""
     workflow: str = ""
     manifest: bytes = b""
+    hands_on: list[str] = field(default_factory=list)
+    """The digests of the tools, `path` params and probes that it can lead another step to."""
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -210,14 +212,14 @@ class Cache:
         record = self._read(f"{self.keys}/{key}")
         return record if record and record.key == key else None
 
-    def lookup(self, key: str, host_paths: Callable[[], list[str]] = list) -> Record | str:
+    def lookup(self, key: str, host_paths: Collection[str] = ()) -> Record | str:
         """The key's record if it can be trusted here, or else why not."""
         self.hold(key[:KEY_IN_NAME])
         record = self.pointed_at(key)
         if record is None:
             return NOT_CACHED
         for path in record.host_paths:
-            if path not in host_paths():
+            if path not in host_paths:
                 return f"its cached output holds the path {path}"
         return self._problem(record) or record
 

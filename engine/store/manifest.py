@@ -7,7 +7,7 @@ from msgspec import Struct, msgpack
 
 from engine.store.sources import EXECUTABLE, listed
 
-FORMAT = 1
+FORMAT = 2
 _LISTED = 10
 
 

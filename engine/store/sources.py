@@ -11,6 +11,8 @@ from pathlib import Path
 from blake3 import blake3
 from msgspec import Raw, Struct, field, msgpack
 
+from engine import host
+from engine.files import link_chain
 from engine.store import patterns
 from engine.store.digests import DIGEST_BYTES, digest_bytes, digest_file
 
@@ -46,6 +48,16 @@ class Scan(Struct, frozen=True, gc=False):
 NOTHING = Scan([], b"")
 
 
+class Contents(Struct, frozen=True, gc=False):
+    """A file or a folder that is used in place."""
+
+    path: str
+    resolved: tuple[str, ...]
+    """The path in its real folder, and then each that a link leads on to."""
+    digest: str
+    stamps: bytes
+
+
 def listed(listings: Sequence[bytes]) -> Iterator[tuple[str, str]]:
     """Each relative path, with its digest."""
     for folder, files in map(_decode_listing, listings):
@@ -54,41 +66,48 @@ def listed(listings: Sequence[bytes]) -> Iterator[tuple[str, str]]:
 
 
 class Sources:
-    def __init__(self, memo: DigestMemo, ours: Sequence[Path], check_stopped: Callable[[], None]) -> None:
-        """`ours` are the folders that flow writes, which are never inputs."""
+    def __init__(
+        self,
+        memo: DigestMemo,
+        check_stopped: Callable[[], None],
+        *,
+        never_inputs: Sequence[Path],
+        written_by_flow: Sequence[Path],
+    ) -> None:
+        """A step gets no copy of what is `never_inputs`. In a path that it uses in place it can read all."""
         self._memo = memo
-        self._ours = ours
-        self._skipped: frozenset[tuple[int, int]] = frozenset()
+        self._never_inputs = _Inodes(never_inputs)
+        self._written_by_flow = _Inodes(written_by_flow)
         self._check_stopped = check_stopped
         self._folders: dict[bytes, _FileMemo] = {}
         self._used_listings: dict[bytes, bytes] = {}
         self._scans: dict[object, Scan] = {}
+        self._paths: dict[str, Contents] = {}
         self._learnt = False
 
     def forget(self) -> None:
         """Something may have written to the host's files since they were scanned."""
         self._scans.clear()
+        self._paths.clear()
 
     def inputs(self, base: str, written: tuple[str, ...], *, fresh: bool = False) -> Scan:
         scan = None if fresh else self._scans.get((base, written))
         if scan is None:
-            found = patterns.find(base, written, self._skipped_folders())
-            stamps, listings = blake3(), []
-            for folder in sorted(found):
-                signature, listing = self._listing(base, folder, found[folder])
-                stamps.update(signature)
-                listings.append(listing)
-            scan = self._scans[base, written] = Scan(listings, stamps.digest(DIGEST_BYTES))
+            scan = self._scans[base, written] = self._scan(base, written, self._never_inputs)
         return scan
 
-    def path(self, path: str, *, fresh: bool = False) -> tuple[str, bytes]:
-        """The digest of a file or a folder, and its stamps."""
-        base, name = (path, ".") if os.path.isdir(path) else os.path.split(path)
-        try:
-            scan = self.inputs(base, (f"./{name}",), fresh=fresh)
-        except patterns.NoMatch:
-            return "absent", b""
-        return digest_bytes(b"".join(scan.listings)), scan.stamps
+    def path(self, path: str, *, fresh: bool = False) -> Contents:
+        contents = None if fresh else self._paths.get(path)
+        if contents is None:
+            base, name = (path, ".") if os.path.isdir(path) else os.path.split(path)
+            try:
+                scan = self._scan(base, (f"./{name}",), self._written_by_flow)
+                digest, stamps = digest_bytes(b"".join(scan.listings)), scan.stamps
+            except patterns.NoMatch:
+                # What comes through a pipe cannot be looked at first, so it is never the same.
+                digest, stamps = os.urandom(DIGEST_BYTES).hex() if Path(path).is_fifo() else "absent", b""
+            contents = self._paths[path] = Contents(path, tuple(link_chain(path)), digest, stamps)
+        return contents
 
     def memo(self) -> DigestMemo | None:
         """What to remember for the next run, if there is anything new."""
@@ -98,13 +117,14 @@ class Sources:
         kept |= {folder: Raw(_encode(files)) for folder, files in self._folders.items()}
         return DigestMemo(kept, self._used_listings)
 
-    def _skipped_folders(self) -> frozenset[tuple[int, int]]:
-        if len(self._skipped) < len(self._ours):
-            for folder in self._ours:
-                with suppress(OSError):
-                    status = os.stat(folder)
-                    self._skipped |= {(status.st_dev, status.st_ino)}
-        return self._skipped
+    def _scan(self, base: str, written: tuple[str, ...], skipped: "_Inodes") -> Scan:
+        found = patterns.find(base, written, skipped.now())
+        stamps, listings = blake3(), []
+        for folder in sorted(found):
+            signature, listing = self._listing(base, folder, found[folder])
+            stamps.update(signature)
+            listings.append(listing)
+        return Scan(listings, stamps.digest(DIGEST_BYTES))
 
     def _listing(self, base: str, folder: str, files: patterns.Files) -> tuple[bytes, bytes]:
         location = os.fsencode(f"{base}/{folder}")
@@ -122,8 +142,9 @@ class Sources:
             for name, stamp in sorted(zip(names.split(b"/"), stamps, strict=True)):
                 remembered = known.get(name)
                 if remembered is None or remembered[0] != stamp:
-                    trusted = _is_settled(stamp[2])
-                    remembered = stamp, self._digest(os.fsdecode(location + name), stamp[0], stamp[4])
+                    status = files[os.fsdecode(name)]
+                    trusted = _is_settled(status)
+                    remembered = stamp, self._digest(os.fsdecode(location + name), status)
                     settled &= trusted
                     if trusted:
                         known[name], self._learnt = remembered, True
@@ -134,16 +155,40 @@ class Sources:
             self._used_listings[signature] = listing
         return signature, listing
 
-    def _digest(self, path: str, size: int, mode: int) -> str:
+    def _digest(self, path: str, status: os.stat_result) -> str:
         self._check_stopped()
-        if stat.S_ISDIR(mode):
+        if stat.S_ISDIR(status.st_mode):
             return FOLDER
-        if stat.S_ISLNK(mode):
+        if stat.S_ISLNK(status.st_mode):
             return LINK + digest_bytes(os.fsencode(os.readlink(path)))
-        return digest_file(path, size, None, self._check_stopped) + EXECUTABLE * bool(mode & 0o100)
+        if _is_the_kernels(status):
+            return digest_bytes(Path(path).read_bytes())
+        digest = digest_file(path, status.st_size, None, self._check_stopped)
+        return digest + EXECUTABLE * bool(status.st_mode & 0o100)
 
 
-def _is_settled(changed_ns: int) -> bool:
+class _Inodes:
+    """Folders, by device and inode. Some are made only while the run goes on."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._missing = list(folders)
+        self._found: frozenset[tuple[int, int]] = frozenset()
+
+    def now(self) -> frozenset[tuple[int, int]]:
+        for folder in self._missing:
+            with suppress(OSError):
+                status = os.stat(folder)
+                self._found |= {(status.st_dev, status.st_ino)}
+                self._missing = [other for other in self._missing if other != folder]
+        return self._found
+
+
+def _is_the_kernels(status: os.stat_result) -> bool:
+    """A file in /proc or /sys is made as it is read: its size and times say nothing."""
+    return not status.st_blocks and status.st_dev in host.kernel_devices()
+
+
+def _is_settled(status: os.stat_result) -> bool:
     """A file that changed within the clock's last tick could change again and keep its times."""
-    tick = 2_100_000_000 if changed_ns % 1_000_000_000 == 0 else 50_000_000
-    return time.time_ns() - changed_ns > tick
+    tick = 2_100_000_000 if status.st_ctime_ns % 1_000_000_000 == 0 else 50_000_000
+    return time.time_ns() - status.st_ctime_ns > tick and not _is_the_kernels(status)

@@ -64,14 +64,20 @@ def settle(root: str, listing: Listing) -> Listing:
     return settled
 
 
+class Needle(Struct, frozen=True):
+    text: bytes
+    pattern: re.Pattern[bytes] | None = None
+    """Where the text counts only in some surroundings. Finding the text first is far quicker."""
+
+
 class Search(Struct):
     """Notes which cache entries, and which other texts, some content holds."""
 
     entries_folder: bytes
-    texts: Collection[bytes]
+    needles: Collection[Needle]
     entries: set[str] = field(default_factory=set)
-    found: dict[bytes, str] = field(default_factory=dict)
-    """Each text that was seen, with the first file that has it."""
+    found: dict[Needle, str] = field(default_factory=dict)
+    """Each needle that was seen, with the first file that has it."""
     file: str = ""
 
     def __call__(self, content: bytes | bytearray) -> None:
@@ -81,16 +87,18 @@ class Search(Struct):
             if name := _ENTRY_NAME.match(content, at):
                 self.entries.add(name[0].decode())
             at = content.find(self.entries_folder, at)
-        for text in self.texts:
-            if text not in self.found and self._holds(content, text):
-                self.found[text] = self.file
+        for needle in self.needles:
+            if needle not in self.found and self._holds(content, needle):
+                self.found[needle] = self.file
 
-    def _holds(self, content: bytes | bytearray, text: bytes) -> bool:
-        """Where the cache lies within the checkout, a path into the cache is no mention of the checkout."""
-        at = _first(content, text)
+    def _holds(self, content: bytes | bytearray, needle: Needle) -> bool:
+        at = _first(content, needle.text)
+        if needle.pattern:
+            return at >= 0 and bool(needle.pattern.search(content, at))
+        # Where the cache lies within the checkout, a path into the cache is no mention of the checkout.
         root = self.entries_folder.rsplit(b"/", 2)[0]
-        while at >= 0 and root.startswith(text) and content.startswith(root, at):
-            at = content.find(text, at + len(root))
+        while at >= 0 and root.startswith(needle.text) and content.startswith(root, at):
+            at = content.find(needle.text, at + len(root))
         return at >= 0
 
 

@@ -51,7 +51,7 @@ def test_the_examples_that_need_nothing_else_run(project, page):
     assert examples
     for text in examples:
         project.workflow(text)
-        assert set(project.run().statuses.values()) == {"ran"}
+        assert set(project.run().statuses.values()) == ({"ran", "skipped"} if " if: " in text else {"ran"})
 
 
 def command_lines(page):

@@ -5,45 +5,69 @@ FLOW_TEST_EDITS and FLOW_TEST_KILLS make the runs long.
 
 import os
 import random
+import re
 import signal
 import time
 
+import pytest
+
 from core.model import Model
-from support import Project, finish
+from support import finish
 
 EDITS = int(os.environ.get("FLOW_TEST_EDITS", "40"))
 KILLS = int(os.environ.get("FLOW_TEST_KILLS", "8"))
-EDITS_PER_GRAPH = 20 if EDITS < 200 else 100
+EDITS_PER_GRAPH = 20 if EDITS < 200 else 40
+
+
+def steps_of(result, model):
+    """By the model's names, without what a matrix or a template adds to an id."""
+    ids = {re.split(r"[/\[]", step_id)[0]: step_id for step_id in result.statuses}
+    return {name: result.step(ids[name]) for name in model.steps}
 
 
 def assert_clean(result, model):
-    for name, (_, expected) in model.expected().items():
-        assert os.listdir(result.step(name).out) == ["result"]
-        assert result.read(name, "result") == expected, name
+    steps = steps_of(result, model)
+    for name, expected in model.expected().items():
+        offers_a_file = model.steps[name]["offer"] in ("file", "link")
+        assert sorted(os.listdir(steps[name].out)) == ["handle"] * offers_a_file + ["result"]
+        assert (steps[name].out / "result").read_text() == expected.result, name
 
 
-def test_random_edits_give_a_clean_builds_outputs_and_run_nothing_needlessly(tmp_path):
-    for seed in range(EDITS // EDITS_PER_GRAPH):
-        chance, project = random.Random(seed), Project(tmp_path / str(seed))
-        model = Model(project, chance)
-        cached = {}
-        for number in range(EDITS_PER_GRAPH):
-            kind = model.edit()
-            if chance.random() < 0.15:
-                limit = chance.choice(["", "", f"max_size: {chance.randrange(2000)}", "unused: 0"])
-                project.write(
-                    "policy.yaml", f"{{retention: {{cache: {{{limit}}}}}, steps: {{a: {{run: ls}}}}}}"
-                )
-                project.flow("gc", "policy.yaml")
-                cached = {seen: out for seen, out in cached.items() if out.exists() or not limit}
+def assert_refuses_a_link_to_work(project, model):
+    step = model.steps["s0"]
+    place, step["place"] = step["place"], "link to work"
+    model.write()
+    assert "is a link to ${{ work }}/result" in steps_of(project.run(status=1), model)["s0"].error
+    step["place"] = place
+    model.write()
 
-            result = project.run()
 
-            needed = sorted(name for name, (seen, _) in model.expected().items() if seen not in cached)
-            assert model.take_tally() == sorted(result.ran) == needed, (seed, number, kind)
-            assert all(result.step(name).why for name in needed)
-            assert_clean(result, model)
-            cached |= {seen: result.step(name).out for name, (seen, _) in model.expected().items()}
+@pytest.mark.parametrize("seed", range(EDITS // EDITS_PER_GRAPH))
+def test_random_edits_give_a_clean_builds_outputs_and_run_nothing_needlessly(project, seed):
+    chance = random.Random(seed)
+    model = Model(project, chance)
+    seen, cached = set(), {}
+    for number in range(EDITS_PER_GRAPH):
+        kind = model.edit()
+        if chance.random() < 0.15:
+            limit = chance.choice(["", "", f"max_size: {chance.randrange(2000)}", "unused: 0"])
+            project.write("policy.yaml", f"{{retention: {{cache: {{{limit}}}}}, steps: {{a: {{run: ls}}}}}}")
+            project.flow("gc", "policy.yaml")
+            cached = {causes: out for causes, out in cached.items() if out.exists() or not limit}
+
+        result = project.run()
+
+        steps, expected = steps_of(result, model), model.expected()
+        ran = {name for name, step in steps.items() if step.status == "ran"}
+        must = {name for name, step in expected.items() if step.always_runs or step.seen not in seen}
+        may = {name for name, step in expected.items() if step.always_runs or step.causes not in cached}
+        assert_clean(result, model)
+        assert model.take_tally() == sorted(ran)
+        assert must <= ran <= may, (number, kind)
+        assert all(steps[name].why for name in ran)
+        seen |= {step.seen for step in expected.values()}
+        cached |= {step.causes: steps[name].out for name, step in expected.items()}
+    assert_refuses_a_link_to_work(project, model)
 
 
 def test_after_a_kill_at_any_moment_the_next_run_gives_a_clean_builds_outputs(project):
@@ -71,7 +95,9 @@ def test_after_a_kill_at_any_moment_the_next_run_gives_a_clean_builds_outputs(pr
 
         assert_clean(project.run(), model)
 
-        assert not project.run().ran
+        model.take_tally()
+        project.run()
+        assert model.take_tally() == [name for name, step in model.expected().items() if step.always_runs]
     assert interrupted >= KILLS // 2
     print(f"{interrupted} of {KILLS} kills met a run")
     assert not {run["status"] for run in project.flow("runs", "--json").json} - {"passed", "interrupted"}

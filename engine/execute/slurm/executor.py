@@ -109,14 +109,14 @@ class SlurmExecutor:
             check_wanted()
 
         def cached() -> Record | str:
-            return context.cache.lookup(identity.key, lambda: identity.host_paths(context))
+            return context.cache.lookup(identity.key, context.checkout_paths)
 
         # The key's own lock is for the node to take.
         held.enter_context(locks.exclusive(context.cache.lock(f"job-{identity.key}"), pause))
         found, refusal, why = cached(), "", []
         if isinstance(found, str) and context.remote:
             with locks.exclusive(context.cache.lock(identity.key), pause):
-                refusal = context.remote.fetch(identity.key, identity.host_paths(context), job.id)
+                refusal = context.remote.fetch(identity.key, context.checkout_paths, job.id)
             found, why = cached(), ["from the shared cache"]
         if isinstance(found, str):
             return [refusal] if refusal else []

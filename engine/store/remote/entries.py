@@ -47,6 +47,7 @@ class Shared(Struct, kw_only=True):
     summary: str
     refers_to: dict[EntryName, Digest]
     host_paths: list[str]
+    hands_on: list[Digest] = []
     home: str
     """The folder of entries whose path it holds. Empty if it can move."""
     step: str
@@ -188,6 +189,7 @@ class Importer:
             summary=shared.summary,
             refers_to=shared.refers_to,
             host_paths=shared.host_paths,
+            hands_on=shared.hands_on,
             movable=not shared.home,
             has_log=bool(shared.log),
             step=shared.step,
@@ -277,6 +279,7 @@ class Exporter:
             summary=record.summary,
             refers_to=record.refers_to,
             host_paths=record.host_paths,
+            hands_on=record.hands_on,
             home=self._home(record),
             step=record.step,
             workflow=record.workflow,
