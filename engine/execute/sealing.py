@@ -95,7 +95,7 @@ def _records(entries: list[str], cache: Cache) -> Iterator[Record]:
 
 def _runs_from_work(space: Workspace, listing: trees.Listing, values: bytes) -> str:
     """Raises for what is sure to be needed there, and tells of what only seems to be."""
-    folders = TemporaryFolders(str(space.context.cache.root))
+    folders = TemporaryFolders(str(space.context.cache.own))
     sets_library_path = "LD_LIBRARY_PATH" in as_text(space.render(space.step.exports))
     holders = folders.check_output(str(space.out), listing, sets_library_path=sets_library_path)
     if values and folders.names_program(values):

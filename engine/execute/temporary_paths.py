@@ -16,9 +16,9 @@ _LIBRARY = re.compile(r".*\.so(\.\d+)*")
 
 
 class TemporaryFolders:
-    def __init__(self, cache_root: str) -> None:
-        self._work, self._scratch = f"{cache_root}/work/", f"{cache_root}/scratch/"
-        self._path = re.compile(re.escape(os.fsencode(cache_root)) + rb"/(?:work|scratch)/[^\0\s\"'`;:)]+")
+    def __init__(self, parent: str) -> None:
+        self._work, self._scratch = f"{parent}/work/", f"{parent}/scratch/"
+        self._path = re.compile(re.escape(os.fsencode(parent)) + rb"/(?:work|scratch)/[^\0\s\"'`;:)]+")
 
     def check_output(self, out: str, listing: Listing, *, sets_library_path: bool) -> list[str]:
         """Raises for a link, an interpreter or a library there. Returns scripts that name a program there.
