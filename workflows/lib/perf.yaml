@@ -4,9 +4,11 @@ description: >-
 require:
   - that: ${{ host.perf_events }}
     message: >-
-      This host refuses perf_event_open, with kernel.perf_event_paranoid at
-      ${{ sysctl('kernel.perf_event_paranoid') }}. It needs 2 or lower
-      (`sudo sysctl kernel.perf_event_paranoid=2`) and, in a container, the capability PERFMON
+      This host refuses perf_event_open
+      (kernel.perf_event_paranoid is ${{ sysctl('kernel.perf_event_paranoid') }}).
+      ${{ 'Allow it in the seccomp or security profile' if sysctl('kernel.perf_event_paranoid') | int <= 2
+          else 'Run `sudo sysctl kernel.perf_event_paranoid=2`' }};
+      in a container, add the capability PERFMON; or choose other --tracers
 steps:
   host:
     cache: false
