@@ -19,7 +19,8 @@ from engine.quantities import counted, format_size
 from engine.retention.collection import collect
 from engine.retention.eviction import Fate, Thing, judge_clearing
 from engine.retention.inventory import Inventory
-from engine.retention.sizes import names_in
+from engine.retention.names import own_names
+from engine.retention.remarks import Remarks
 from engine.store import leases
 from engine.store.cache import PRIVATE, Cache, default_home
 
@@ -155,15 +156,18 @@ def clear(patterns: Sequence[str], as_json: bool) -> int:
         )
 
     collected = collect(inventory, judge)
-    for name in () if patterns else names_in(memory := inventory.cache.root / "memory"):
-        with suppress(OSError):
-            remove_tree(memory / name)
-    for problem in collected.problems:
-        print_warning(problem)
+    if not patterns:
+        for name in own_names(inventory.cache.root, "memory"):
+            with suppress(OSError):
+                remove_tree(inventory.cache.root / "memory" / name)
+    remarks = Remarks(problems=collected.problems)
+    for warning in remarks.warnings():
+        print_warning(warning)
     removed, kept = ([f.thing.name for f in collected.fates if f.keep == keep] for keep in (False, True))
     if as_json:
         print_json({"removed": removed, "kept": kept, "freed": collected.freed})
     else:
-        in_use = f"; {counted(len(kept), 'item')} in use kept" if kept else ""
-        print(f"removed {counted(len(removed), 'item')} and freed {format_size(collected.freed)}{in_use}")
+        why = "" if collected.problems else " in use"
+        stay = f"; {counted(len(kept), 'item')}{why} kept" if kept else ""
+        print(f"removed {counted(len(removed), 'item')} and freed {format_size(collected.freed)}{stay}")
     return 1 if collected.problems else 0

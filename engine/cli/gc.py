@@ -1,5 +1,6 @@
 """`flow gc`."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import groupby
@@ -14,7 +15,7 @@ from engine.cli.options import json_option, results_option
 from engine.cli.output import print_json, print_warning
 from engine.cli.requests import given_params, param_options
 from engine.drivers.sweeping import Swept, policies_of, sweep
-from engine.errors import FlowError
+from engine.errors import FlowError, describe
 from engine.quantities import counted, format_size, parse_duration, parse_size
 from engine.results.folder import Results
 from engine.retention.policy import UNMEASURED_RUNS, Policy
@@ -59,6 +60,13 @@ def _parsed(parse: Callable[[str], float]) -> Callable[[click.Context, click.Par
     metavar="AGE",
     help="Remove from the cache what is this idle.",
 )
+@click.option(
+    "--adopt",
+    "adopted",
+    multiple=True,
+    metavar="FILE",
+    help="Count the runs of this file, such as a former path, as those of WORKFLOW.",
+)
 @results_option
 @json_option
 def command(
@@ -66,6 +74,7 @@ def command(
     assignments: Sequence[str],
     params_files: Sequence[str],
     dry_run: bool,
+    adopted: Sequence[str],
     results: Results,
     as_json: bool,
     **limits: float | None,
@@ -75,22 +84,26 @@ def command(
     With a WORKFLOW, its `retention` applies to its runs of every label, and to the cache. Without one, all
     runs are judged by the policy that their latest run had.
 
-    Exit status 1 means that something could not be removed.
+    Exit status 1 means that something could not be removed, for a cause other than its permissions.
     """
     if not workflow and (assignments or params_files):
         raise click.UsageError("params need a WORKFLOW")
-    chosen = policies_of(workflow, given_params(assignments, params_files), results) if workflow else None
+    if adopted and not workflow:
+        raise click.UsageError("--adopt needs a WORKFLOW")
+    params = given_params(assignments, params_files)
+    chosen = policies_of(workflow, params, results, adopted) if workflow else None
     cache = Cache(default_home())
     given = {name: limit for name, limit in limits.items() if limit is not None}
     swept = sweep(results, cache, chosen, given, dry_run=dry_run)
     rows = [*_result_rows(swept, results), *_cache_rows(swept, cache)]
-    for problem in swept.problems:
-        print_warning(problem)
+    for warning in swept.remarks.warnings():
+        print_warning(one_line(warning))
     if as_json:
-        print_json({"dry_run": dry_run, "freed": swept.freed, "items": rows, "problems": swept.problems})
+        problems = [f"cannot remove {describe(problem)}" for problem in swept.remarks.problems]
+        print_json({"dry_run": dry_run, "freed": swept.freed, "items": rows, "problems": problems})
     else:
         _print(rows, swept.freed, dry_run)
-    return 1 if swept.problems else 0
+    return 1 if swept.remarks.has_failed else 0
 
 
 def _result_rows(swept: Swept, results: Results) -> Iterator[_Row]:
@@ -116,6 +129,10 @@ def _result_rows(swept: Swept, results: Results) -> Iterator[_Row]:
     for run_id, error in results.damaged.items():
         size = size_of(str(results.run_folder(run_id)))
         yield _Row("run", run_id, True, error.problem, size, "runs that cannot be read", "all")
+    for leftover in swept.leftovers:
+        files = [os.path.relpath(path, results.root) for path in leftover.paths]
+        fate = leftover.keep, leftover.reason, leftover.size
+        yield _Row("leftover", files[-1], *fate, "what killed commands left", "none", files=files)
     for name in swept.unlisted:
         size = size_of(f"{results.root}/{name}")
         yield _Row("file", name, True, "no run lists it", size, "other files among the traces", "all")

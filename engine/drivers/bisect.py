@@ -116,6 +116,8 @@ class Bisection:
         if saved and not saved.finished and not restart:
             if saved.setup == self._setup(saved.bad):
                 self.state = saved
+                # Retention takes a bisection that has long been untouched.
+                self._save()
                 self._listener.noted(f"resuming after {sum(map(len, saved.rounds.values())):,} rounds")
                 self.repository.fetch(saved.bad, question.bad)
                 return

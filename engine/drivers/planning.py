@@ -203,6 +203,7 @@ def _describe(run: RunRecord, request: Request, planner: Planner, secrets: Secre
     run.workflow = planner.workflow.name
     run.host, run.hostname, run.flow_version = host.kind(), os.uname().nodename, __version__
     run.source = request.workflow if request.workflow.startswith("flow:") else planner.workflow.file
+    run.origin = tidying.origin_of(planner.workflow, request.results)
     run.params = secrets.mask(plain(_known_params(planner.scope)))
     run.given_params = list(dict.fromkeys(given.name for given in request.params))
     run.targets = list(request.targets)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -11,19 +11,22 @@ import msgspec
 from msgspec import Struct
 
 from engine.drivers.planning import Request, open_planner
-from engine.drivers.tidying import read_policies
-from engine.errors import FlowError, describe
+from engine.drivers.tidying import origin_of, read_policies
+from engine.errors import FlowError
 from engine.plan.params import Given
 from engine.results.folder import DamagedFile, Results
-from engine.results.records import RunHead
+from engine.results.records import RunHead, RunRecord
 from engine.retention.collection import collect, preview
-from engine.retention.eviction import Fate, judge_cache
+from engine.retention.eviction import Fate, future_doubts, judge_cache
 from engine.retention.inventory import Inventory
-from engine.retention.ledger import Line, line_of, read_ledger, without_namesakes
+from engine.retention.ledger import Ledger, Line, line_of, read_ledger
+from engine.retention.leftovers import Leftover, find_leftovers, remove_leftovers
+from engine.retention.ownership import Owner, Stranger, find_strangers
 from engine.retention.policy import CachePolicy, Policies, Policy
 from engine.retention.pruning import doomed_paths, prune
-from engine.retention.runs import Judged, Ledger, judge_runs
-from engine.retention.sizes import freed_by
+from engine.retention.remarks import Remarks
+from engine.retention.runs import Judged, is_future, judge_runs
+from engine.retention.sizes import freed_by, size_of
 from engine.store.cache import Cache
 
 _KEEP_ALL = Policies(runs=Policy(), traces=Policy())
@@ -35,19 +38,22 @@ class Swept(Struct):
     fates: list[Fate]
     unlisted: list[str]
     """Files under `traces/` that no run lists."""
-    freed: int
-    problems: list[str]
+    leftovers: list[Leftover]
+    remarks: Remarks
+    freed: int = 0
 
 
 class Chosen(Struct):
     """The workflow whose retention is applied."""
 
     name: str
-    file: str
+    owner: Owner
     policies: Policies
+    adopted: Sequence[str]
+    """Files whose runs the user declares to be this workflow's."""
 
 
-def policies_of(workflow: str, params: Sequence[Given], results: Results) -> Chosen:
+def policies_of(workflow: str, params: Sequence[Given], results: Results, adopted: Sequence[str]) -> Chosen:
     """Only the params that its retention mentions need a value."""
     request = Request(workflow=workflow, results=results, params=params)
     planner = open_planner(request, read_only=True, need_params=False)
@@ -56,7 +62,17 @@ def policies_of(workflow: str, params: Sequence[Given], results: Results) -> Cho
     if planner.scope.bad_params and "${{" in str(planner.workflow.data.get("retention")):
         # A rule that dropped out for lack of a param would leave the others to remove too much.
         open_planner(request, read_only=True).raise_errors()
-    return Chosen(planner.workflow.name, planner.workflow.file, msgspec.convert(written, Policies))
+    as_run = RunRecord(
+        id="",
+        workflow=planner.workflow.name,
+        timestamp=datetime.now(UTC),
+        hostname=os.uname().nodename,
+        source=workflow if workflow.startswith("flow:") else planner.workflow.file,
+        origin=origin_of(planner.workflow, results),
+        retention=written,
+    )
+    sources = [file if file.startswith("flow:") else os.path.abspath(file) for file in adopted]
+    return Chosen(as_run.workflow, Owner.of(as_run), msgspec.convert(written, Policies), sources)
 
 
 def sweep(
@@ -68,42 +84,76 @@ def sweep(
     dry_run: bool,
 ) -> Swept:
     """By the `chosen` workflow's policies, or else those that runs record. `limits` are the cache's."""
-    heads = results.heads()
+    heads, now = results.heads(), datetime.now(UTC)
     ledger = read_ledger(results, heads, afresh=True)
+    readable = [head for head in heads if head.id in ledger]
     if chosen:
-        policies = {line_of(head): chosen.policies for head in heads if head.workflow == chosen.name}
-        judging = dict.fromkeys(policies, chosen.file)
+        policies = {line_of(head): chosen.policies for head in readable if head.workflow == chosen.name}
+        workflows = dict.fromkeys(policies, chosen.owner)
         cache_policy = chosen.policies.cache
+        _check_adopted(chosen, [ledger[head.id].owner for head in readable if head.workflow == chosen.name])
     else:
-        policies = _recorded(
-            results, [head for head in heads if head.id in ledger and not ledger[head.id].imported]
-        )
-        judging = {line_of(head): ledger[head.id].named_by for head in heads if head.id in ledger}
+        made_here = [head for head in readable if not (ledger[head.id].imported or is_future(head, now))]
+        policies = _recorded(results, made_here)
+        workflows = {line_of(head): ledger[head.id].owner for head in made_here}
         cache_policy = next(iter(policies.values()), _KEEP_ALL).cache
         policies = dict.fromkeys(map(line_of, heads), _KEEP_ALL) | policies
     cache_policy = msgspec.structs.replace(cache_policy, **limits)
 
-    lines = judge_runs(heads, without_namesakes(heads, ledger, judging), policies, datetime.now(UTC))
-    swept = Swept(lines, cache_policy, [], _unlisted(results, ledger), 0, [])
+    strangers = _strangers(results, readable, ledger, workflows, chosen.adopted if chosen else ())
+    lines = judge_runs(heads, ledger, policies, strangers, now)
+    leftovers = find_leftovers(results, ledger, now.timestamp())
+    for leftover in leftovers:
+        leftover.size = size_of(*map(str, leftover.paths))
+    remarks = Remarks([doubt for line in lines for doubt in line.doubts])
+    swept = Swept(lines, cache_policy, [], _unlisted(results, ledger, leftovers), leftovers, remarks)
     inventory, judge = Inventory(cache), partial(judge_cache, policy=cache_policy, now=time.time())
-    doomed = list(doomed_paths(results, lines))
+    doomed = [
+        *doomed_paths(results, lines),
+        *(str(path) for each in leftovers if not each.keep for path in each.paths),
+    ]
     if dry_run:
         swept.fates = preview(inventory, judge)
         swept.freed = freed_by(
             [*doomed, *(p for fate in swept.fates if not fate.keep for p in fate.thing.paths)]
         )
-        return swept
-    if doomed:
+    else:
         before = freed_by(doomed)
-        swept.problems += prune(results, lines, ledger)
-        swept.freed = before - freed_by(doomed)
-    collected = collect(inventory, judge)
-    swept.fates = collected.fates
-    swept.freed += collected.freed
-    swept.problems += collected.problems
-    if doomed:
-        swept.problems += _refresh_dashboard(results)
+        if any(line.removes for line in lines):
+            remarks.problems += prune(results, lines, ledger)
+        remarks.problems += remove_leftovers(leftovers)
+        collected = collect(inventory, judge)
+        swept.fates, swept.freed = collected.fates, before - freed_by(doomed) + collected.freed
+        remarks.problems += collected.problems
+        if any(line.removes for line in lines):
+            remarks.problems += _refresh_dashboard(results)
+    remarks.doubts += future_doubts(swept.fates, time.time())
     return swept
+
+
+def _check_adopted(chosen: Chosen, owners: Sequence[Owner]) -> None:
+    sources = {owner.source for owner in owners}
+    for file in chosen.adopted:
+        if file not in sources:
+            raise FlowError(
+                f"no run of '{chosen.name}' came from {file}", "`flow gc --dry-run` names the files"
+            )
+
+
+def _strangers(
+    results: Results,
+    heads: list[RunHead],
+    ledger: Ledger,
+    workflows: Mapping[Line, Owner],
+    adopted: Sequence[str],
+) -> dict[str, Stranger]:
+    owners: dict[Line, dict[str, Owner]] = {}
+    for head in reversed(heads):
+        owners.setdefault(line_of(head), {})[head.id] = ledger[head.id].owner
+    strangers: dict[str, Stranger] = {}
+    for line, workflow in workflows.items():
+        strangers |= find_strangers(owners[line], workflow, results.root, adopted)
+    return strangers
 
 
 def _recorded(results: Results, heads: list[RunHead]) -> dict[Line, Policies]:
@@ -119,18 +169,19 @@ def _recorded(results: Results, heads: list[RunHead]) -> dict[Line, Policies]:
     return policies
 
 
-def _unlisted(results: Results, ledger: Ledger) -> list[str]:
+def _unlisted(results: Results, ledger: Ledger, leftovers: Sequence[Leftover]) -> list[str]:
     listed = {name for holdings in ledger.values() for trace in holdings.traces for name in trace.files}
+    listed |= {os.path.relpath(path, results.root) for leftover in leftovers for path in leftover.paths}
     files = (f"{folder}/{name}" for folder, _, names in os.walk(results.traces) for name in names)
     return sorted({os.path.relpath(file, results.root) for file in files} - listed)
 
 
-def _refresh_dashboard(results: Results) -> list[str]:
+def _refresh_dashboard(results: Results) -> list[Exception]:
     if (results.report / "index.html").exists():
         from engine.report import dashboard
 
         try:
             dashboard.refresh(results)
         except (FlowError, OSError) as error:
-            return [f"cannot update the dashboard: {describe(error)}"]
+            return [error]
     return []

@@ -54,6 +54,17 @@ class Capture(Struct, omit_defaults=True):
     """Traced wall time over untraced wall time."""
 
 
+class Origin(Struct):
+    """What retention knows a workflow's file by, once its path has changed."""
+
+    named: bool
+    """Whether the file has a `name`."""
+    place: str
+    """Its path, relative to the results folder."""
+    steps: str
+    """A digest of its `steps`."""
+
+
 class RunRecord(Struct, kw_only=True):
     """One run of a workflow."""
 
@@ -71,6 +82,7 @@ class RunRecord(Struct, kw_only=True):
     flow_version: str = ""
     source: str = ""
     """The workflow: `flow:NAME`, or a file's absolute path."""
+    origin: Origin | None = None
     params: dict[str, Any] = field(default_factory=dict)
     """Every param's value, defaults included."""
     given_params: list[str] = field(default_factory=list)

@@ -4,14 +4,16 @@ import os
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from msgspec import Struct, field
 
-from engine.errors import describe
 from engine.files import remove_tree
 from engine.retention.eviction import Fate, Thing
 from engine.retention.inventory import Inventory
-from engine.retention.sizes import freed_by, names_in
+from engine.retention.names import own_names, staged_names
+from engine.retention.removal import check_removable
+from engine.retention.sizes import freed_by
 from engine.store import leases, locks
 from engine.store.cache import Cache
 
@@ -25,7 +27,12 @@ _MEMORY_SECONDS = 30 * _DAY
 class Collected(Struct):
     fates: list[Fate]
     freed: int = 0
-    problems: list[str] = field(default_factory=list)
+    problems: list[Exception] = field(default_factory=list)
+
+    def give_up(self, fates: Sequence[Fate], error: OSError) -> None:
+        self.problems.append(error)
+        for fate in fates:
+            fate.keep, fate.reason = True, f"it cannot be removed: {error.strerror}"
 
 
 def preview(inventory: Inventory, judge: Judge) -> list[Fate]:
@@ -38,32 +45,48 @@ def collect(inventory: Inventory, judge: Judge, *, count_freed: bool = True) -> 
     if not cache.root.is_dir():
         return collected
     trash = cache.root / "trash"
+    # Runs wait while the leases are frozen, so the slow looks come before, and the deleting comes after.
+    obstacles = _obstacles(collected.fates)
     if not all(fate.keep for fate in collected.fates) or leases.any_abandoned(cache.root / "leases"):
         batch = trash / os.urandom(8).hex()
-        trash.mkdir(exist_ok=True)
-        (cache.root / "leases").mkdir(exist_ok=True)
-        # Runs wait while the leases are frozen, so the slow look came before, and the deleting comes after.
-        with leases.frozen(cache.root / "leases") as held:
-            collected.fates = judge(inventory.look(), held)
-            moved = [
-                path
-                for number, fate in enumerate(collected.fates)
-                if not fate.keep
-                for path in _discard(fate, f"{batch}-{number}", collected.problems)
-            ]
+        moved = []
+        try:
+            trash.mkdir(exist_ok=True)
+            (cache.root / "leases").mkdir(exist_ok=True)
+            with leases.frozen(cache.root / "leases") as held:
+                collected.fates = judge(inventory.look(), held)
+                for number, fate in enumerate(collected.fates):
+                    if not fate.keep and fate.thing.name in obstacles:
+                        collected.give_up([fate], obstacles[fate.thing.name])
+                    elif not fate.keep:
+                        moved += _discard(fate, f"{batch}-{number}", collected)
+        except PermissionError as error:
+            collected.give_up([fate for fate in collected.fates if not fate.keep], error)
         collected.freed = freed_by(moved) if count_freed else 0
-    for name in names_in(trash):
+    for name in own_names(cache.root, "trash"):
         try:
             remove_tree(trash / name)
         except OSError as error:
             # Its owner is removing it, or will after their next run.
             if os.path.lexists(trash / name) and not cache.is_anothers(trash / name):
-                collected.problems.append(f"cannot remove {describe(error)}")
+                collected.problems.append(error)
     _remove_crumbs(cache)
     return collected
 
 
-def _discard(fate: Fate, stem: str, problems: list[str]) -> list[str]:
+def _obstacles(fates: Sequence[Fate]) -> dict[str, PermissionError]:
+    """By name. Half of such a thing would stay in the trash, where nothing tells whose it was."""
+    obstacles = {}
+    for fate in fates:
+        try:
+            if not fate.keep:
+                check_removable(fate.thing.paths)
+        except PermissionError as error:
+            obstacles[fate.thing.name] = error
+    return obstacles
+
+
+def _discard(fate: Fate, stem: str, collected: Collected) -> list[str]:
     """Moves a thing into the trash, which needs no room on a full disk. Returns where it is now."""
     moved = []
     for number, path in enumerate(fate.thing.paths):
@@ -73,8 +96,7 @@ def _discard(fate: Fate, stem: str, problems: list[str]) -> list[str]:
         except FileNotFoundError:
             continue
         except OSError as error:
-            problems.append(f"cannot remove {describe(error)}")
-            fate.keep, fate.reason = True, f"it cannot be removed: {error.strerror}"
+            collected.give_up([fate], error)
             break
     return moved
 
@@ -92,22 +114,31 @@ def _move(path: str, target: str) -> None:
 
 def _remove_crumbs(cache: Cache) -> None:
     """Small files that have no lease: old memories of workflows, and what a killed run was writing."""
-    now = time.time()
-    for folder in ("memory", "records", "keys", "locks"):
-        for name in names_in(cache.root / folder):
-            is_staged = name.startswith(".")
-            if not is_staged and folder in ("records", "keys"):
-                continue
-            path = f"{cache.root}/{folder}/{name}"
+    folders = ["", "memory", "records", "keys", "logs"]
+    with suppress(PermissionError):
+        folders += [f"bin/{name}" for name in own_names(cache.root, "bin")]
+    for folder in folders:
+        for path in _idle(cache, folder, staged_names, _DAY):
             with suppress(OSError):
-                status = os.lstat(path)
-                age = now - max(status.st_mtime, status.st_atime)
-                if folder == "locks" and age > _DAY:
-                    with locks.exclusive(path, _give_up):
-                        pass
-                elif age > (_DAY if is_staged else _MEMORY_SECONDS):
-                    os.unlink(path)
+                os.unlink(path)
+    for path in _idle(cache, "memory", own_names, _MEMORY_SECONDS):
+        with suppress(OSError):
+            os.unlink(path)
+    for path in _idle(cache, "locks", own_names, _DAY):
+        with suppress(OSError), locks.exclusive(path, _refuse_to_wait):
+            pass
 
 
-def _give_up() -> None:
+def _idle(cache: Cache, folder: str, names: Callable[[Path, str], list[str]], seconds: float) -> list[str]:
+    idle, now = [], time.time()
+    with suppress(PermissionError):
+        for name in names(cache.root, folder):
+            with suppress(FileNotFoundError):
+                status = os.lstat(path := os.path.join(cache.root, folder, name))
+                if now - max(status.st_mtime, status.st_atime) > seconds:
+                    idle.append(path)
+    return idle
+
+
+def _refuse_to_wait() -> None:
     raise BlockingIOError

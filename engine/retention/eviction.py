@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-from engine.quantities import spell_duration
-from engine.retention.policy import CachePolicy, over
+from engine.quantities import counted, spell_duration
+from engine.retention.policy import CLOCK_SKEW_SECONDS, CachePolicy, over
 
 FAILURES_KEPT = 20
 FAILURE_SECONDS = 7 * 86400
 UNPACKED = "packages/extracted"
 IN_USE = "a run is using it"
+_FUTURE = "its last use is dated in the future"
 _UNLINKED = "an environment that links to it goes"
 
 
@@ -83,11 +84,13 @@ def judge_cache(
 ) -> list[Fate]:
     """The fates come most recently used first. `spared` names what the run that has just ended gave."""
     things = sorted(things, key=lambda thing: (-thing.last_used, thing.name))
+    # What is dated in the future gets its room last, or it would crowd out all that is really in use.
+    by_right = sorted(things, key=lambda thing: _is_future(thing, now))
     keeper = _Keeper(things)
     for thing in things:
         if thing.lease in held or thing.name in spared:
             keeper.keep(thing, IN_USE)
-    failures = [thing.name for thing in things if thing.kind == "scratch" and not thing.rubbish]
+    failures = [thing.name for thing in by_right if thing.kind == "scratch" and not thing.rubbish]
     crowded_out = set(failures[FAILURES_KEPT:])
     why_not = {
         thing.name: f"beyond the last {FAILURES_KEPT} failures"
@@ -97,10 +100,10 @@ def judge_cache(
     }
     room = left = math.inf if policy.max_size is None else policy.max_size - keeper.size(keeper.kept)
     # Unpacked packages go first, since removing an entry that links to them would free nothing.
-    for thing in sorted(things, key=lambda thing: thing.name == UNPACKED):
+    for thing in sorted(by_right, key=lambda thing: thing.name == UNPACKED):
         if why_not[thing.name]:
             continue
-        added = keeper.with_referred(thing, _wanted(thing, policy))
+        added = keeper.with_referred(thing, _FUTURE if _is_future(thing, now) else _wanted(thing, policy))
         size = keeper.size(added)
         # One that could never fit goes alone, and does not take all older ones with it.
         left -= size if size <= room else 0
@@ -112,6 +115,20 @@ def judge_cache(
         del keeper.kept[UNPACKED]
         why_not[UNPACKED] = _UNLINKED
     return keeper.fates(why_not)
+
+
+def _is_future(thing: Thing, now: float) -> bool:
+    return thing.last_used > now + CLOCK_SKEW_SECONDS
+
+
+def future_doubts(fates: Iterable[Fate], now: float) -> list[str]:
+    names = [
+        fate.thing.step or fate.thing.name for fate in fates if fate.keep and _is_future(fate.thing, now)
+    ]
+    if not names:
+        return []
+    listed = f"{names[0]}, …" if names[1:] else names[0]
+    return [f"the cache keeps {counted(len(names), 'item')} ({listed}) whose last use is dated in the future"]
 
 
 def _unlinks(things: Iterable[Thing], going: Collection[str]) -> bool:

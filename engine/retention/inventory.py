@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from engine.execute.postmortem import load_postmortem
 from engine.retention.eviction import UNPACKED, Thing
-from engine.retention.sizes import freed_by, names_in, size_of
+from engine.retention.names import own_names
+from engine.retention.sizes import freed_by, size_of
 from engine.store.cache import KEY_IN_NAME, Cache, Record
 
 FOLDERS = {
@@ -39,11 +40,11 @@ class Inventory:
         cache = self.cache
         has_packages = (cache.own / UNPACKED).exists()
         keys = defaultdict(list)
-        for key in _visible(cache.keys):
+        for key in own_names(cache.root, "keys"):
             with suppress(OSError):
                 keys[os.path.basename(os.readlink(f"{cache.keys}/{key}"))].append(key)
-        folders = cache.entries, cache.records, f"{cache.root}/logs"
-        for name in sorted({*keys, *(name for folder in folders for name in _visible(folder))}):
+        folders = "entries", "records", "logs"
+        for name in sorted({*keys, *(name for folder in folders for name in own_names(cache.root, folder))}):
             # In the order of removal, so that no key ever finds half an entry.
             paths = [f"{cache.keys}/{key}" for key in keys.get(name, ())]
             paths += f"{cache.records}/{name}", cache.log(name), cache.out(name)
@@ -82,7 +83,11 @@ class Inventory:
 
     def _folders(self) -> Iterator[Thing]:
         for folder, kind in FOLDERS.items():
-            for name in (f"{folder}/{each}" for each in sorted(names_in(self.cache.own / folder))):
+            names = []
+            # Another user may have made it for themselves alone.
+            with suppress(PermissionError):
+                names = sorted(own_names(self.cache.own, folder))
+            for name in (f"{folder}/{each}" for each in names):
                 path = self.cache.own / name
                 if not (status := _status(str(path))) or self.cache.is_anothers(path):
                     continue
@@ -99,11 +104,6 @@ class Inventory:
             # What is linked into an entry counts there.
             self.sizes[name] = changed, freed_by(paths)
         return self.sizes[name][1]
-
-
-def _visible(folder: str) -> list[str]:
-    """Without the files that are being written."""
-    return [name for name in names_in(folder) if not name.startswith(".")]
 
 
 def _status(path: str) -> os.stat_result | None:

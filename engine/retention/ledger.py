@@ -4,22 +4,22 @@ import os
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from engine.files import write_atomically
-from engine.results.folder import DamagedFile, Results
+from engine.results.captures import unlisted_captures
+from engine.results.folder import Results
 from engine.results.records import RunHead
-from engine.retention.marks import marks
+from engine.retention.marks import marks, users_file, users_log
+from engine.retention.ownership import Owner
 from engine.retention.sizes import size_of
 
 Line = tuple[str, str, str]
 """A workflow, a label and a kind of host: the runs that are counted together."""
 
-_FILE = "retention-1"
+_FILE = "retention-2"
 
 
 class Trace(Struct, array_like=True, gc=False):
@@ -39,6 +39,7 @@ class Holdings(Struct, array_like=True, omit_defaults=True, gc=False):
     """Without its logs and traces."""
     logs: int | None
     """Their size, if it has any."""
+    owner: Owner
     pinned: bool = False
     accepted: bool = False
     imported: bool = False
@@ -47,11 +48,15 @@ class Holdings(Struct, array_like=True, omit_defaults=True, gc=False):
     relies_on: msgspec.Raw = msgspec.Raw()
     """Left encoded, since that of an old run is long and is never needed."""
     traces: tuple[Trace, ...] = ()
-    named_by: str = ""
-    """The workflow's file, where the name is only that file's stem."""
+    users_file: str = ""
+    """One that flow did not write."""
+    users_log: str = ""
 
     def baseline(self) -> list[str]:
         return msgspec.msgpack.decode(self.relies_on, type=list[str])
+
+
+Ledger = Mapping[str, Holdings]
 
 
 def read_ledger(results: Results, heads: Sequence[RunHead], *, afresh: bool) -> dict[str, Holdings]:
@@ -63,41 +68,17 @@ def read_ledger(results: Results, heads: Sequence[RunHead], *, afresh: bool) -> 
             known = msgspec.msgpack.decode(stored[4:], type=dict[str, Holdings])
     ledger, runs, changed = {}, str(results.runs), False
     for head in heads:
-        try:
+        with results.skipping_damaged(head.id):
             stamp = os.stat(f"{runs}/{head.id}").st_mtime_ns, head.stamp[1]
             holdings = known.get(head.id)
             if holdings is None or holdings.stamp != stamp:
-                # A run that goes on grows without a change to its folder, so no stamp may vouch for it.
-                holdings, changed = (
-                    _look(results, head.id, (0, 0) if head.status == "running" else stamp),
-                    True,
-                )
+                holdings, changed = _look(results, head.id, stamp), True
             ledger[head.id] = holdings
-        except FileNotFoundError:
-            continue
-        except DamagedFile as error:
-            results.damaged[head.id] = error
     if changed and not afresh:
         with suppress(OSError):
             encoded = msgspec.msgpack.encode(ledger)
             write_atomically(results.index / _FILE, _checksum(encoded) + encoded)
     return ledger
-
-
-def without_namesakes(
-    heads: Sequence[RunHead], ledger: dict[str, Holdings], judging: Mapping[Line, str]
-) -> dict[str, Holdings]:
-    """Every `*/flow.yaml` is named "flow", and one's policy must not remove another's runs.
-
-    `judging` has the file whose policy applies to each line. A file that is gone has only moved.
-    """
-    exists = cache(os.path.exists)
-    return {
-        head.id: own
-        for head in heads
-        if (own := ledger.get(head.id))
-        and (own.named_by in ("", judging.get(line_of(head), own.named_by)) or not exists(own.named_by))
-    }
 
 
 def line_of(head: RunHead) -> Line:
@@ -111,27 +92,42 @@ def _checksum(content: bytes) -> bytes:
 def _look(results: Results, run_id: str, stamp: tuple[int, int]) -> Holdings:
     run, folder = results.load(run_id), f"{results.runs}/{run_id}"
     logs = size_of(f"{folder}/logs") if os.path.lexists(f"{folder}/logs") else None
+    unlisted = unlisted_captures(results, run)
+    # These can grow without a change to the run's folder, so no stamp may vouch for them.
+    if run.status == "running" or unlisted:
+        stamp = 0, 0
     traces = []
-    for capture in run.captures:
-        if files := [name for name in capture.files if is_trace_file(results, name)]:
+    for capture in (*run.captures, *unlisted):
+        if files := [name for name in capture.files if is_trace_file(results, run_id, name)]:
             size = size_of(*(f"{results.root}/{name}" for name in files))
             traces.append(Trace(capture.step, capture.subject, capture.tracer, files, size))
     return Holdings(
         stamp,
         max(0, size_of(folder) - (logs or 0)),
         logs,
+        Owner.of(run),
         *marks(folder),
         imported=run.source.startswith("import:"),
         selection=repr(run.targets) if run.partial else "",
         relies_on=msgspec.Raw(msgspec.msgpack.encode(run.relies_on)),
         traces=tuple(traces),
-        named_by=run.source if os.path.isabs(run.source) and Path(run.source).stem == run.workflow else "",
+        users_file=users_file(folder),
+        users_log=users_log(folder),
     )
 
 
-def is_trace_file(results: Results, name: str) -> bool:
-    """A record may come from anywhere, so what it lists counts only if that is a file within `traces/`."""
+def is_trace_file(results: Results, run_id: str, name: str) -> bool:
+    """A record may come from anywhere, so what it lists counts only if that is a file within `traces/`.
+
+    A benchmark's folder may be a link to anywhere. There, a name must also start with the run's time.
+    """
     path = f"{results.root}/{name}"
     if not os.path.lexists(path) or (os.path.isdir(path) and not os.path.islink(path)):
         return False
-    return f"{os.path.realpath(os.path.dirname(path))}/".startswith(f"{os.path.realpath(results.traces)}/")
+    tops = [str(results.traces)]
+    match name.split("/"):
+        case ["traces", benchmark, first, *_] if not benchmark.startswith("."):
+            if first.lstrip(".").startswith(f"{run_id.rpartition('_')[0]}_"):
+                tops.append(f"{results.traces}/{benchmark}")
+    folder = f"{os.path.realpath(os.path.dirname(path))}/"
+    return folder.startswith(tuple(f"{os.path.realpath(top)}/" for top in tops))

@@ -8,6 +8,9 @@ from msgspec import Struct
 
 from engine.quantities import format_size, spell_duration
 
+CLOCK_SKEW_SECONDS = 60
+"""By how much a time may be ahead, as on another host, before it counts as in the future."""
+
 _PERIODS: dict[str, Callable[[datetime], str]] = {
     "daily": lambda time: time.date().isoformat(),
     "weekly": lambda time: "{}-W{:02}".format(*time.isocalendar()),

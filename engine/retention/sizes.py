@@ -12,6 +12,10 @@ def size_of(*paths: str) -> int:
     return sum(status.st_size for _, status in walk(*paths))
 
 
+def last_change(paths: Iterable[str]) -> float:
+    return max((status.st_mtime for _, status in walk(*paths)), default=0.0)
+
+
 def freed_by(paths: Iterable[str]) -> int:
     """A file counts once, and only if none of its hard links is elsewhere."""
     total = 0

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import msgspec
@@ -13,12 +13,16 @@ from msgspec import Struct, field
 from engine.files import write_atomically
 from engine.results.folder import Results
 from engine.results.records import RunRecord
-from engine.retention.policy import UNMEASURED_RUNS, CachePolicy, Policies, Policy
+from engine.retention.names import own_names
+from engine.retention.policy import CLOCK_SKEW_SECONDS, UNMEASURED_RUNS, CachePolicy, Policies, Policy
+from engine.retention.remarks import Remarks
 from engine.retention.sizes import names_in
 from engine.store import leases
 from engine.store.cache import Cache, checked, read_checked
 
 _FILE = "collected"
+_SWEPT = "swept"
+_DAY = 86400
 
 
 class _LastTime(Struct):
@@ -31,33 +35,54 @@ class _LastTime(Struct):
     """How many entries stayed, for the sake of others, though no key leads to them."""
 
 
-def keep_up_results(results: Results, run: RunRecord, policies: Policies, problems: list[str]) -> bool:
+def keep_up_results(results: Results, run: RunRecord, policies: Policies, remarks: Remarks) -> bool:
     """Returns whether anything was removed."""
     now = datetime.now(UTC)
     if _plainly_keeps_all(results, policies, now):
         return False
 
-    from engine.retention.ledger import read_ledger, without_namesakes
+    from engine.retention.ledger import line_of, read_ledger
+    from engine.retention.ownership import Owner, find_strangers
     from engine.retention.runs import judge_runs
 
     heads = results.heads()
     ledger = read_ledger(results, heads, afresh=False)
     # Only its own line: an ad-hoc run, perhaps of an edited workflow, must not evict the nightlies.
     line = run.workflow, run.label, run.host
-    own = without_namesakes(heads, ledger, {line: run.source})
-    judged = judge_runs(heads, own, {line: policies}, now, run.id)
+    owners = {h.id: ledger[h.id].owner for h in reversed(heads) if h.id in ledger and line_of(h) == line}
+    strangers = find_strangers(owners, Owner.of(run), results.root)
+    judged = judge_runs(heads, ledger, {line: policies}, strangers, now, run.id)
+    remarks.doubts += [doubt for line in judged for doubt in line.doubts]
     if not any(line.removes for line in judged):
         return False
 
     from engine.retention.pruning import prune
 
-    problems += prune(results, judged, ledger)
-    return True
+    remarks.problems += prune(results, judged, ledger)
+    return any(line.removes for line in judged)
+
+
+def keep_up_leftovers(results: Results, remarks: Remarks) -> None:
+    """Once a day, since it looks into every run's folder."""
+    stamp, now = results.index / _SWEPT, time.time()
+    with suppress(FileNotFoundError):
+        if abs(now - stamp.stat().st_mtime) < _DAY:
+            return
+
+    from engine.retention.ledger import read_ledger
+    from engine.retention.leftovers import find_leftovers, remove_leftovers
+
+    ledger = read_ledger(results, results.heads(), afresh=False)
+    remarks.problems += remove_leftovers(find_leftovers(results, ledger, now))
+    with suppress(OSError):
+        write_atomically(stamp, b"Its time is that of the last search for leftovers.\n")
 
 
 def _plainly_keeps_all(results: Results, policies: Policies, now: datetime) -> bool:
     """From the names of the runs alone, which start with their times."""
     names = names_in(results.runs)
+    if max(names, default="") > f"{now + timedelta(seconds=CLOCK_SKEW_SECONDS):%Y%m%d_%H%M%S}":
+        return False
     applied = [policies.runs or UNMEASURED_RUNS, policies.logs]
     applied += [policies.traces] if results.traces.exists() else []
 
@@ -72,7 +97,7 @@ def _plainly_keeps_all(results: Results, policies: Policies, now: datetime) -> b
     return all(map(keeps_all, applied))
 
 
-def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, problems: list[str]) -> None:
+def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, remarks: Remarks) -> None:
     """The run's outputs stay."""
     has_worked = any(step.status not in ("cached", "skipped") for step in run.steps)
     has_failed = any(step.status == "failed" for step in run.steps)
@@ -86,12 +111,12 @@ def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, problems: l
         or (now >= last.due and policy == last.policy)
         or (is_limited and (has_worked or policy != last.policy or _changed(cache) != last.entries_changed))
         or leases.any_abandoned(cache.root / "leases")
-        or not all(cache.is_anothers(cache.root / "trash" / name) for name in names_in(cache.root / "trash"))
+        or not all(cache.is_anothers(cache.root / "trash" / name) for name in own_names(cache.root, "trash"))
     ):
         return
 
     from engine.retention.collection import collect
-    from engine.retention.eviction import IN_USE, UNPACKED, judge_cache, lifetime
+    from engine.retention.eviction import IN_USE, UNPACKED, future_doubts, judge_cache, lifetime
     from engine.retention.inventory import Inventory
 
     # Or a work folder that every run uses could grow without limit.
@@ -113,7 +138,8 @@ def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, problems: l
     last = _LastTime(policy, _changed(cache), due, sizes, keyless)
     with suppress(OSError):
         write_atomically(cache.own / _FILE, checked(msgspec.msgpack.encode(last)))
-    problems += collected.problems
+    remarks.doubts += future_doubts(collected.fates, time.time())
+    remarks.problems += collected.problems
 
 
 def _changed(cache: Cache) -> int:

@@ -9,6 +9,7 @@ That lease counts while its owner lives, and after that until Slurm reports the 
 
 import fcntl
 import os
+import re
 import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,7 @@ from engine.files import make_shared_folder, remove_tree
 from engine.store.locks import open_lock, try_lock
 
 _GUARD = ".guard"
+_LEASE_NAME = re.compile(r"[0-9a-f]{16}(\.[0-9a-f]{8})?")
 
 
 def _create(path: Path) -> int:
@@ -91,7 +93,7 @@ class JobLease:
 
 def _names(folder: Path) -> list[str]:
     try:
-        return [name for name in os.listdir(folder) if not name.startswith(".")]
+        return [name for name in os.listdir(folder) if _LEASE_NAME.fullmatch(name)]
     except FileNotFoundError:
         return []
 

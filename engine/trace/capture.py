@@ -10,7 +10,8 @@ from pathlib import Path
 
 from engine.errors import FlowError, suggest
 from engine.execute.secrets import Secrets
-from engine.files import file_name, files_within
+from engine.files import file_name
+from engine.results.captures import claim_of, files_of, note_capture
 from engine.results.folder import Results
 from engine.results.permissions import make_folder
 from engine.results.records import Capture, RunRecord
@@ -39,20 +40,25 @@ def patterns_from(written: object) -> dict[str, str]:
 
 
 @contextmanager
-def reserve(results: Results, run: RunRecord, benchmark: str, tracer: str) -> Iterator[Path]:
+def reserve(results: Results, run: RunRecord, capture: Capture) -> Iterator[Path]:
     """A prefix that no other capture's files have, on this host or on another that shares the folder."""
-    folder = results.traces / file_name(benchmark)
-    make_folder(folder)
-    start, end = f"{run.timestamp:%Y%m%d_%H%M%S}_{file_name(run.label)[:60]}", file_name(tracer)
+    folder = results.traces / file_name(capture.subject)
+    start, end = f"{run.timestamp:%Y%m%d_%H%M%S}_{file_name(run.label)[:60]}", file_name(capture.tracer)
     same_but_for_pid = re.compile(rf"\.?{re.escape(start)}\.(\d+)\.{re.escape(end)}\..*")
     pid = os.getpid()
     while True:
-        claim = folder / f".{start}.{pid}.{end}.claim"
+        make_folder(folder)
+        prefix = folder / f"{start}.{pid}.{end}"
+        claim = claim_of(prefix)
         try:
             claim.touch(exist_ok=False)
         except FileExistsError:
             pid += 1
             continue
+        except FileNotFoundError:
+            if folder.exists():
+                raise
+            continue  # Retention has just removed the empty folder.
         # Containers reuse pids. Going above all that are there also spares a name that retention has freed.
         others = [name for name in os.listdir(folder) if name != claim.name]
         highest = max(
@@ -63,14 +69,15 @@ def reserve(results: Results, run: RunRecord, benchmark: str, tracer: str) -> It
         claim.unlink()
         pid = highest + 1
     try:
-        yield folder / f"{start}.{pid}.{end}"
+        note_capture(results, run.id, capture, prefix)
+        yield prefix
     finally:
         claim.unlink(missing_ok=True)
 
 
 def mask(prefix: Path, secrets: Secrets) -> None:
     """Tracers record command lines, variables and output. Only a file that holds a secret is rewritten."""
-    for path in _files(prefix):
+    for path in files_of(prefix):
         if path.is_symlink() or not path.stat().st_size:
             continue
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
@@ -88,7 +95,7 @@ def mask(prefix: Path, secrets: Secrets) -> None:
 def gather(results: Results, prefix: Path, patterns: Mapping[str, str]) -> dict[str, str]:
     """The format of each file that starts with `prefix`, by its path in the results. Empty ones go."""
     files = {}
-    for path in _files(prefix):
+    for path in files_of(prefix):
         if not path.is_symlink() and not path.stat().st_size:
             path.unlink()
         else:
@@ -125,13 +132,6 @@ def digest(
             capture.files[f"{name}.zst"] = capture.files.pop(name)
             path.unlink()
     return warnings
-
-
-def _files(prefix: Path) -> Iterator[Path]:
-    for entry in sorted(prefix.parent.iterdir()):
-        if entry.name.startswith(f"{prefix.name}."):
-            within = files_within(entry) if entry.is_dir() and not entry.is_symlink() else [entry]
-            yield from (path for path in within if path.is_symlink() or path.is_file())
 
 
 def _format(path: Path, prefix: Path, patterns: Mapping[str, str]) -> str | None:

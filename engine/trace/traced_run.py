@@ -47,7 +47,7 @@ def trace(
     scratch.mkdir()
     capture = Capture(space.step.id, benchmark.name, tracer, {})
     patterns: dict[str, str] = {}
-    with captures.reserve(results, run, benchmark.name, tracer) as prefix:
+    with captures.reserve(results, run, capture) as prefix:
         try:
             places = {
                 "prefix": prefix,

@@ -242,7 +242,9 @@ def test_gc_sweeps_up_after_damage_and_follows_no_link(project):
     root = project.home / "v1"
     shutil.rmtree(one)
     (root / "records" / os.path.basename(two)).write_text("damaged")
-    for name in ("trash/half", "records/.staged.tmp", "locks/stale", "logs/orphan", "downloads/partial"):
+    entry = "0123456789" * 2
+    crumbs = [f"trash/{entry[:16]}-0-0", f"records/.{entry}.0123abcd.tmp", f"locks/mirror-{entry[:16]}"]
+    for name in (*crumbs, f"logs/{entry}", f"downloads/{entry}"):
         project.write(root / name, "")
     age(project, 40)
 

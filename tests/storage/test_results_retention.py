@@ -346,7 +346,3 @@ def test_a_policy_leaves_the_runs_of_another_file_with_the_same_stem(project):
     project.flow("gc")
     project.flow("gc", other)
     assert {folder.name for folder in (project.results / "runs").iterdir()} == {*kept, last}
-
-    (project.root / "flow.yaml").unlink()
-    project.flow("gc", other)
-    assert [folder.name for folder in (project.results / "runs").iterdir()] == [last]

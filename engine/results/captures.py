@@ -1,0 +1,64 @@
+"""Notes of the captures that a run has begun, by which a killed run's trace files are known."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from engine.files import files_within, remove_tree
+from engine.results.folder import DamagedFile, Results, read_stored, write_stored
+from engine.results.records import Capture, RunRecord
+
+FORMAT = 1
+_NOTES = ".captures"
+
+
+class _Note(Struct, kw_only=True):
+    format: int = FORMAT
+    capture: Capture
+    prefix: str
+    """What the paths of its files start with, relative to the results folder."""
+
+
+def claim_of(prefix: Path) -> Path:
+    """The file that keeps other runs from a prefix while a tracer writes to it."""
+    return prefix.with_name(f".{prefix.name}.claim")
+
+
+def files_of(prefix: Path) -> Iterator[Path]:
+    for entry in sorted(prefix.parent.iterdir()):
+        if entry.name.startswith(f"{prefix.name}."):
+            within = files_within(entry) if entry.is_dir() and not entry.is_symlink() else [entry]
+            yield from (path for path in within if path.is_symlink() or path.is_file())
+
+
+def note_capture(results: Results, run_id: str, capture: Capture, prefix: Path) -> None:
+    """Before the tracer starts. Each note is a file, since several hosts may write them at once."""
+    note = _Note(capture=capture, prefix=str(prefix.relative_to(results.root)))
+    write_stored(results.run_folder(run_id) / _NOTES / f"{os.urandom(6).hex()}.json", note, durable=False)
+
+
+def unlisted_captures(results: Results, run: RunRecord) -> list[Capture]:
+    """Those that the run began and its record lacks, with the files that they have now."""
+    listed = [name for capture in run.captures for name in capture.files]
+    captures = []
+    for path in sorted((results.run_folder(run.id) / _NOTES).glob("*.json")):
+        with suppress(FileNotFoundError, DamagedFile):
+            note = read_stored(path, _Note, FORMAT)
+            if any(name.startswith(f"{note.prefix}.") for name in listed):
+                continue
+            prefix = results.root / note.prefix
+            files = [file for file in (*files_of(prefix), claim_of(prefix)) if os.path.lexists(file)]
+            if files:
+                note.capture.files = {os.path.relpath(file, results.root): "raw" for file in files}
+                captures.append(note.capture)
+    return captures
+
+
+def drop_notes(results: Results, run: RunRecord) -> None:
+    """Once the saved record lists all that they stand for."""
+    notes = results.run_folder(run.id) / _NOTES
+    if notes.exists() and not unlisted_captures(results, run):
+        remove_tree(notes)
