@@ -114,27 +114,27 @@ def _move(path: str, target: str) -> None:
 
 def _remove_crumbs(cache: Cache) -> None:
     """Small files that have no lease: old memories of workflows, and what a killed run was writing."""
-    folders = ["", "memory", "records", "keys", "logs"]
+    folders = [(cache.root, name) for name in ("memory", "records", "keys", "logs")] + [(cache.own, "")]
     with suppress(PermissionError):
-        folders += [f"bin/{name}" for name in own_names(cache.root, "bin")]
-    for folder in folders:
-        for path in _idle(cache, folder, staged_names, _DAY):
+        folders += [(cache.own, f"bin/{name}") for name in own_names(cache.own, "bin")]
+    for root, folder in folders:
+        for path in _idle(root, folder, staged_names, _DAY):
             with suppress(OSError):
                 os.unlink(path)
-    for path in _idle(cache, "memory", own_names, _MEMORY_SECONDS):
+    for path in _idle(cache.root, "memory", own_names, _MEMORY_SECONDS):
         with suppress(OSError):
             os.unlink(path)
-    for path in _idle(cache, "locks", own_names, _DAY):
+    for path in _idle(cache.root, "locks", own_names, _DAY):
         with suppress(OSError), locks.exclusive(path, _refuse_to_wait):
             pass
 
 
-def _idle(cache: Cache, folder: str, names: Callable[[Path, str], list[str]], seconds: float) -> list[str]:
+def _idle(root: Path, folder: str, names: Callable[[Path, str], list[str]], seconds: float) -> list[str]:
     idle, now = [], time.time()
     with suppress(PermissionError):
-        for name in names(cache.root, folder):
+        for name in names(root, folder):
             with suppress(FileNotFoundError):
-                status = os.lstat(path := os.path.join(cache.root, folder, name))
+                status = os.lstat(path := os.path.join(root, folder, name))
                 if now - max(status.st_mtime, status.st_atime) > seconds:
                     idle.append(path)
     return idle

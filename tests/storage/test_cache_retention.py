@@ -36,7 +36,7 @@ def entries(project):
 def age(project, days):
     """As if everything had last been used this long ago."""
     then = time.time() - days * 86400
-    for path in (project.home / "v1").glob("*/*"):
+    for path in (*project.home.glob("v1/*/*"), *project.home.glob("v1/bin/*/*")):
         os.utime(path, (then, then), follow_symlinks=False)
 
 
@@ -244,6 +244,7 @@ def test_gc_sweeps_up_after_damage_and_follows_no_link(project):
     (root / "records" / os.path.basename(two)).write_text("damaged")
     entry = "0123456789" * 2
     crumbs = [f"trash/{entry[:16]}-0-0", f"records/.{entry}.0123abcd.tmp", f"locks/mirror-{entry[:16]}"]
+    crumbs += [f"bin/{entry[:12]}/.flow.0123abcd.tmp"]
     for name in (*crumbs, f"logs/{entry}", f"downloads/{entry}"):
         project.write(root / name, "")
     age(project, 40)
@@ -253,6 +254,7 @@ def test_gc_sweeps_up_after_damage_and_follows_no_link(project):
     left = {path.parent.name for path in root.glob("*/*") if path.name != ".guard"} - {"bin"}
     assert left == {"entries", "records", "keys", "logs"}
     assert [len(os.listdir(root / folder)) for folder in left] == [1, 1, 1, 1]
+    assert not [*root.glob("bin/*/.*")]
     assert os.path.exists(three)
     assert precious.exists()
 
