@@ -1,20 +1,10 @@
 description: Sampled stacks from perf, as folded stacks and an interactive flame graph
 params:
-  rate:
-    default: 997
-    help: Samples a second
-  call_graph:
-    default: fp
-    choices: [fp, dwarf, lbr]
-    help: "`dwarf` needs no frame pointers, and is much slower"
-  event:
-    type: string
-    default: null
-    help: "What to sample. Default: cycles, or the software clock where there are no counters"
+  rate: {default: 997, help: Samples a second}
+  call_graph: {default: fp, choices: [fp, dwarf, lbr], help: "`dwarf` needs no frame pointers, and is much slower"}
+  event: {type: string, default: null, help: "What to sample. Default: cycles, or the software clock where there are no counters"}
 steps:
-  perf:
-    lazy: true
-    uses: flow:perf
+  perf: {lazy: true, uses: "flow:perf"}
   tracer:
     lazy: true
     activate: [perf]

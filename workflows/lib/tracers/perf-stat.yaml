@@ -1,17 +1,9 @@
 description: Counters and top-down metrics from perf stat
 params:
-  events:
-    type: list
-    default: []
-    help: "Events to count. Default: perf's own choice"
-  metrics:
-    type: list
-    default: []
-    help: Metrics or groups of them, like TopdownL1
+  events: {type: list, default: [], help: "Events to count. Default: perf's own choice"}
+  metrics: {type: list, default: [], help: "Metrics or groups of them, like TopdownL1"}
 steps:
-  perf:
-    lazy: true
-    uses: flow:perf
+  perf: {lazy: true, uses: "flow:perf"}
   tracer:
     lazy: true
     activate: [perf]
