@@ -30,6 +30,7 @@ steps:
       oneapi=${{ params.oneapi or '' }}
       build=${{ steps.dpcpp.out if params.dpcpp else params.sycl or '' }}
       if [ -n "$oneapi" ]; then
+        [ -f "$oneapi/setvars.sh" ] || { echo "$oneapi has no setvars.sh." >&2; exit 1; }
         source "$oneapi/setvars.sh" --force >/dev/null
       elif [ -n "$CONDA_PREFIX" ]; then
         export CMPLR_ROOT=$CONDA_PREFIX MKLROOT=$CONDA_PREFIX DNNLROOT=$CONDA_PREFIX TBBROOT=$CONDA_PREFIX
