@@ -24,7 +24,7 @@ _HINTS_WITHOUT_ACTION = {
     "inputs": "add `run: cp FILE ${{ out }}`, and use ${{ out }}/FILE in `exports`",
     "env": "write `export NAME=VALUE` in `exports`",
 }
-_WITHOUT_DOLLAR = re.compile(r"(?<!\$)\{\{\s*(?:(?:params|matrix|steps)\.[\w.-]+|out|work|jobs)\s*\}\}")
+_WITHOUT_DOLLAR = re.compile(r"(?<!\$)\{\{\s*(?:(?:params|vars|matrix|steps)\.[\w.-]+|out|work|jobs)\s*\}\}")
 
 
 class StepCompiler:
@@ -120,6 +120,7 @@ class StepCompiler:
 
     def _key(self, key: str, written: Any, site: Site, place: Place, own: bool) -> None:
         step, found, value = self.step, self._found, self._evaluator.value
+        written, place = site.scope.workflow.vars.collection(written, place)
         if key in (step.action, ""):
             body = self._block(self._dialect.actions[step.action], written, site, place)
             step.body = _merged(step.body, body)

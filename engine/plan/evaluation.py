@@ -21,6 +21,7 @@ _HOST_NAMES = ("host", "sysctl", "which")
 _STEP_MEMBERS = ("out", "values", "status", "matrix", "all")
 _NAMES: dict[str, Callable[["Evaluator", Site], Any]] = {
     "params": lambda _, site: site.scope.params,
+    "vars": lambda _, site: site.scope.workflow.vars.written,
     "matrix": lambda _, site: site.cell.view(site.scope.axes),
     "env": lambda evaluator, _: evaluator.environment,
     "run": lambda evaluator, _: evaluator.run,
@@ -89,6 +90,11 @@ class Evaluator:
         if kind is str:
             if "${{" not in written:
                 return written
+            if "vars." in written and not script:
+                # Item by item, so that only the items that mention steps wait for them.
+                named, own_place = site.scope.workflow.vars.collection(written, place)
+                if named is not written:
+                    return self.value(named, site, own_place, found, late_names)
             before = len(found.paths)
             value = self._text(written, site, place, found, late_names, script)
             if len(found.paths) > before:
@@ -129,6 +135,7 @@ class Evaluator:
                 )
             expression = structs.replace(expressions[0], is_condition=True)
             try:
+                expression = site.scope.workflow.vars.expanded(expression)
                 return self._expression(expression, site, place, found, late_names)
             except FlowError as error:
                 self._report(error, place, expression, found)
@@ -168,6 +175,7 @@ class Evaluator:
         failed = False
         for index, expression in enumerate(expressions):
             try:
+                expression = site.scope.workflow.vars.expanded(expression)
                 value = self._expression(expression, site, place, found, late)
                 if whole and (not script or value is None or isinstance(value, list)):
                     return value
@@ -269,8 +277,8 @@ class Evaluator:
         elif root in STEP_NAMES:
             raise FlowError(f"'{root}' cannot be used here", "this must be known before the step runs")
         elif root not in _NAMES:
-            every = dict.fromkeys((*_NAMES, *late), ()) | {"params": scope.params, "matrix": site.cell.values}
-            raise unknown_key("", every, root)
+            keyed = {"params": scope.params, "matrix": site.cell.values, "vars": scope.workflow.vars.written}
+            raise unknown_key("", dict.fromkeys((*_NAMES, *late), ()) | keyed, root)
 
     def _check_key(self, root: str, key: str, site: Site) -> None:
         """Also where the expression waits for steps, so that a slip shows before anything is built."""
@@ -292,7 +300,7 @@ def _used(names: _Names, mentions: list[Mention]) -> dict[str, Any]:
     used: dict[str, Any] = {}
     for mention in mentions:
         root, key = mention.root, mention.key
-        if root in ("params", "env") and key is not None:
+        if root in ("params", "env", "vars") and key is not None:
             used[root] = used.get(root, {}) | ({key: names[root][key]} if key in names[root] else {})
         elif root in _NAMES:
             used[root] = names[root]

@@ -139,7 +139,8 @@ class Expander:
             scope.broken.add(name)
 
     def _sites(self, written: dict[str, Any], scope: Scope, place: Place) -> list[Site]:
-        spec, found, place = written["matrix"], Found(), place / "matrix"
+        spec, place = scope.workflow.vars.collection(written["matrix"], place / "matrix")
+        found = Found()
         where = spec.get("where", True) if isinstance(spec, dict) else True
         if isinstance(spec, dict):
             spec = {key: value for key, value in spec.items() if key != "where"}
@@ -225,24 +226,32 @@ class Expander:
             tags=(*outer.tags, *words(setting("tags", Found()))),
             lazy_depth=step.lazy_depth,
         )
-        self._binder.bind(scope, self._arguments(written.get("with", {}), site, place / "with"), site, place)
+        arguments = self._arguments(written.get("with", {}), site, place / "with")
+        self._binder.bind(scope, list(arguments.values()), site, place)
         if scope.bad_params:
             raise AlreadyReported
         self._declare_all(scope)
         return Instance(site.cell, inner=scope)
 
-    def _arguments(self, written: Any, site: Site, place: Place) -> list[tuple[Given, Found]]:
-        if isinstance(written, str):
+    def _arguments(self, written: Any, site: Site, place: Place) -> dict[str, tuple[Given, Found]]:
+        """From a `with`: a map, an expression that gives one, or a list of those, in which the last wins."""
+        written, place = site.scope.workflow.vars.collection(written, place)
+        arguments: dict[str, tuple[Given, Found]] = {}
+        if isinstance(written, list):
+            for index, item in enumerate(written):
+                arguments |= self._arguments(item, site, place / index)
+        elif isinstance(written, dict):
+            for name, value in written.items():
+                found = Found()
+                value = self._evaluator.value(value, site, place / name, found, ("steps",))
+                arguments[name] = Given(name, value, place / name), found
+        else:
             found = Found()
-            values = self._evaluator.value(written, site, place, found, ()) or {}
-            if not isinstance(values, dict):
-                raise WorkflowError(place, "`with` must be a map")
-            return [(Given(name, value, place), found) for name, value in values.items()]
-        arguments = []
-        for name, value in written.items():
-            found = Found()
-            value = self._evaluator.value(value, site, place / name, found, ("steps",))
-            arguments.append((Given(name, value, place / name), found))
+            given = self._evaluator.value(written, site, place, found, ())
+            for values in filter(None, given if isinstance(given, list) else [given]):
+                if not isinstance(values, dict):
+                    raise WorkflowError(place, "`with` must be a map, or a list of maps")
+                arguments |= {name: (Given(name, value, place), found) for name, value in values.items()}
         return arguments
 
     def _skip_template(self, outer: Step, site: Site, names: list[str]) -> Instance:

@@ -144,5 +144,8 @@ def _view(picked: Picked, source: Source) -> dict[str, Any]:
 def located(error: FlowError, place: Place, expression: Expression | None = None) -> WorkflowError:
     if isinstance(error, WorkflowError):
         return error
-    text = expression.source.partition("\n")[0] if expression else ""
-    return WorkflowError(place, error.problem, error.hint, of_text=text)
+    if expression is None:
+        return WorkflowError(place, error.problem, error.hint)
+    problem = error.problem + (", once vars are expanded" if expression.written else "")
+    text = (expression.written or expression.source).partition("\n")[0]
+    return WorkflowError(place, problem, error.hint, of_text=text)

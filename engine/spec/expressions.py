@@ -11,9 +11,11 @@ from engine.errors import FlowError, suggest
 from engine.spec.scalars import type_name
 
 MAX_RESULT_BYTES = 1_000_000
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
-_OPENING = re.compile(r"\$\$\{\{|\$\{\{(?:\s*(steps\.[\w-]+|[A-Za-z_]\w*)((?:\.[A-Za-z_]\w*)*)\s*\}\})?")
-_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}]""", re.DOTALL)
+_OPENING = re.compile(r"\$?\$\{\{")
+_DOTTED = re.compile(r"(steps\.[\w-]+|[A-Za-z_]\w*)(?:\.[A-Za-z_]\w*)*")
+_TOKEN = re.compile(QUOTED + "|[{}]", re.DOTALL)
 _CONSTANTS = frozenset(("true", "false", "none", "null", "True", "False", "None"))
 
 
@@ -26,7 +28,7 @@ class UnknownName(FlowError):
 
 
 class Misspelt(UnknownName):
-    """A step, a param or a top-level name that is not there. It is an error even in a skipped step."""
+    """A step, a param, a var or a top-level name that is not there. It is an error even in a skipped step."""
 
 
 class Raw(str):
@@ -53,6 +55,14 @@ class Expression(Struct, frozen=True, gc=False):
     """The names, if it is a plain dotted name."""
     is_condition: bool = False
     """Then a text in it counts as what it spells: see `ConditionText`."""
+    written: str = ""
+    """What the file has, if vars were expanded to give `source`."""
+
+    @classmethod
+    def of(cls, source: str, *, is_condition: bool = False, written: str = "") -> "Expression":
+        dotted = _DOTTED.fullmatch(source)
+        path = tuple(source.split(".")) if dotted and dotted[1] not in _CONSTANTS else None
+        return cls(source, path, is_condition, written)
 
     def evaluate(self, names: Mapping[str, Any]) -> Any:
         if self.path is None:
@@ -81,7 +91,7 @@ class Expression(Struct, frozen=True, gc=False):
 def unknown_key(owner: str, value: object, key: str) -> UnknownName:
     if not owner:
         assert isinstance(value, Mapping)
-        for root in ("params", "matrix"):
+        for root in ("params", "matrix", "vars"):
             if key in value.get(root, ()):
                 return Misspelt(f"unknown name '{key}'", f"did you mean '{root}.{key}'?", key)
         return Misspelt(f"unknown name '{key}'", suggest(key, value, "names"), key)
@@ -111,13 +121,9 @@ def split(text: str) -> tuple[tuple[str, ...], tuple[Expression, ...]]:
         if match[0] == "$${{":
             literals[-1] += "${{"
             continue
-        if match[1] and match[1] not in _CONSTANTS:
-            source = match[1] + match[2]
-            expressions.append(Expression(source, tuple(source.split("."))))
-        else:
-            end = _closing(text, match.start() + 3)
-            expressions.append(Expression(text[match.start() + 3 : end].strip()))
-            position = end + 2
+        end = _closing(text, position)
+        expressions.append(Expression.of(text[position:end].strip()))
+        position = end + 2
         literals.append("")
     literals[-1] += text[position:]
     return tuple(literals), tuple(expressions)

@@ -14,10 +14,10 @@ from jinja2.sandbox import SandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from engine.errors import FlowError, suggest
-from engine.spec.expressions import MAX_RESULT_BYTES, Expression, Raw, UnknownName, unknown_key
+from engine.spec.expressions import MAX_RESULT_BYTES, QUOTED, Expression, Raw, UnknownName, unknown_key
 from engine.spec.scalars import ConditionText, as_text
 
-_STRING_OR_STEP = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?<![\w.])steps\.([\w-]+)""", re.DOTALL)
+_STRING_OR_STEP = re.compile(QUOTED + r"|(?<![\w.])steps\.([\w-]+)", re.DOTALL)
 _MOST_BITS = 3322
 _WIDTH = re.compile(r"[%:][-+ #<>^=.,_]*(\d{7,})")
 

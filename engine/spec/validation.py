@@ -27,7 +27,7 @@ _OTHER_TOOLS_KEYS = {
     "inputs": ("sources",),
     "outputs": ("generates", "outs", "artifacts"),
     "steps": ("jobs", "tasks", "stages"),
-    "params": ("vars", "variables"),
+    "params": ("variables",),
     "if": ("when",),
     "dir": ("cwd", "working-directory"),
 }

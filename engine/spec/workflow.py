@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +16,23 @@ from engine.errors import FlowError, describe, suggest
 from engine.files import make_shared_folder, write_atomically
 from engine.spec.places import Place, WorkflowError, WorkflowErrors
 from engine.spec.scalars import Spelled, parse_scalar
+from engine.spec.vars import Vars
 
 MAX_FILE_BYTES = 20_000_000
 MAX_STEPS = 100_000
 
 
-class Workflow(Struct):
+class Workflow(Struct, dict=True):
     file: str
     content: bytes
     data: dict[str, Any]
     """As the schema describes it."""
     broken_steps: set[str] = field(default_factory=set)
     """Steps that lost keys to errors, and are kept so that other errors can be found."""
+
+    @cached_property
+    def vars(self) -> Vars:
+        return Vars(self.data.get("vars", {}))
 
     @property
     def name(self) -> str:
@@ -123,6 +129,8 @@ class Loader:
         from engine.spec.validation import validate
 
         invalid = list(validate(data, place))
+        if isinstance(data, dict) and isinstance(data.get("vars"), dict):
+            invalid += Vars(data["vars"]).errors(place)
         self._errors += errors + invalid
         workflow = Workflow(place.file, content, data)
         if not errors and not invalid:
@@ -148,7 +156,7 @@ def _drop(workflow: Workflow, place: Place) -> bool:
             steps[name] = {key: value for key, value in kept if key != within[0]}
             if within and within[0] in ("matrix", "with"):
                 steps[name] = {}
-        case (str(key), *_) if key != "params":
+        case (str(key), *_) if key not in ("params", "vars"):
             workflow.data.pop(key, None)
         case _:
             return False

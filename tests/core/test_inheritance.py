@@ -48,6 +48,10 @@ ROUTES = {
         "a": {"matrix": {"d": ["${{ params.say | dirname }}"]}, "run": "true"},
         "last": {"run": f"${{{{ steps.a.matrix.d }}}}/say {OUT}"},
     },
+    "a var within a var": {"last": {"run": f"${{{{ vars.say }}}} {OUT}"}},
+    "a var that picks from a map": {"last": {"run": f"${{{{ vars.folders['b' ~ 'in'] }}}}/say {OUT}"}},
+    "a var as a matrix": {"last": {"matrix": "${{ vars.axes }}", "run": f"${{{{ matrix.d }}}}/say {OUT}"}},
+    "a var as the variables": {"last": {"env": "${{ vars.folders }}", "run": f"$bin/say {OUT}"}},
     "a map param with another key set": {"last": {"run": f"${{{{ params.map.say }}}} {OUT}"}},
     "a tool that exports leave unnamed": {
         "a": {"tools": ["say"], "exports": "export UNRELATED=1"},
@@ -86,8 +90,13 @@ def write_workflow(project, steps):
         "map": {"default": {"say": "${{ params.say }}"}},
         "unset": {"type": "bool", "default": None},
     }
-    text = json.dumps({"params": params, "steps": steps}).replace("SDK", f"{project.root}/sdk")
-    project.write("flow.yaml", text)
+    named = {
+        "folders": {"bin": "${{ params.sdk }}/bin"},
+        "say": "${{ vars.folders.bin }}/say",
+        "axes": {"d": ["${{ vars.folders.bin }}"]},
+    }
+    text = json.dumps({"params": params, "vars": named, "steps": steps})
+    project.write("flow.yaml", text.replace("SDK", f"{project.root}/sdk"))
     project.write("vars.sh", f"export SAY={project.root}/sdk/bin/say\n")
     project.env["PATH"] = f"{project.root}/sdk/bin:{project.env['PATH']}"
 
@@ -96,7 +105,7 @@ def test_an_edit_travels_every_route(project):
     steps = {}
     for number, route in enumerate(ROUTES.values()):
         for name, step in route.items():
-            text = json.dumps(step | {"env": {"ROUTE": number}} if "run" in step else step)
+            text = json.dumps({"env": {"ROUTE": number}} | step if "run" in step else step)
             for other in route:
                 text = text.replace(f'"{other}"', f'"{other}{number}"')
                 text = text.replace(f"steps.{other}.", f"steps.{other}{number}.")
