@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.history import rule
+from engine.gate import rule
 from engine.measure.records import THRESHOLD
 
 SERIES = 100

@@ -26,9 +26,10 @@ from urllib.parse import unquote, urlparse
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from engine.history import gate, series
-from engine.history.judge import judge, runs_to_keep
-from engine.history.settings import read_settings
+from engine.gate.judge import judge, runs_to_keep
+from engine.gate.settings import read_settings
+from engine.history import series
+from engine.history import verdicts as gate
 from engine.measure import storage
 from engine.measure.records import Benchmark, Measurement, Measurements
 from engine.results.folder import Results

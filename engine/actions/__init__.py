@@ -1,4 +1,4 @@
-"""One module per action. Each has an `ACTION`, and is imported when a workflow first uses it."""
+"""One module or package per action. Each has an `ACTION`, and is imported when a workflow first uses it."""
 
 import importlib
 from functools import cache
@@ -23,5 +23,10 @@ DIALECT = Dialect(
 @cache
 def action_named(name: str) -> Action:
     """A step with no action, and so no name, only passes something on."""
-    action: Action = importlib.import_module(f"engine.actions.{name}").ACTION if name else Action()
+    if not name:
+        return Action()
+    module = importlib.import_module(f"engine.actions.{name}")
+    if hasattr(module, "__path__"):
+        module = importlib.import_module(f"{module.__name__}.action")
+    action: Action = module.ACTION
     return action

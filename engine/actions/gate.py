@@ -4,7 +4,7 @@ import threading
 
 from engine.execute.action import Action
 from engine.execute.workspace import Workspace
-from engine.plan.late import is_late
+from engine.plan.deferred import is_late
 from engine.plan.step import Step
 
 _SAVING = threading.Lock()
@@ -16,7 +16,7 @@ class Gate(Action):
     local = True
 
     def check(self, step: Step) -> None:
-        from engine.history.settings import check_settings
+        from engine.gate.settings import check_settings
 
         check_settings(
             {key: value for key, value in (step.body or {}).items() if not is_late(value)},
@@ -24,10 +24,11 @@ class Gate(Action):
         )
 
     def perform(self, space: Workspace) -> None:
-        from engine.history import gate, wording
-        from engine.history.judge import judge, runs_to_keep
-        from engine.history.settings import read_settings
-        from engine.history.suspects import history_before
+        from engine.gate import wording
+        from engine.gate.judge import judge, runs_to_keep
+        from engine.gate.settings import read_settings
+        from engine.gate.suspects import history_before
+        from engine.history import verdicts as gate
         from engine.measure import storage
 
         results, run = space.context.results.stopped_by(space.check_stopped), space.context.run

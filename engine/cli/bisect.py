@@ -8,16 +8,16 @@ from typing import Any
 import click
 
 from engine.cli import completion
-from engine.cli.bisect_output import Narrator, conclusion, document
 from engine.cli.options import json_option, results_option
-from engine.cli.output import print_error, print_json
 from engine.cli.requests import given_params
-from engine.drivers.bisect import Interrupted, Question, Stuck, open_bisection
-from engine.drivers.bisect_search import Search
-from engine.drivers.planning import Request
+from engine.cli.terminal.bisect import Narrator, conclusion, document
+from engine.cli.terminal.output import print_error, print_json
+from engine.commands.against.bisect import Interrupted, Question, Stuck, open_bisection
+from engine.commands.against.search import Search
 from engine.measure.units import share_from
 from engine.plan.params import Given
 from engine.results.folder import Results
+from engine.session.planning import Request
 
 
 @click.command("bisect")

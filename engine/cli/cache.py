@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 
 import click
 
-from engine.cli.columns import one_line, print_columns
 from engine.cli.options import json_option
-from engine.cli.output import print_json, print_warning
 from engine.cli.past import step_names
+from engine.cli.terminal.columns import one_line, print_columns
+from engine.cli.terminal.output import print_json, print_warning
 from engine.errors import FlowError, suggest
 from engine.files import remove_tree
 from engine.plan.targets import matcher

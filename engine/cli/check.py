@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 from engine.cli.options import json_option
-from engine.cli.output import print_json, print_warning
 from engine.cli.requests import make_request, planning_options
-from engine.drivers.planning import Plan, plan_workflow, preflight
+from engine.cli.terminal.output import print_json, print_warning
 from engine.execute.context import Context, Observer
 from engine.quantities import counted
+from engine.session.planning import Plan, plan_workflow, preflight
 
 
 @click.command("check")

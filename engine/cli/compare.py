@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import click
 
 from engine.cli.options import json_option, results_option
-from engine.cli.output import console, print_json, print_table
+from engine.cli.terminal.output import console, print_json, print_table
 from engine.errors import FlowError, suggest
 from engine.results.folder import Results
 from engine.results.logs import printable
 from engine.results.records import RunRecord
 
 if TYPE_CHECKING:
-    from engine.history.stack import Difference, Side
+    from engine.gate.stack import Difference, Side
     from engine.measure.comparison import RunComparison
     from engine.measure.records import Comparison
 
@@ -48,7 +48,7 @@ def command(
 
     A run is named by its id, its label or `latest`. NAME~N is N runs before that one.
     """
-    from engine.history.stack import differences
+    from engine.gate.stack import differences
     from engine.measure.comparison import compare_runs
     from engine.measure.units import share_from
 
@@ -76,7 +76,7 @@ def command(
 
 
 def _side(results: Results, name: str) -> "Side":
-    from engine.history.stack import Side
+    from engine.gate.stack import Side
     from engine.measure import storage
 
     run = results.find(name)

@@ -14,7 +14,7 @@ from engine.results.folder import Results
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-    from engine.drivers.outline import Outline
+    from engine.commands.list_ import Outline
 
 Offers = Iterable[tuple[str, str]]
 """Words, each with its help."""
@@ -127,7 +127,7 @@ def workflows(_context: click.Context, start: str) -> Offers:
 
 def _outline(context: click.Context) -> "Outline":
     from engine.cli.requests import given_params
-    from engine.drivers.outline import outline
+    from engine.commands.list_ import outline
 
     known = context.params
     # While an option lacks its value, click leaves the arguments unassigned.

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import click
 
-from engine.cli.columns import one_line
 from engine.cli.options import json_option, results_option
-from engine.cli.output import console, print_json
-from engine.drivers import checkup
+from engine.cli.terminal.columns import one_line
+from engine.cli.terminal.output import console, print_json
+from engine.commands import doctor as checkup
 from engine.measure import doctor
 from engine.results.folder import Results
 from engine.store.cache import default_home
@@ -26,7 +26,7 @@ def command(slurm: bool, sbatch: Sequence[str], results: Results, as_json: bool)
 
     Exit status 1 means that no run can work here, or with --slurm, none on the cluster.
     """
-    from engine.drivers import lab_doctor
+    from engine.lab import doctor as lab_doctor
 
     home = default_home()
     essential = checkup.essential_checks(home, results)

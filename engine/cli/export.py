@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from engine.cli.options import results_option
-from engine.cli.output import print_warning
+from engine.cli.terminal.output import print_warning
 from engine.errors import FlowError
 from engine.files import write_atomically
 from engine.results.folder import DamagedFile, Results
@@ -45,7 +45,7 @@ def command(
     FORMAT is csv, junit, sycl-harness, github-action-benchmark or bencher. RUN is an id, a label or
     `latest`, the default. csv takes several runs, and so does sycl-harness if it writes into a folder.
     """
-    from engine.history.exchange import exporting, harness
+    from engine.exchange import exporting, harness
 
     if better and format_name == "junit":
         raise FlowError("a JUnit report is of a whole run, so --better does not apply")
@@ -109,7 +109,7 @@ def _measured(
 
 
 def _encode(format_name: str, run: RunRecord, measurements: "Measurements") -> bytes:
-    from engine.history.exchange import exporting
+    from engine.exchange import exporting
 
     for benchmark in measurements.benchmarks:
         if benchmark.error:

@@ -10,11 +10,11 @@ import click
 from msgspec import Struct, field
 
 from engine.cli import completion
-from engine.cli.columns import one_line
 from engine.cli.options import json_option, results_option
-from engine.cli.output import print_json, print_warning
 from engine.cli.requests import given_params, param_options
-from engine.drivers.sweeping import Swept, policies_of, sweep
+from engine.cli.terminal.columns import one_line
+from engine.cli.terminal.output import print_json, print_warning
+from engine.commands.gc import Swept, policies_of, sweep
 from engine.errors import FlowError, describe
 from engine.quantities import counted, format_size, parse_duration, parse_size
 from engine.results.folder import Results

@@ -6,13 +6,13 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from engine.cli.columns import one_line
 from engine.cli.options import json_option
-from engine.cli.output import print_json
 from engine.cli.requests import make_request, planning_options
-from engine.drivers.planning import plan_workflow
+from engine.cli.terminal.columns import one_line
+from engine.cli.terminal.output import print_json
 from engine.plan.step import Step
 from engine.quantities import counted
+from engine.session.planning import plan_workflow
 
 
 @click.command("graph")

@@ -8,14 +8,14 @@ import click
 
 from engine import host
 from engine.cli.options import json_option, results_option
-from engine.cli.output import print_error, print_json, print_warning
 from engine.cli.requests import make_request, param_options
+from engine.cli.terminal.output import print_error, print_json, print_warning
 from engine.errors import FlowError
 from engine.quantities import counted
 from engine.results.folder import Results
 
 if TYPE_CHECKING:
-    from engine.history.exchange.batch import Batch
+    from engine.exchange.batch import Batch
 
 _SOURCES_SHOWN = 5
 
@@ -73,8 +73,8 @@ def command(
     old labels are matched with the `aliases` of the benchmarks that those select. Importing a run again
     replaces it. The exit status is 1 if some of the files could not be read.
     """
-    from engine.drivers import declarations
-    from engine.history.exchange import batch, importing, matching
+    from engine.commands import import_ as declarations
+    from engine.exchange import batch, importing, matching
 
     request = make_request(
         workflow=workflow, results=results, assignments=assignments, params_files=params_files

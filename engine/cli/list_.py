@@ -8,11 +8,11 @@ import click
 import msgspec
 
 from engine.cli import completion
-from engine.cli.columns import one_line, print_columns
 from engine.cli.options import json_option
-from engine.cli.output import print_json
 from engine.cli.requests import given_params, param_options
-from engine.drivers.outline import Outline, outline
+from engine.cli.terminal.columns import one_line, print_columns
+from engine.cli.terminal.output import print_json
+from engine.commands.list_ import Outline, outline
 from engine.plan.params import Param
 from engine.plan.step import Step
 from engine.spec.scalars import as_text, plain

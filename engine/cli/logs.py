@@ -9,11 +9,11 @@ from typing import BinaryIO
 import click
 
 from engine.cli import completion
-from engine.cli.columns import one_line
 from engine.cli.options import json_option, results_option
-from engine.cli.output import print_json, print_warning
 from engine.cli.past import find_steps, matching_steps, outcome, run_option
-from engine.cli.streams import output_error
+from engine.cli.terminal.columns import one_line
+from engine.cli.terminal.output import print_json, print_warning
+from engine.cli.terminal.streams import output_error
 from engine.errors import FlowError, describe
 from engine.results.events import EVENTS
 from engine.results.folder import Results

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import click
 
 from engine import __version__
-from engine.cli.streams import open_streams, output_error
+from engine.cli.terminal.streams import open_streams, output_error
 from engine.errors import USERS_ERRORS, FlowError, as_flow_error, describe, suggest
 
 # Each command is `command` in the module of its name, imported only when it is used.
@@ -102,8 +102,8 @@ def _with_lost_output(status: int) -> int:
 
 
 def _report(error: FlowError) -> None:
-    from engine.cli import github
-    from engine.cli.output import print_error, print_error_document
+    from engine.cli.terminal import github
+    from engine.cli.terminal.output import print_error, print_error_document
 
     github.guard_streams()
     print_error(error)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from engine.cli.output import print_warning
+from engine.cli.terminal.output import print_warning
 from engine.results.folder import Results
 from engine.results.logs import printable
 

@@ -5,7 +5,7 @@ from typing import BinaryIO
 import click
 
 from engine.cli.options import json_option
-from engine.cli.output import print_json, print_table, print_warning
+from engine.cli.terminal.output import print_json, print_table, print_warning
 from engine.errors import FlowError
 from engine.results.logs import printable
 

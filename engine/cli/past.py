@@ -72,7 +72,7 @@ def find_step(results: Results, run_name: str | None, pattern: str) -> tuple[Run
     """A template's name means its result, as in an expression."""
     run, steps = find_steps(results, run_name, pattern)
     if all(step.id.startswith(f"{pattern}/") for step in steps):
-        from engine.drivers.outline import result_of
+        from engine.commands.list_ import result_of
 
         result = result_of(results, run, pattern)
         steps = [step for step in run.steps if step.id == result] or steps

@@ -6,8 +6,8 @@ import click
 
 from engine.cli import completion
 from engine.cli.options import json_option, results_option
-from engine.cli.output import print_json, print_warning
 from engine.cli.past import find_step, outcome, run_option
+from engine.cli.terminal.output import print_json, print_warning
 from engine.errors import FlowError
 from engine.results.folder import Results
 

@@ -6,7 +6,7 @@ import click
 
 from engine.cli import completion
 from engine.cli.options import json_option, results_option
-from engine.cli.output import print_json
+from engine.cli.terminal.output import print_json
 from engine.results.folder import Results
 from engine.retention.pruning import set_pinned
 

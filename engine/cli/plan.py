@@ -7,12 +7,12 @@ import click
 
 from engine.cli.check import look_over
 from engine.cli.options import json_option
-from engine.cli.output import print_json
 from engine.cli.requests import caching_options, make_request, planning_options
-from engine.drivers.forecast import Forecast, forecast
-from engine.drivers.planning import Plan, plan_workflow
+from engine.cli.terminal.output import print_json
 from engine.execute.context import Context, Observer
 from engine.results.logs import printable
+from engine.session.dry_run import Forecast, forecast
+from engine.session.planning import Plan, plan_workflow
 
 _TALLIED = {"run": "to run", "failed": "to fail"}
 

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from engine.cli.options import results_option
-from engine.drivers.planning import Request
 from engine.plan.params import Given, from_assignments, from_file
+from engine.session.planning import Request
 
 Decorator = Callable[[Any], Any]
 
@@ -128,7 +128,7 @@ def make_request(
     if pins_file:
         from pathlib import Path
 
-        from engine.drivers.pins import read_pins
+        from engine.session.pins import read_pins
 
         fields["pins"] = read_pins(Path(pins_file))
     return Request(params=given_params(assignments, params_files), **fields)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from engine.cli.options import json_option, results_option
-from engine.cli.output import print_json, print_warning
+from engine.cli.terminal.output import print_json, print_warning
 from engine.quantities import counted
 from engine.results.folder import Results
 
 if TYPE_CHECKING:
-    from engine.drivers.results_transfer import Moved
+    from engine.lab.remote.shared_results import Moved
 
 
 @click.group("results")
@@ -42,7 +42,7 @@ def push(url: str, logs: bool, traces: bool, results: Results, as_json: bool, fo
 
     Exit status: 0 fine, 1 something was left out, 2 the store cannot be used.
     """
-    from engine.drivers.results_transfer import Transfer
+    from engine.lab.remote.shared_results import Transfer
 
     return _tell(Transfer(url, results, logs=logs, traces=traces).push(force=force), "Pushed", as_json)
 
@@ -56,7 +56,7 @@ def pull(url: str, logs: bool, traces: bool, results: Results, as_json: bool) ->
 
     Exit status: 0 fine, 1 something was left out, 2 the store cannot be used.
     """
-    from engine.drivers.results_transfer import Transfer
+    from engine.lab.remote.shared_results import Transfer
 
     return _tell(Transfer(url, results, logs=logs, traces=traces).pull(), "Pulled", as_json)
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from engine.cli import github
 from engine.cli.options import json_option
-from engine.cli.output import print_json
-from engine.cli.progress import Progress
 from engine.cli.requests import caching_options, make_request, planning_options
-from engine.drivers.planning import plan_workflow
-from engine.drivers.session import run_plan
+from engine.cli.terminal import github
+from engine.cli.terminal.output import print_json
+from engine.cli.terminal.progress import Progress
+from engine.session.planning import plan_workflow
+from engine.session.run import run_plan
 
 
 @click.command("run")
@@ -45,7 +45,7 @@ def command(as_json: bool, **options: Any) -> int:
 
         print_json(run_document(results, ended.run))
     elif ended.run.measured or ended.run.captures:
-        from engine.cli.closing import print_closing
+        from engine.cli.terminal.summary import print_closing
 
         print_closing(results, ended.run)
     github.run_ended(results, ended.run)

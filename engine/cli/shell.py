@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import click
 
 from engine.cli import completion
-from engine.cli.columns import one_line
 from engine.cli.options import results_option
 from engine.cli.past import find_step, run_option
-from engine.drivers.shelling import Scene, enter
+from engine.cli.terminal.columns import one_line
+from engine.commands.shell import Scene, enter
 from engine.errors import FlowError
 from engine.host import bash
 from engine.results.folder import Results

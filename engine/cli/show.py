@@ -7,10 +7,10 @@ import click
 import msgspec
 
 from engine.cli import completion
-from engine.cli.columns import Row, one_line, print_columns
 from engine.cli.options import json_option, results_option
-from engine.cli.output import print_json
 from engine.cli.past import status_text
+from engine.cli.terminal.columns import Row, one_line, print_columns
+from engine.cli.terminal.output import print_json
 from engine.quantities import format_duration
 from engine.results.folder import Results
 from engine.results.logs import printable, tail
@@ -46,7 +46,7 @@ def command(name: str, show_all: bool, results: Results, as_json: bool) -> None:
     if run.warnings:
         print("", *(printable(f"warning: {warning}") for warning in run.warnings), sep="\n")
     if run.measured or run.captures:
-        from engine.cli.closing import print_closing
+        from engine.cli.terminal.summary import print_closing
 
         print_closing(results, run)
 

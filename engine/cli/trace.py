@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from engine.cli.options import json_option, results_option
-from engine.cli.output import print_json, print_warning
+from engine.cli.terminal.output import print_json, print_warning
 from engine.cli.trace_topdown import topdown
 from engine.errors import FlowError
 from engine.results.folder import Results
@@ -69,7 +69,7 @@ def summary_command(files: tuple[str, ...], top: int, sort: str, as_json: bool, 
 
     FILE is a trace (plain, gzip or zstd), a folder of traces, - for standard input, or a run such as latest.
     """
-    from engine.cli.trace_tables import print_summary
+    from engine.cli.terminal.traces import print_summary
     from engine.trace.summary import OTHER
 
     trace = _find(files, **where)
@@ -114,7 +114,7 @@ def diff_command(
 
     Each is a trace, a folder of traces, or a run: flow trace diff latest~1 latest.
     """
-    from engine.cli.trace_tables import print_diff
+    from engine.cli.terminal.traces import print_diff
     from engine.trace.diff import diff
 
     if len(benchmarks) > 2:

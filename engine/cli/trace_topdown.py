@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from engine.cli.options import json_option
-from engine.cli.output import print_json, print_table, print_warning
+from engine.cli.terminal.output import print_json, print_table, print_warning
 from engine.errors import FlowError
 from engine.quantities import counted
 
@@ -139,14 +139,14 @@ def _check(nodes: Sequence["Node"], *, demanded: bool) -> None:
 
 
 def _print_events(nodes: Sequence["Node"]) -> None:
-    from engine.cli.trace_tables import plain
+    from engine.cli.terminal.traces import plain
 
     for node in nodes:
         print(plain(f"{node.name}{f' ({node.pmu})' if node.pmu else ''}: {' '.join(node.events)}"))
 
 
 def _print_nodes(nodes: Sequence["Node"], *, with_valueless: bool) -> None:
-    from engine.cli.trace_tables import plain
+    from engine.cli.terminal.traces import plain
 
     shown = [node for node in nodes if with_valueless or node.value is not None]
     shown = shown or [node for node in nodes if node.level == 1] or list(nodes[:10])

@@ -7,11 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from engine.actions.mirrors import without_credentials
+from engine.actions.git.mirrors import without_credentials
+from engine.commands.against.target import only_items
 from engine.drivers import repro_store
-from engine.drivers.bisect_target import only_items
-from engine.drivers.pins import Pins
-from engine.drivers.planning import Request, open_planner
 from engine.drivers.repro_files import Folder
 from engine.drivers.repro_store import FlatStep
 from engine.drivers.repro_values import Writer
@@ -24,6 +22,8 @@ from engine.measure.units import format_value
 from engine.plan.graph import reach
 from engine.results.folder import Results, write_stored
 from engine.results.records import RunRecord
+from engine.session.pins import Pins
+from engine.session.planning import Request, open_planner
 from engine.spec.scalars import as_text
 
 WORKFLOW = "flow.yaml"

@@ -8,7 +8,7 @@ from jinja2 import nodes
 
 from engine.drivers.repro_values import LATE_NAMES, Writer
 from engine.errors import FlowError
-from engine.plan.late import Late, Pending, Picked, Text
+from engine.plan.deferred import Late, Pending, Picked, Text
 from engine.spec.sandbox import evaluate_node, parse
 from engine.spec.scalars import as_text
 

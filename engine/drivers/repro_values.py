@@ -8,8 +8,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from engine.plan.deferred import Late, Text
 from engine.plan.graph import Steps
-from engine.plan.late import Late, Text
 from engine.spec.expressions import Raw
 from engine.spec.scalars import Spelled, plain
 

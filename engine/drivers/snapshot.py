@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from engine.actions import action_named
-from engine.actions.mirrors import absolute_url, without_credentials
-from engine.actions.wiring import compared_at
+from engine.actions.git.mirrors import absolute_url, without_credentials
+from engine.actions.measure.wiring import compared_at
 from engine.drivers import repro_store
-from engine.drivers.planning import Plan
 from engine.drivers.repro_store import Files, FlatStep, HostPath, Snapshot
 from engine.drivers.repro_values import Writer
 from engine.errors import FlowError, describe
@@ -21,8 +20,9 @@ from engine.execute.host_files import scan_inputs
 from engine.plan.graph import reach
 from engine.plan.scope import AlreadyReported
 from engine.plan.step import ALL_CPUS, Step
+from engine.session.planning import Plan
 from engine.store.digests import digest_bytes
-from engine.store.patterns import NoMatch
+from engine.store.globs import NoMatch
 from engine.store.sources import EXECUTABLE, FOLDER, LINK
 
 LARGEST_FILE = 1_000_000

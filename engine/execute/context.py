@@ -15,10 +15,10 @@ from engine.execute.secrets import Secrets
 from engine.files import write_atomically
 from engine.results.folder import Results
 from engine.results.records import RunRecord, StepRecord
+from engine.store.build_log import Memory, recall
 from engine.store.cache import Cache, Record
 from engine.store.digests import digest_bytes
 from engine.store.locks import Machine
-from engine.store.memory import Memory, recall
 from engine.store.sources import Sources
 
 _CALLERS_LIBRARY_PATH = "FLOW_CALLERS_LIBRARY_PATH"

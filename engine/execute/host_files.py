@@ -13,7 +13,7 @@ from engine.plan.step import Step
 from engine.spec.places import WorkflowError
 from engine.store import manifest
 from engine.store.digests import digest_bytes
-from engine.store.patterns import NoMatch
+from engine.store.globs import NoMatch
 from engine.store.sources import NOTHING, Contents, Scan
 
 

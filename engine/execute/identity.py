@@ -12,7 +12,7 @@ from engine.execute.context import Context
 from engine.execute.host_files import Declared, HostFiles, relocated, scan_host
 from engine.execute.inheritance import Leads, any_host_path, within_reach, word
 from engine.execute.products import Activation, Product, Products, Real, Symbolic, activations
-from engine.plan.late import render, words
+from engine.plan.deferred import render, words
 from engine.plan.step import Step
 from engine.results.records import StepStatus
 from engine.spec.scalars import as_text, is_true

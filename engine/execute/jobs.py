@@ -9,7 +9,7 @@ from engine.execute.context import Context
 from engine.execute.products import Product
 from engine.plan.step import Step
 from engine.results.records import Capture, StepRecord
-from engine.store.memory import LastTime
+from engine.store.build_log import LastTime
 
 
 class Task(Struct, gc=False):

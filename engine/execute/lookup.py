@@ -9,11 +9,11 @@ from engine.execute.host_files import tool_path
 from engine.execute.identity import Identity, failed_condition, identify, make_product
 from engine.execute.jobs import Outcome, Task, not_run
 from engine.execute.products import Product, Products, Real
-from engine.plan.late import render
+from engine.plan.deferred import render
 from engine.plan.step import Step
 from engine.results.records import StepRecord
+from engine.store.build_log import LastTime
 from engine.store.cache import Record
-from engine.store.memory import LastTime
 
 Actions = Callable[[str], Action]
 

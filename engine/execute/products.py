@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from engine.execute.host_files import Declared
-from engine.plan.late import Late, Pending, render
+from engine.plan.deferred import Late, Pending, render
 from engine.results.records import StepStatus
 from engine.spec.scalars import plain, spelled
 from engine.store.cache import Record

@@ -13,9 +13,9 @@ from engine.execute.inheritance import Leads
 from engine.execute.secrets import Secrets
 from engine.execute.temporary_paths import TemporaryFolders
 from engine.execute.workspace import Workspace
-from engine.plan.late import words
+from engine.plan.deferred import words
 from engine.spec.scalars import as_text
-from engine.store import manifest, patterns, trees
+from engine.store import globs, manifest, trees
 from engine.store.cache import KEY_IN_NAME, Cache, Record
 from engine.store.digests import digest_bytes
 from engine.store.trees import Needle
@@ -132,8 +132,8 @@ def _check_outputs(space: Workspace) -> None:
         if os.path.islink(f"{space.out}/{relative}"):
             raise StepFailure(f"the output '{relative}' is a link to nowhere")
         try:
-            found = patterns.find(str(space.out), [relative], frozenset())
-        except patterns.NoMatch:
+            found = globs.find(str(space.out), [relative], frozenset())
+        except globs.NoMatch:
             hint = suggest(relative, os.listdir(space.out), "files in ${{ out }}")
             if os.path.lexists(f"{space.cwd}/{relative}"):
                 hint = f"it is in the step's own folder: write it to ${{{{ out }}}}/{relative}"

@@ -19,7 +19,7 @@ from engine.execute.processes import Tree, describe_status
 from engine.execute.products import Activation, Products, Real, activations
 from engine.execute.scratch import Scratch
 from engine.host import bash
-from engine.plan.late import render, words
+from engine.plan.deferred import render, words
 from engine.plan.step import Step
 from engine.results.records import Capture, StepRecord
 from engine.spec.scalars import as_text

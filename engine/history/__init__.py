@@ -1,1 +1,1 @@
-"""Measurements over time: series, the gate's rule, change points, import and export."""
+"""Measurements over time: series, their index, change points and accepted levels."""

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from engine.errors import FlowError, suggest
-from engine.history import gate
+from engine.history import verdicts as gate
 from engine.history.keys import SeriesKey, select
 from engine.measure import storage
 from engine.results.folder import Results, read_stored, reading, write_stored

@@ -11,7 +11,8 @@ import numpy as np
 import zstandard
 
 from engine.files import read_bytes, write_atomically
-from engine.history import accepted, gate
+from engine.history import accepted
+from engine.history import verdicts as gate
 from engine.measure import storage
 from engine.measure.records import Better
 from engine.results.folder import Results

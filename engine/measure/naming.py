@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from engine.plan.late import is_late
+from engine.plan.deferred import is_late
 from engine.plan.step import Step
 from engine.spec.places import WorkflowError
 from engine.spec.scalars import as_text

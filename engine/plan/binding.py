@@ -9,8 +9,8 @@ from typing import Any
 from msgspec import Struct
 
 from engine.errors import FlowError, suggest
+from engine.plan.deferred import Pending, is_late, located
 from engine.plan.evaluation import Evaluator, Found
-from engine.plan.late import Pending, is_late, located
 from engine.plan.params import Given, Param, with_key
 from engine.plan.scope import AlreadyReported, Scope, Site
 from engine.spec.places import Place, WorkflowError, WorkflowErrors

@@ -5,10 +5,10 @@ import re
 from typing import Any
 
 from engine.errors import FlowError
+from engine.plan.deferred import Late, located, words
 from engine.plan.dialect import Block, Dialect
 from engine.plan.evaluation import STEP_NAMES, Evaluator, Found
 from engine.plan.expansion import Declared
-from engine.plan.late import Late, located, words
 from engine.plan.scope import AlreadyReported, Layer, Scope, Site
 from engine.plan.settings import SETTINGS, flag
 from engine.plan.step import Inputs, Step

@@ -8,7 +8,7 @@ from msgspec import Struct, field, structs
 
 from engine import host
 from engine.errors import FlowError, suggest
-from engine.plan.late import Late, Pending, Picked, Text, located
+from engine.plan.deferred import Late, Pending, Picked, Text, located
 from engine.plan.scope import AlreadyReported, Site
 from engine.plan.step import Step
 from engine.spec.expressions import Expression, Mention, Misspelt, UnknownName, split, unknown_key

@@ -9,8 +9,8 @@ from msgspec import Struct, structs
 from engine.errors import FlowError, suggest
 from engine.plan import matrix
 from engine.plan.binding import Binder, Unmet, declared_params, reporting
+from engine.plan.deferred import Late, Text, located, words
 from engine.plan.evaluation import Evaluator, Found
-from engine.plan.late import Late, Text, located, words
 from engine.plan.matrix import NO_MATRIX, Cell
 from engine.plan.params import Given, Param
 from engine.plan.scope import AlreadyReported, Instance, Layer, Scope, Site

@@ -7,11 +7,11 @@ from typing import Any
 
 from engine.errors import FlowError
 from engine.plan.compiler import StepCompiler
+from engine.plan.deferred import located
 from engine.plan.dialect import Dialect
 from engine.plan.evaluation import Evaluator, Found
 from engine.plan.expansion import Expander
 from engine.plan.graph import in_order, reach
-from engine.plan.late import located
 from engine.plan.params import Given
 from engine.plan.scope import AlreadyReported, Site
 from engine.plan.step import Step

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from engine.errors import FlowError
-from engine.plan.late import words
+from engine.plan.deferred import words
 from engine.plan.step import ALL_CPUS
 from engine.quantities import parse_duration, parse_size
 from engine.spec.scalars import as_text, parse_scalar

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.history import gate as gates
 from engine.history import series as all_series
+from engine.history import verdicts as gates
 from engine.history.changes import Values, find_changes, segments
 from engine.history.keys import SeriesKey
 from engine.history.series import History, Series

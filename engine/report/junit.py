@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
-from engine.history import gate, wording
+from engine.gate import wording
+from engine.history import verdicts as gate
 from engine.measure import storage
 from engine.measure.records import Comparison, Measurements
 from engine.measure.units import format_value

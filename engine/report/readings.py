@@ -130,7 +130,7 @@ class _Earlier:
         self._history = series.load(results, run.workflow, run.label, until=run.timestamp, without=run.id)
 
     def change(self, benchmark: Benchmark, measured: Measurement) -> str:
-        from engine.history.baselines import find_series
+        from engine.gate.baselines import find_series
 
         found = list(find_series(self._history, benchmark, measured.metric))
         if benchmark.variant is not None or not found:

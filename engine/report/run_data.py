@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from engine.history.causes import Cause, TraceCause
+from engine.gate.causes import Cause, TraceCause
 from engine.report import evidence
 from engine.report.datafiles import describe_units, write_folder
 from engine.report.story import Finding, Story

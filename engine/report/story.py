@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from engine.history import causes, wording
-from engine.history import gate as gates
-from engine.history.causes import Cause
-from engine.history.gate import Gate, Judgement
+from engine.gate import causes, wording
+from engine.gate.causes import Cause
+from engine.history import verdicts as gates
+from engine.history.verdicts import Gate, Judgement
 from engine.measure import storage
 from engine.measure.records import Comparison, Measurements
 from engine.measure.units import format_interval, format_value

@@ -116,7 +116,7 @@ def _ended_jobs(folder: Path) -> set[str]:
     names = {lease.path.name for lease in orphans(folder)}
     if not names:
         return names
-    from engine.store.slurm_commands import statuses
+    from engine.lab.slurm.commands import statuses
 
     try:
         return names - {name for name, job in statuses(of_all_users=True).items() if not job.has_ended}

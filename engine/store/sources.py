@@ -13,7 +13,7 @@ from msgspec import Raw, Struct, field, msgpack
 
 from engine import host
 from engine.files import link_chain
-from engine.store import patterns
+from engine.store import globs
 from engine.store.digests import DIGEST_BYTES, digest_bytes, digest_file
 
 FOLDER, EXECUTABLE, LINK = "folder", "x", "->"
@@ -103,7 +103,7 @@ class Sources:
             try:
                 scan = self._scan(base, (f"./{name}",), self._written_by_flow)
                 digest, stamps = digest_bytes(b"".join(scan.listings)), scan.stamps
-            except patterns.NoMatch:
+            except globs.NoMatch:
                 # What comes through a pipe cannot be looked at first, so it is never the same.
                 digest, stamps = os.urandom(DIGEST_BYTES).hex() if Path(path).is_fifo() else "absent", b""
             contents = self._paths[path] = Contents(path, tuple(link_chain(path)), digest, stamps)
@@ -118,7 +118,7 @@ class Sources:
         return DigestMemo(kept, self._used_listings)
 
     def _scan(self, base: str, written: tuple[str, ...], skipped: "_Inodes") -> Scan:
-        found = patterns.find(base, written, skipped.now())
+        found = globs.find(base, written, skipped.now())
         stamps, listings = blake3(), []
         for folder in sorted(found):
             signature, listing = self._listing(base, folder, found[folder])
@@ -126,7 +126,7 @@ class Sources:
             listings.append(listing)
         return Scan(listings, stamps.digest(DIGEST_BYTES))
 
-    def _listing(self, base: str, folder: str, files: patterns.Files) -> tuple[bytes, bytes]:
+    def _listing(self, base: str, folder: str, files: globs.Files) -> tuple[bytes, bytes]:
         location = os.fsencode(f"{base}/{folder}")
         names = os.fsencode("/".join(files))
         stamps = list(map(_stamp, files.values()))

@@ -6,7 +6,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.cli.github import _Inert
+from engine.cli.terminal.github import _Inert
 
 ACTIONS = {"GITHUB_ACTIONS": "true"}
 

@@ -9,8 +9,8 @@ import click
 import pytest
 
 from engine.cli.main import flow
-from engine.drivers.planning import Request, open_planner
 from engine.results.folder import Results
+from engine.session.planning import Request, open_planner
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

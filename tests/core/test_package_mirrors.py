@@ -12,7 +12,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import rattler
 
-from engine.actions import condarc
+from engine.actions.packages import condarc
 from engine.errors import FlowError
 
 PACKAGES = {

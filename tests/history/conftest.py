@@ -2,9 +2,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from engine.history import gate, series
-from engine.history.judge import judge
-from engine.history.settings import read_settings
+from engine.gate.judge import judge
+from engine.gate.settings import read_settings
+from engine.history import series
+from engine.history import verdicts as gate
 from engine.measure import storage
 from engine.measure.records import Benchmark, Measurements
 from engine.measure.statistics import summarise

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 
-from engine.drivers.bisect_search import Search
+from engine.commands.against.search import Search
 
 
 class Line:

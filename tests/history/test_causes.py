@@ -1,7 +1,7 @@
 """What is said to lie beneath a regression. Traces of real SYCL programs are in tests/sycl."""
 
-from engine.history.causes import explain
-from engine.history.stack import Difference
+from engine.gate.causes import explain
+from engine.gate.stack import Difference
 from engine.results.records import StepRecord
 
 

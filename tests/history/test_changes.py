@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.history import rule
+from engine.gate import rule
 from engine.history.changes import find_changes, segments
 
 NIGHTS = np.arange(365)

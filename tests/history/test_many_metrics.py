@@ -3,7 +3,7 @@
 import cProfile
 import pstats
 
-from engine.cli import github
+from engine.cli.terminal import github
 from engine.report import dashboard, junit, markdown
 
 

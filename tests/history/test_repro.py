@@ -5,12 +5,12 @@ import zipfile
 import pytest
 
 from engine.drivers import snapshot
-from engine.drivers.planning import Request, plan_workflow
 from engine.drivers.repro import write_recipe
 from engine.execute.context import Context, Observer
 from engine.plan.params import from_assignments
 from engine.results.folder import Results
 from engine.results.records import StepRecord
+from engine.session.planning import Request, plan_workflow
 from support import Project, commit
 
 LATENCY = r"{regex: '(?P<name>\w+): (?P<value>\S+) (?P<unit>\w+)'}"

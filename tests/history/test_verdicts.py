@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from engine.errors import FlowError
-from engine.history import wording
-from engine.history.wording import tally
+from engine.gate import wording
+from engine.gate.wording import tally
 from engine.measure.records import Benchmark
 from engine.measure.statistics import summarise
 from support import ROOT

@@ -11,10 +11,10 @@ import pytest
 import zstandard
 
 from engine.errors import FlowError
+from engine.lab.remote.bucket import Bucket
+from engine.lab.remote.entries import PREFIX, Shared
+from engine.lab.remote.packing import Archive, Shelf
 from engine.store.digests import digest_bytes
-from engine.store.remote.bucket import Bucket
-from engine.store.remote.entries import PREFIX, Shared
-from engine.store.remote.packing import Archive, Shelf
 from lab.jobs import TRACED
 from support import FLOW, Project
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from engine import host
-from engine.drivers.lab_doctor import keeps_locks_local, mount_of
+from engine.lab.doctor import keeps_locks_local, mount_of
 from lab.jobs import ON_SLURM, is_sound, spy_on
 from support import Project, finish, wait_until
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from engine.execute.guardian import is_alive
-from engine.execute.slurm import node
+from engine.lab.slurm import node
 from engine.store import leases
 from lab.jobs import ON_SLURM, TRACED, is_sound, spy_on
 from support import finish, wait_until

@@ -10,7 +10,7 @@ import pytest
 
 from engine import host
 from engine.cli.main import SECTIONS
-from engine.drivers.outline import outline
+from engine.commands.list_ import outline
 from engine.spec.workflow import library
 from support import FLOW, ROOT
 

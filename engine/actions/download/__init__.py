@@ -1,0 +1,1 @@
+"""The `download` action and its transfers."""

@@ -1,0 +1,1 @@
+"""The `git` action and its mirrors."""

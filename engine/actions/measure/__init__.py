@@ -1,0 +1,1 @@
+"""The `measure` action: a benchmark's runs, timed and traced."""

@@ -1,0 +1,233 @@
+"""One benchmark of a `measure` step (one item of one variant), from its block to its stored result."""
+
+import os
+import shlex
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from engine import host
+from engine.actions.measure.runs import Launcher, Runs
+from engine.actions.measure.settings import aliases_from, method_of, recipe_from, settings_from
+from engine.actions.measure.tracer_checks import try_in
+from engine.actions.measure.tracers import Tracer
+from engine.errors import FlowError
+from engine.execute.workspace import Workspace
+from engine.measure import doctor, machine, statistics, storage
+from engine.measure.naming import benchmark_name
+from engine.measure.records import Benchmark, Stopped
+from engine.measure.sampling import Repeat, Trial, collect
+from engine.plan.deferred import words
+from engine.quantities import counted, spell_duration
+from engine.spec.scalars import as_text
+
+_SHORTEST_WATCH = 0.5
+"""Seconds of running below which the kernel's ticks say nothing about other processes."""
+
+
+class Subject:
+    """Making one raises a FlowError for a block that is wrong."""
+
+    def __init__(
+        self, launcher: Launcher, space: Workspace, item: str | None, variant: tuple[str, str] | None
+    ) -> None:
+        """`variant` is the compared axis, and the value on it."""
+        self.space = space
+        self.item = item
+        self.failures: list[FlowError] = []
+        self.is_settled = False
+        """Whether its result, or its lack of one, is stored."""
+        self.noise: list[str] = []
+        """What was wrong with the machine while it was measured."""
+        self._name_is_taken = False
+        self._launcher = launcher
+        self._variant = variant
+        self._failed_runs: Runs | None = None
+        block = self._block(traced=False)
+        self.settings = settings = settings_from(block, compared=variant is not None)
+        self.recipe = recipe_from(block)
+        self.is_named = bool(as_text(block.get("name")))
+        run = self.recipe.run
+        mask = space.context.secrets.mask
+        name, *aliases = mask(self._names(block))
+        self.record = Benchmark(
+            name=name,
+            step=space.step.id,
+            item=None if item is None else mask(item),
+            series=settings.series,
+            host=host.kind(),
+            hostname=os.uname().nodename,
+            variant=mask(variant[1]) if variant else None,
+            threshold=settings.threshold,
+            aliases=aliases,
+            group=mask(settings.group),
+            tags=list(space.step.tags),
+            description=space.step.description,
+            gated=settings.gate,
+            command=mask(run.strip() if isinstance(run, str) else shlex.join(words(list(run)))),
+            method=method_of(self.recipe),
+            versions=_versions(space),
+            sources=[step.id for step in space.lineage if step.pinned],
+        )
+        self._runs = Runs(launcher, space, self.recipe, self.record.name)
+        self.trial = Trial(self._runs.sample, settings.warmup)
+
+    def name_variant(self) -> None:
+        if self._variant:
+            self.record.name += self.space.context.secrets.mask("[{}={}]".format(*self._variant))
+            self._runs.title = self.record.name
+
+    def begin(self) -> bool:
+        """False if its name is taken. Nothing is then stored, or the other's result would be lost."""
+        context = self.space.context
+        self.record.load, self.record.started = round(os.getloadavg()[0], 2), time.time()
+        if other := storage.namesake(context.results, context.run.id, self.record):
+            problem = f"{other} has already measured a benchmark named '{self.record.name}'"
+            self.failures.append(FlowError(problem, "put what differs into `name` or `series`"))
+            self.is_settled = self._name_is_taken = True
+        return not other
+
+    def conclude(self, stopped: Stopped, repeat: Repeat, variants: "list[Subject]") -> None:
+        """Stores what the trial has found. `variants` are those of its A/B that have a result."""
+        if self.trial.failure:
+            self.fail(self.trial.failure)
+            return
+        record, runs = self.record, self._runs
+        record.measurements, record.stopped = self.trial.measurements(record.name), stopped
+        others = runs.others / runs.wall if runs.wall >= _SHORTEST_WATCH else 0.0
+        if self is not variants[0]:
+            record.baseline = variants[0].record.name
+        own = [*runs.warnings, *self._incomparable(variants)]
+        self.noise = doctor.noise(machine.settings(), others)
+        record.warnings = [*own, *self._imprecision(repeat), *self.noise]
+        self.space.warnings += [text if self.item is None else f"{self.item}: {text}" for text in own]
+        self._save()
+        if self._is_suspect():
+            self._measure_again()
+
+    def fail(self, failure: FlowError) -> None:
+        self._note(failure, self._runs)
+        self.record.started = self.record.started or time.time()
+        self.record.error, self.record.measurements = self.space.context.secrets.mask(str(failure)), []
+        context = self.space.context
+        if not storage.namesake(context.results, context.run.id, self.record):
+            self._save()
+
+    def wants(self, tracer: Tracer) -> bool:
+        """One that has failed is not traced."""
+        unfit = self.record.error or self._name_is_taken
+        return not unfit and self.settings.traceable and self.settings.trace.get(tracer.name) is not False
+
+    def trace(self, tracer: Tracer, environment: Callable[[], dict[str, str]]) -> None:
+        """One traced run. Its failure stops no other, and leaves the measurements standing."""
+        from engine.actions.measure.traced_run import trace
+
+        runs = None
+        try:
+            options = tracer.options(self.settings.trace.get(tracer.name), self.space.step.place.folder)
+            check = try_in(self.space, tracer, options, environment())
+            if not check.passed and tracer.optional:
+                self.space.context.observer.warned(tracer.not_traced(check.said))
+                return
+            if not check.passed:
+                raise FlowError(f"it cannot trace on this host: {check.said}")
+            recipe = recipe_from(self._block(traced=True))
+            runs = Runs(self._launcher, self.space, recipe, f"{self.record.name} under {tracer.name}")
+            block = partial(tracer.block, self.space, options=options, checked=check.values)
+            same_work = (recipe.run, recipe.setup) == (self.recipe.run, self.recipe.setup)
+            trace(runs, self.record, tracer.name, environment(), block, same_work=same_work)
+        except FlowError as failure:
+            self.space.check_stopped()
+            self._note(FlowError(f"under {tracer.name}: {failure.problem}", failure.hint), runs)
+
+    def log_failure_again(self) -> None:
+        if self._failed_runs:
+            self._failed_runs.log_ending_again()
+
+    def _incomparable(self, variants: "list[Subject]") -> list[str]:
+        first = variants[0]
+        if self._variant and len(variants) == 1:
+            return ["no other variant has a result to compare it with"]
+        lacking = [metric for metric in self.trial.headline if not first.trial.samples_in(metric, self.trial)]
+        lost = [metric for metric in first.trial.headline if metric not in self.trial.samples]
+        names = ", ".join((lacking + lost)[:5])
+        why = f"it and {first.record.name} do not both give that, in units that convert"
+        return [f"{names} is not compared: {why}"] if names else []
+
+    def _note(self, failure: FlowError, runs: Runs | None) -> None:
+        if not self.failures:
+            self._failed_runs = runs
+        self.failures.append(failure)
+
+    def _is_suspect(self) -> bool:
+        context = self.space.context
+        if not (gates := context.options.for_actions.get("gates")):
+            return False
+        from engine.gate.suspects import is_suspect
+
+        try:
+            return is_suspect(context.results, context.run, self.record, gates)
+        except FlowError:
+            return False  # The gate will say what is wrong with the history.
+
+    def _measure_again(self) -> None:
+        self.space.log.write(f"flow: {self.record.name} looks like a regression, so it is measured again\n")
+        again = Trial(self._runs.sample)
+        collect([again], Repeat(self.trial.count, self.trial.count))
+        if again.failure:
+            self.fail(again.failure)
+            return
+        for measurement in self.record.measurements:
+            measurement.repeated = again.samples_in(measurement.metric, self.trial)
+        self._save()
+
+    def _save(self) -> None:
+        context = self.space.context
+        storage.save_part(context.results, context.run.id, self.record, machine.facts())
+        self.is_settled = True
+
+    def _block(self, *, traced: bool) -> dict[str, Any]:
+        body = {key: value for key, value in self.space.step.body.items() if key != "each"}
+        item = {"item": self.item} if "each" in self.space.step.body else {}
+        block: dict[str, Any] = self.space.render(body, traced=traced, **item)
+        return block
+
+    def _names(self, block: dict[str, Any]) -> list[str]:
+        """Its name and its former names. To each that does not tell the items apart, the item is added."""
+        names = [as_text(block.get("name")) or self.space.step.id, *self.settings.aliases]
+        if self.item is None:
+            return names
+        written = {key: self.space.step.body.get(key) for key in ("name", "aliases")}
+        try:
+            other = self.space.render(written, traced=False, item=f"?{self.item}?")
+        except FlowError:
+            return names
+        regardless = {as_text(other["name"]) or self.space.step.id, *aliases_from(other["aliases"])}
+        return [benchmark_name(name, item=self.item) if name in regardless else name for name in names]
+
+    def _imprecision(self, repeat: Repeat) -> list[str]:
+        record = self.record
+        if record.stopped not in ("max", "budget") or record.variant is not None:
+            return []
+        reached = [statistics.precision(measurement.samples) for measurement in record.headline]
+        worst = max((precision for precision in reached if precision is not None), default=None)
+        limit = (
+            "the most allowed" if record.stopped == "max" else f"all that fit {spell_duration(repeat.budget)}"
+        )
+        runs = f"{counted(self.trial.count, 'run')}, {limit}"
+        if None in reached or worst is None:
+            return [f"the median has no interval after {runs}"]
+        return [
+            f"the median is within ±{worst:.1%}, not the ±{repeat.precision * 100:g}% asked for, after {runs}"
+        ]
+
+
+def _versions(space: Workspace) -> dict[str, str]:
+    """Where two steps give different versions of one thing, both are kept."""
+    found: dict[str, set[str]] = {}
+    for step in space.lineage:
+        for key, version in step.values.items():
+            if key.startswith("version."):
+                found.setdefault(key.removeprefix("version."), set()).add(version)
+    return {name: ", ".join(sorted(versions)) for name, versions in sorted(found.items())}

@@ -1,0 +1,1 @@
+"""The `packages` action and its use of conda-forge."""

@@ -1,0 +1,1 @@
+"""How results are shown in a terminal, and in a CI job's log."""

@@ -1,0 +1,188 @@
+"""What a run ends with in the terminal: its measurements, their hot calls, and each regression's cause."""
+
+import os
+import shlex
+from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
+from typing import TYPE_CHECKING
+
+from engine.cli.options import warn_of_damage
+from engine.cli.terminal.columns import print_columns
+from engine.cli.terminal.output import console
+from engine.results.folder import Results
+from engine.results.logs import printable
+from engine.results.records import RunRecord
+from engine.spec.places import shown_path
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+    from engine.report.story import Finding, Story
+
+_STYLES = {
+    "worse": "bold red",
+    "failed": "bold red",
+    "better": "green",
+    "unsure": "yellow",
+    "blocked": "yellow",
+}
+_MOST_EXPLAINED = 5
+_MOST_LISTED = 30
+_TOP_CAUSES = 3
+_TOP_CHANGES = 5
+_LONGEST_CALL = 160
+
+
+def print_closing(results: Results, run: RunRecord) -> None:
+    """Prints nothing for a run without benchmarks."""
+    if not (run.measured or run.captures or any(step.action == "measure" for step in run.steps)):
+        return
+    from engine.report.story import tell
+
+    with results.warning_of_damage():
+        _print_story(results, tell(results, run))
+    warn_of_damage(results)
+
+
+def _print_story(results: Results, story: "Story") -> None:
+    run = story.run
+    _print_hot_calls(results, story)
+    if run.captures and not any(benchmark.measurements for benchmark in story.measurements.benchmarks):
+        _print_traces(results, run)
+    _print_measurements(results, story)
+    _print_gate(story)
+    for finding in story.regressions[:_MOST_EXPLAINED]:
+        _print_regression(results, finding)
+    if unexplained := len(story.regressions[_MOST_EXPLAINED:]):
+        _print(f"\nThe dashboard has the causes of {unexplained:,} smaller ones.")
+
+
+def _text(*parts: str | tuple[str, str]) -> "Text":
+    """Text that a benchmark or a trace supplied cannot steer the terminal."""
+    from rich.text import Text
+
+    styled = [(part, "") if isinstance(part, str) else part for part in parts]
+    return Text.assemble(*((printable(words), style) for words, style in styled))
+
+
+def _print(*parts: str | tuple[str, str], indent: int = 0, one_line: bool = False) -> None:
+    """Wraps under its own indent, or cuts the text to `one_line`."""
+    terminal = console()
+    text = _text(*parts)
+    if one_line:
+        text.truncate(min(terminal.width - indent, _LONGEST_CALL), overflow="ellipsis")
+    for line in text.wrap(terminal, terminal.width - indent, overflow="fold"):
+        line.rstrip()
+        terminal.print(" " * indent, line, sep="")
+
+
+def _print_rows(headers: list[str], rows: Iterable[tuple[str, ...]], numeric: list[str]) -> None:
+    """The last column is a verdict."""
+    cells = [[*map(_text, row[:-1]), _text((row[-1], _STYLES.get(row[-1], "")))] for row in rows]
+    if cells:
+        print()
+        print_columns(headers, cells, numeric=numeric)
+
+
+def _print_measurements(results: Results, story: "Story") -> None:
+    from engine.report.readings import footnote, readings, variants
+
+    if story.measurements.benchmarks:
+        numeric = ["Median", "Spread", "vs last"]
+        # Whoever stopped the run does not want to wait for a long history to be read.
+        rows = readings(results, story, with_changes=story.run.status != "cancelled")
+        _print_rows(["Benchmark", "Metric", *numeric, "Gate"], rows, numeric)
+        if note := footnote(rows):
+            _print((note, "dim"))
+    numeric = ["Change", "99% interval"]
+    _print_rows(["Variant", "Metric", *numeric, "Verdict"], variants(story), numeric)
+
+
+def _print_hot_calls(results: Results, story: "Story") -> None:
+    from engine.report.readings import hot_calls
+
+    captures = list(islice(hot_calls(results, story), _MOST_LISTED + 1))
+    if not captures:
+        return
+    print()
+    _print(("Where the time went", "bold"), (" (share of self time)", "dim"))
+    width = max(len(capture.tracer) for capture in captures)
+    room = min(console().width, _LONGEST_CALL) - width - 4
+    for benchmark, traced in groupby(captures[:_MOST_LISTED], key=lambda capture: capture.benchmark):
+        _print(benchmark)
+        for capture in traced:
+            calls, *others = (f"{share:.0%} {name}" for name, share in capture.calls)
+            for other in others:
+                if len(f"{calls}, {other}") > room:
+                    break
+                calls += f", {other}"
+            _print((f"{capture.tracer:{width}}  ", "dim"), calls, indent=2, one_line=True)
+    if len(captures) > _MOST_LISTED:
+        _print("The dashboard has the other captures.")
+
+
+def _print_traces(results: Results, run: RunRecord) -> None:
+    """They are all that a run without measurements has made."""
+    folders = [str((results.root / file).parent) for capture in run.captures for file in capture.files]
+    first = run.captures[0]
+    picked = ["--benchmark", first.subject, "--tracer", first.tracer] if len(run.captures) > 1 else []
+    command = shlex.join(["flow", "trace", "summary", run.id, *picked, *_results_option(results)])
+    print(
+        printable(
+            f"\ntraces: {shown_path(os.path.commonpath(folders or [str(results.traces)]))}\n    {command}"
+        )
+    )
+
+
+def _print_gate(story: "Story") -> None:
+    if not story.gate:
+        return
+    print()
+    _print(("Gate: ", "bold"), story.tally)
+    for note in story.notes[:_MOST_LISTED]:
+        _print(note, indent=2)
+    if more := len(story.notes[_MOST_LISTED:]):
+        _print(f"and {more:,} more notes", indent=2)
+
+
+def _print_regression(results: Results, finding: "Finding") -> None:
+    from engine.measure.units import format_change
+    from engine.report import evidence
+    from engine.trace.wording import format_amount, labelled
+
+    print()
+    _print(
+        ("Regression: ", "bold red"),
+        (f"{finding.name} {finding.metric} {format_change(finding.ratio)}", "bold"),
+    )
+    _print(f"{finding.values}, {finding.basis}", indent=2)
+    cause = finding.cause
+    if not cause:
+        return
+    if not any(trace.diff.causes for trace in cause.traces):
+        _print(finding.explanation, indent=2)
+    for trace in cause.traces:
+        if trace.diff.causes:
+            _print((f"What grew in the {trace.tracer} trace", "bold"), indent=2)
+        top = trace.diff.causes[:_TOP_CAUSES]
+        amounts = [format_amount(change.delta_ns, trace.diff.unit, signed=True) for change in top]
+        for change, amount in zip(top, amounts, strict=True):
+            figures = f"{change.share:4.0%}  {amount:>{max(map(len, amounts))}}  "
+            _print(figures, labelled(change.name, change.kind), indent=4, one_line=True)
+            _print((change.detail, "dim"), indent=4 + len(figures))
+    if cause.changed:
+        _print(("What changed beneath it", "bold"), indent=2)
+    for difference in cause.changed[:_TOP_CHANGES]:
+        old, new = map(evidence.shortened, (difference.old, difference.new))
+        _print(f"{evidence.stack_name(difference)}: {old} → {new}", indent=4, one_line=True)
+    if more := len(cause.changed[_TOP_CHANGES:]):
+        _print(f"and {more:,} more", indent=4)
+    for purpose, line in evidence.commands(cause, *_results_option(results)):
+        _print((purpose, "bold"), indent=2)
+        # The terminal wraps it, so that it is copied as one line.
+        print(f"    {printable(line)}")
+
+
+def _results_option(results: Results) -> Iterator[str]:
+    if str(results.root) != os.path.abspath(os.environ.get("FLOW_RESULTS") or "results"):
+        yield from ("--results", str(results.root))

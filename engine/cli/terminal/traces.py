@@ -1,0 +1,143 @@
+"""Summaries and diffs of traces, in the terminal."""
+
+import shutil
+import sys
+from collections import Counter as Counts
+from collections.abc import Sequence
+
+from engine.cli.terminal.output import print_table
+from engine.quantities import counted
+from engine.trace.diff import Change, Diff
+from engine.trace.summary import Counter, Row, Summary
+from engine.trace.wording import TASK_NOTE, counter_note, format_amount, format_counter, format_number
+
+_PERCENTILES = ("min", "p50", "p90", "p99", "max")
+
+
+def plain(text: str) -> str:
+    """A trace's names must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def print_summary(summary: Summary, top: int) -> None:
+    if overview := _overview(summary):
+        print(overview)
+    if summary.rows:
+        print(end="\n" if overview else "")
+        _print_rows(summary, summary.rows[: top or None])
+        _print_rest(len(summary.rows), top, "row")
+        if any(row.kind == "task" for row in summary.rows):
+            print(TASK_NOTE)
+    if summary.counters:
+        print(end="\n" if overview or summary.rows else "")
+        _print_counters(summary.counters[: 5 * top or None])
+        _print_rest(len(summary.counters), 5 * top, "counter")
+    if summary.empty:
+        print("The trace holds no calls and no counters.")
+
+
+def _overview(summary: Summary) -> str:
+    parts = [f"wall {format_amount(summary.wall_ns)}"] if summary.wall_ns else []
+    if summary.host_ns:
+        parts.append(f"host {format_amount(summary.host_ns, summary.unit)}")
+    if summary.device_ns:
+        parts.append(f"device {format_amount(summary.device_ns, summary.unit)}")
+    if summary.device_idle is not None:
+        parts.append(f"device idle {summary.device_idle:.1%}")
+    return ", ".join(parts)
+
+
+def _print_rows(summary: Summary, rows: Sequence[Row]) -> None:
+    def amount(value: float | None) -> str:
+        if value is None:
+            return ""
+        return format_amount(value) if summary.unit == "ns" else f"{value:,}"
+
+    def share(row: Row) -> str:
+        whole = summary.device_ns if row.kind == "device" else summary.host_ns
+        return f"{row.self_ns / whole:.1%}" if whole else ""
+
+    sampled = all(row.kind == "sampled" for row in rows)
+    columns = {"samples" if sampled else "calls": [f"{row.calls:,}" if row.calls else "" for row in rows]}
+    if summary.unit != "calls":
+        columns["self"] = [amount(row.self_ns) for row in rows]
+        columns["share"] = [share(row) for row in rows]
+        columns["total"] = [amount(row.total_ns) for row in rows]
+        timed = any(row.p50_ns is not None for row in rows)
+        if not (sampled or timed):
+            columns["mean"] = [amount(row.total_ns / row.calls if row.calls else None) for row in rows]
+        for name in _PERCENTILES[timed:]:
+            columns[name] = [amount(getattr(row, f"{name}_ns")) for row in rows]
+    numeric = set(columns)
+    columns["kind"] = [] if sampled else [row.kind for row in rows]
+    _print_columns(columns, numeric, [row.name for row in rows])
+
+
+def _print_columns(columns: dict[str, list[str]], numeric: set[str], names: list[str]) -> None:
+    """Names come last, and on a terminal lose their middle: C++ names run to thousands of letters."""
+    columns = {header: cells for header, cells in columns.items() if any(cells)}
+    names = [plain(name) for name in names]
+    if sys.stdout.isatty():
+        used = sum(max(map(len, [header, *cells])) + 2 for header, cells in columns.items())
+        half = max(shutil.get_terminal_size().columns - used - 1, 40) // 2
+        names = [name if len(name) <= 2 * half else f"{name[:half]}…{name[-half:]}" for name in names]
+    print_table([*columns, "name"], zip(*columns.values(), names, strict=True), numeric=numeric)
+
+
+def _print_counters(counters: Sequence[Counter]) -> None:
+    sizes = Counts(counter.scope for counter in counters)
+    sections: dict[str, list[list[str]]] = {}
+    for counter in counters:
+        # A scope with one counter is named beside it; one with more gets a heading.
+        alone = counter.scope and sizes[counter.scope] == 1
+        name = f"{counter.name} ({counter.scope})" if alone else counter.name
+        row = [plain(name), plain(format_counter(counter)), counter_note(counter)]
+        sections.setdefault("" if alone else counter.scope, []).append(row)
+    for number, (scope, section) in enumerate(sections.items()):
+        print(end="\n" * bool(number) + (f"{plain(scope)}\n" if scope else ""))
+        print_table(["counter", "value", ""], section, numeric={"value"})
+
+
+def print_diff(diff: Diff, top: int) -> None:
+    if diff.old_ns or diff.new_ns:
+        ratio = f" ({diff.new_ns / diff.old_ns - 1:+.1%})" if diff.old_ns else ""
+        old, new = format_amount(diff.old_ns, diff.unit), format_amount(diff.new_ns, diff.unit)
+        print(f"traced: {old} → {new}{ratio}")
+    if diff.old_ns or diff.new_ns or not diff.counters:
+        print(plain(diff.verdict))
+    grew = [change for change in diff.changes if change.delta_ns >= 0]
+    shrank = [change for change in reversed(diff.changes) if change.delta_ns < 0]
+    for heading, changes, limit in (("grew", grew, top), ("shrank", shrank, (top + 3) // 4)):
+        if changes:
+            print()
+            _print_changes(heading, changes[: limit or None], diff.unit)
+            _print_rest(len(changes), limit, "row")
+    if any(change.kind == "task" for change in diff.changes):
+        print(TASK_NOTE)
+    if diff.counters:
+        print(end="\n" if diff.old_ns or diff.new_ns else "")
+        moved = diff.counters[: top or None]
+        columns = {
+            "change": ["" if each.ratio is None else f"{each.ratio - 1:+.1%}" for each in moved],
+            "old": ["no value" if each.old is None else format_number(each.old) for each in moved],
+            "new": ["no value" if each.new is None else format_number(each.new) for each in moved],
+            "unit": [plain(each.unit) for each in moved],
+        }
+        names = [f"{each.name} ({each.scope})" if each.scope else each.name for each in moved]
+        _print_columns(columns, {"change", "old", "new"}, names)
+        _print_rest(len(diff.counters), top, "counter")
+
+
+def _print_changes(heading: str, changes: Sequence[Change], unit: str) -> None:
+    columns = {
+        heading: [format_amount(change.delta_ns, unit, signed=True) for change in changes],
+        "share": [f"{abs(change.share):.0%}" for change in changes],
+        "why": [change.detail + " (may be noise)" * change.noise for change in changes],
+        "kind": ["" if change.kind == "sampled" else change.kind for change in changes],
+    }
+    _print_columns(columns, {heading, "share"}, [change.name for change in changes])
+
+
+def _print_rest(count: int, limit: int, noun: str) -> None:
+    if 0 < limit < count:
+        print(f"… and {counted(count - limit, f'more {noun}')} (--top 0 prints all)")

@@ -1,0 +1,1 @@
+"""Two builds of one benchmark side by side, and bisection."""

@@ -1,0 +1,159 @@
+"""Sets up a step's folder and environment again, for `flow shell`."""
+
+import os
+import shlex
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from engine.actions import action_named
+from engine.commands.list_ import planner_of
+from engine.errors import FlowError
+from engine.execute.context import Context, Observer, Options
+from engine.execute.identity import identify, make_product, names_for
+from engine.execute.logs import Log
+from engine.execute.postmortem import load_postmortem
+from engine.execute.products import Product, Products, Real
+from engine.execute.scratch import Scratch
+from engine.execute.workspace import Workspace
+from engine.host import usable_cpus
+from engine.plan.deferred import render, words
+from engine.plan.graph import reach
+from engine.plan.step import Step
+from engine.results.folder import Results
+from engine.results.logs import tail
+from engine.results.records import RunRecord, StepRecord
+from engine.spec.workflow import locate
+from engine.store.cache import KEY_IN_NAME, default_home
+
+
+class Scene(Struct):
+    cwd: str
+    out: str
+    variables: dict[str, str]
+    is_as_left: bool
+    """Whether these are the very folders in which the step failed, and not new ones."""
+    command_file: str = ""
+    """A script that does what the step does."""
+
+
+@contextmanager
+def enter(results: Results, run: RunRecord, step: StepRecord) -> Iterator[Scene]:
+    """Within the block, all that the scene needs is held against collection."""
+    file = locate(run.source, os.getcwd()) if run.source.startswith("flow:") else run.source
+    options = Options(home=default_home(), results=results.root, workflow_file=file, cpus=usable_cpus())
+    context = Context(options, run, Observer())
+    context.cache.open()
+    with ExitStack() as held:
+        held.callback(context.cache.close)
+        held.callback(context.supervisor.close)
+        for each in run.steps:
+            if each.out:
+                context.cache.hold(os.path.basename(each.out)[:KEY_IN_NAME])
+        scene = _as_left(context, step, held) if step.status == "failed" else None
+        yield scene or _anew(context, step, held)
+
+
+def _as_left(context: Context, failed: StepRecord, held: ExitStack) -> Scene | None:
+    cache, name = context.cache, context.own_folder("scratch", failed.id)
+    # Runs that overlapped have added to the name.
+    for folder in sorted(cache.own.glob(f"{name}*")):
+        # With its lock held, a new run of the step takes another folder.
+        scratch = Scratch(cache, str(folder.relative_to(cache.own)))
+        left = load_postmortem(folder) if scratch.root == str(folder) else None
+        if not (left and left.run == context.run.id and os.path.isdir(left.cwd)):
+            scratch.release(keep=True)
+            continue
+        held.callback(scratch.release, keep=True)
+        os.utime(folder)
+        variables = {os.fsdecode(name): os.fsdecode(value) for name, value in left.variables.items()}
+        variables |= {name: os.environ[name] for name in left.secrets if name in os.environ}
+        scene = Scene(os.fsdecode(left.cwd), os.fsdecode(left.out), variables, is_as_left=True)
+        # The folder is worth having even if the workflow has gone.
+        with suppress(FlowError):
+            step, products = _replan(context, failed.id)
+            scene.command_file = _write_command(context, step, products, scene.out, scratch)
+        return scene
+    return None
+
+
+def _anew(context: Context, recorded: StepRecord, held: ExitStack) -> Scene:
+    step, products = _replan(context, recorded.id)
+    context.secrets.values |= {name: os.environ[name] for name in step.secrets if name in os.environ}
+    identity = identify(step, action_named(step.action), products, context, recorded.pinned)
+    if step.id in products and products[step.id].activations:
+        # A toolchain's environment is the one that it gives.
+        step = structs.replace(step, activate=(*step.activate, step.id))
+    scratch = Scratch(context.cache, f"scratch/shell-{os.urandom(4).hex()}")
+    held.callback(scratch.release, keep=False)
+    scratch.create()
+    with (
+        tempfile.NamedTemporaryFile(dir=scratch.root) as output,
+        closing(Log(Path(output.name), context.secrets)) as log,
+        context.supervisor.tree() as tree,
+    ):
+        space = Workspace(step, products, context, log, tree, None, scratch)
+        # Never the entry itself, which other runs trust.
+        space.out = Path(scratch.root, "out")
+        space.out.mkdir()
+        space.files, space.cached = identity.files, step.cache and action_named(step.action).cached
+        space.fill_scratch()
+        try:
+            scene = Scene(space.cwd, str(space.out), space.environment, is_as_left=False)
+        except FlowError as error:
+            raise FlowError("\n  | ".join([error.problem, *tail(output.name, 10)]), error.hint) from None
+    scene.command_file = _write_command(context, step, products, scene.out, scratch)
+    return scene
+
+
+def _replan(context: Context, step_id: str) -> tuple[Step, Products]:
+    """The step as the workflow has it now, and what the run's steps gave."""
+    run = context.run
+    planner = planner_of(context.results, run)
+    ordered = planner.ordered()
+    if step_id not in planner.steps:
+        raise FlowError(f"{run.source} has no step '{step_id}' any more")
+    step, recorded = planner.steps[step_id], {step.id: step for step in run.steps}
+    if step.skipped:
+        raise FlowError(f"{step_id} has no environment, since it is skipped: {step.skipped}")
+    if step.uses_work:
+        context.cache.claim_folder(context.own_folder("work", step_id))
+    needed = reach([step_id], lambda i: planner.steps[i].needs)
+    products: dict[str, Product] = {}
+    for each in ordered:
+        if each.id in needed and (product := _product(context, each, recorded.get(each.id), products)):
+            products[each.id] = product
+    for need in step.needs:
+        if need not in products:
+            raise FlowError(f"{step_id} needs {need}, whose output in run {run.id} is gone", "run it again")
+        is_spare = step.always or (products[need].status == "skipped" and need in step.optional)
+        if not (products[need].succeeded or is_spare):
+            raise FlowError(f"{step_id} needs {need}, which did not succeed in run {run.id}")
+    return step, products
+
+
+def _product(context: Context, step: Step, recorded: StepRecord | None, products: Products) -> Product | None:
+    """None if it is not to be had any more."""
+    if step.skipped or (recorded and recorded.status not in ("ran", "cached")):
+        return Product(recorded.status if recorded and not step.skipped else "skipped", step.matrix)
+    record = context.cache.record(os.path.basename(recorded.out)) if recorded and recorded.out else None
+    if not (recorded and record and all(i in products for i in step.needs)) or context.cache.verify(record):
+        return None
+    action = action_named(step.action)
+    identity = identify(step, action, products, context, recorded.pinned)
+    return make_product(step, recorded.status, action, record, identity, products, context)
+
+
+def _write_command(context: Context, step: Step, products: Products, out: str, scratch: Scratch) -> str:
+    if step.action not in ("run", "measure"):
+        return ""
+    names = names_for(step, out, context) | {"traced": False, "item": "ITEM"}
+    command = render(step.body if step.action == "run" else step.body["run"], Real(products, names))
+    script = command if isinstance(command, str) else shlex.join(words(command))
+    file = Path(scratch.root, "command")
+    file.write_bytes(os.fsencode(f"#!/usr/bin/env bash\nset -euo pipefail\n{script.rstrip()}\n"))
+    file.chmod(0o700)
+    return str(file)

@@ -1,0 +1,1 @@
+"""Judges a run against its history: the rule, baselines, verdicts and their causes."""

@@ -1,0 +1,1 @@
+"""Other machines: Slurm's nodes, and a store that hosts share."""

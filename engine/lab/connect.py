@@ -1,0 +1,138 @@
+"""Connects a run to other machines: an executor, and a shared cache."""
+
+import os
+import resource
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from typing import TypeVar
+
+from engine import host
+from engine.errors import FlowError
+from engine.execute.context import Context
+from engine.execute.jobs import Executor
+from engine.lab.remote.bucket import Bucket, is_credential
+from engine.lab.remote.shared_cache import SharedCache
+from engine.lab.slurm import commands as slurm_commands
+from engine.lab.slurm import requests
+from engine.lab.slurm.executor import Settings, SlurmExecutor
+from engine.lab.slurm.mailbox import Mailbox
+from engine.plan.deferred import is_late
+from engine.plan.settings import count
+from engine.quantities import counted, parse_duration
+from engine.session.planning import Plan
+from engine.store import leases
+from engine.store.locks import MACHINE_HELD
+
+T = TypeVar("T")
+
+_FILES_PER_JOB = 3
+_OTHER_FILES = 512
+
+
+@contextmanager
+def connected(plan: Plan, context: Context) -> Iterator[Executor | None]:
+    """Sets `context.remote`. The cache is open, and the run's folder is made within the block."""
+    with _shared_cache(plan, context), _executor(plan, context) as executor:
+        _cancel_orphans(context)
+        yield executor
+        warnings = len(context.run.warnings)
+    if len(context.run.warnings) > warnings:
+        context.results.save(context.run)
+
+
+@contextmanager
+def _shared_cache(plan: Plan, context: Context) -> Iterator[None]:
+    request = plan.request
+    bucket = Bucket(request.remote, context.supervisor.check_stopped) if request.remote else None
+    if bucket is None or (request.offline and not bucket.folder):
+        yield
+        return
+    context.remote = shared = SharedCache(bucket, context, read_only=request.remote_read_only)
+    yield
+    shared.finish()
+
+
+@contextmanager
+def _executor(plan: Plan, context: Context) -> Iterator[Executor | None]:
+    if plan.request.executor != "slurm":
+        yield None
+        return
+    for program in ("sbatch", "squeue", "scancel"):
+        if not host.which(program):
+            raise FlowError(
+                f"--executor slurm needs {program} on PATH", "run flow on a host that can submit jobs"
+            )
+    for step in plan.steps:
+        if step.slurm and not step.skipped and not is_late(step.slurm):
+            requests.wishes_of(step, {})
+    usual = plan.planner.setting(["slurm"], requests.read_block)
+    settings = Settings(
+        capacity=_from_variable("FLOW_SLURM_JOBS", "100", lambda text: count(text, 1)),
+        file_delay=file_delay(),
+        usual_partition=usual.named.get("partition") if usual else None,
+        # Transfers are this host's work, and so is its hold on the machine.
+        variables={
+            name: value
+            for name, value in os.environ.items()
+            if name in context.options.secrets or not (is_credential(name) or name == MACHINE_HELD)
+        },
+        disown=partial(_disown_measurements, context),
+    )
+    _allow_open_files(_OTHER_FILES + _FILES_PER_JOB * settings.capacity)
+    context.has_executor = True
+    with closing(SlurmExecutor(context, settings)) as executor:
+        yield executor
+
+
+def _disown_measurements(context: Context, step_ids: set[str], problem: str) -> None:
+    """A node saves each benchmark as it goes, before Slurm has had its say about the job."""
+    from engine.measure import storage
+
+    saved = storage.load(context.results, context.run)
+    for benchmark in saved.benchmarks:
+        if benchmark.step in step_ids and benchmark.measurements:
+            benchmark.measurements, benchmark.baseline, benchmark.error = [], "", problem
+            storage.save_part(context.results, context.run.id, benchmark, saved.hosts[benchmark.host])
+
+
+def file_delay() -> float:
+    """By default, more than NFS keeps a folder's attributes."""
+    return _from_variable("FLOW_SLURM_FILE_DELAY", "90s", parse_duration)
+
+
+def _from_variable(name: str, default: str, parse: Callable[[str], T]) -> T:
+    try:
+        return parse(os.environ.get(name) or default)
+    except FlowError as error:
+        raise FlowError(f"${name}: {error.problem}", error.hint) from None
+
+
+def _allow_open_files(wanted: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard), hard))
+
+
+def _cancel_orphans(context: Context) -> None:
+    """The jobs of this user's runs that were killed. Their leases stay until collection sees them ended."""
+    names = set()
+    for lease in leases.orphans(context.cache.root / "leases"):
+        with suppress(FileNotFoundError):
+            if lease.path.stat().st_uid == os.getuid():
+                Mailbox(lease.job_folder).withdraw()
+                names.add(lease.path.name)
+    # On a host that cannot reach Slurm, withdrawing their orders has to do.
+    if not names or not host.which("squeue"):
+        return
+    try:
+        statuses = slurm_commands.statuses()
+        if ids := sorted(
+            (job.id for name, job in statuses.items() if name in names and not job.has_ended), key=int
+        ):
+            slurm_commands.cancel(ids)
+            context.observer.warned(
+                f"cancelled {counted(len(ids), 'Slurm job')} of a killed run: {' '.join(ids)}"
+            )
+    except FlowError as error:
+        context.observer.warned(f"cannot cancel the Slurm jobs of a killed run: {error.problem}")

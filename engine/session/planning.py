@@ -1,0 +1,247 @@
+"""From a request to the steps of one run. It starts only tracers' checks, and uses no network."""
+
+import os
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+
+from engine import __version__, host
+from engine.actions import DIALECT, action_named
+from engine.errors import FlowError, require_utf8
+from engine.execute.context import Context, Options, callers_variables
+from engine.execute.host_files import find_tool, scan_inputs
+from engine.execute.secrets import Secrets
+from engine.plan.binding import Unmet
+from engine.plan.deferred import is_late, located
+from engine.plan.graph import in_order, reach
+from engine.plan.params import Given
+from engine.plan.planner import Planner
+from engine.plan.scope import Scope
+from engine.plan.step import Step
+from engine.plan.targets import matching, select
+from engine.results.folder import Results, new_run_id
+from engine.results.records import RunRecord
+from engine.retention import after_run
+from engine.session.pins import read_pins
+from engine.spec.places import WorkflowError, WorkflowErrors
+from engine.spec.scalars import plain
+from engine.spec.workflow import locate
+from engine.store.cache import Cache, default_home
+
+_OF_BENCHMARKS = ("measure", "gate", "report")
+
+
+class Request(Struct, kw_only=True):
+    workflow: str
+    """A file, or `flow:NAME`."""
+    results: Results
+    params: Sequence[Given] = ()
+    targets: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    forced: Sequence[str] = ()
+    label: str = "default"
+    timestamp: datetime | None = None
+    trace: str | None = None
+    tracers: Sequence[str] | None = None
+    baseline: str | None = None
+    pins: dict[str, dict[str, Any]] = field(default_factory=dict)
+    jobs: int | None = None
+    offline: bool = False
+    refresh: bool = False
+    fail_fast: bool = False
+    executor: str = "local"
+    remote: str = ""
+    remote_read_only: bool = False
+    closing: bool = True
+    """False for a run that is only a means: no gate, no report, nothing published and no retention."""
+
+
+class Plan(Struct, kw_only=True):
+    request: Request
+    planner: Planner
+    """It has every step, the params, and the files that were read."""
+    run: RunRecord
+    options: Options
+    steps: list[Step]
+    """Those of this run, each after the ones that it waits for."""
+    unneeded: list[Step]
+    """In a run of the whole workflow: lazy steps that nothing needs."""
+    unmet: list[Unmet]
+    retention: after_run.Policies
+    warnings: list[str] = field(default_factory=list)
+
+
+def open_planner(request: Request, run: RunRecord | None = None, **switches: bool) -> Planner:
+    """The workflow with all its steps, whose errors are not raised yet. `switches` are the Planner's."""
+    run = run or _new_record(request)
+    return Planner(
+        locate(request.workflow, os.getcwd()),
+        request.params,
+        DIALECT,
+        run={"id": run.id, "label": run.label, "timestamp": f"{run.timestamp:%Y%m%d_%H%M%S}"},
+        environment=callers_variables() | {"PWD": os.getcwd()},
+        memory=Cache(default_home()).root / "memory",
+        **switches,
+    )
+
+
+def _new_record(request: Request) -> RunRecord:
+    timestamp = (request.timestamp or datetime.now(UTC)).astimezone(UTC)
+    return RunRecord(id=new_run_id(timestamp), workflow="", label=request.label, timestamp=timestamp)
+
+
+def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
+    """Raises every error in the workflow at once. A `require` that fails is left to `preflight`.
+
+    With `read_only` it writes nothing, and tries no tracer.
+    """
+    run = _new_record(request)
+    planner = open_planner(request, run, read_only=read_only)
+    require_utf8(planner.workflow.file, "the workflow", "rename the file or its folder")
+    require_utf8(os.path.realpath(default_home()), "the cache", "set $FLOW_HOME to another folder")
+    retention = after_run.read_policies(planner)
+    pins = planner.setting(["pins"], lambda file: read_pins(Path(planner.scope.place.folder, file))) or {}
+    for_actions: dict[str, Any] = {}
+    warnings: list[str] = []
+    if any(step.action in _OF_BENCHMARKS for step in planner.steps.values()) or request.tracers:
+        steps, warnings = _with_benchmarks(planner, request, run, for_actions, try_checks=not read_only)
+    else:
+        steps = _checked(planner)
+        if request.targets or request.tags or any(step.lazy_depth for step in steps):
+            chosen = reach(
+                select(planner.steps, request.targets, request.tags), lambda i: planner.steps[i].needs
+            )
+            steps = [step for step in steps if step.id in chosen]
+
+    options = Options(
+        home=default_home(),
+        results=request.results.root,
+        runs=request.results.runs,
+        workflow_file=planner.workflow.file,
+        cpus=request.jobs or host.usable_cpus(),
+        offline=request.offline,
+        refresh=request.refresh,
+        fail_fast=request.fail_fast,
+        publish=request.closing,
+        forced=frozenset(i for pattern in request.forced for i in matching(planner.steps, pattern)),
+        secrets=tuple({name for step in planner.steps.values() for name in step.secrets}),
+        pins=pins | request.pins,
+        for_actions=for_actions,
+    )
+    _describe(run, request, planner, Secrets(options.secrets, os.environ))
+    run.retention = retention
+    run.measured = any(step.action == "measure" and not step.skipped for step in steps)
+    left_out = planner.steps.keys() - {step.id for step in steps} if len(steps) < len(planner.steps) else ()
+    return Plan(
+        request=request,
+        planner=planner,
+        run=run,
+        options=options,
+        steps=steps,
+        unneeded=[]
+        if run.partial
+        else [s for s in planner.steps.values() if s.id in left_out and s.lazy_depth],
+        unmet=[unmet for unmet in planner.unmet if _concerns(unmet, steps)],
+        retention=retention,
+        warnings=warnings,
+    )
+
+
+def _checked(planner: Planner) -> list[Step]:
+    # A step with an error has lost keys, and more errors about it would only mislead.
+    faulty = {(error.place.file, error.place.keys[:2]) for error in planner.errors}
+    for step in planner.steps.values():
+        try:
+            if (
+                step.body is not None
+                and not step.skipped
+                and (step.place.file, step.place.keys) not in faulty
+            ):
+                action_named(step.action).check(step)
+        except FlowError as error:
+            planner.errors.append(located(error, step.place / step.action))
+    return planner.ordered()
+
+
+def _with_benchmarks(
+    planner: Planner, request: Request, run: RunRecord, for_actions: dict[str, Any], *, try_checks: bool
+) -> tuple[list[Step], list[str]]:
+    """The steps, and why tracers are left out."""
+    from engine.actions.measure import tracer_checks, tracers, wiring
+    from engine.measure.naming import separate_namesakes
+
+    tracing = tracers.choose(planner, request.trace, request.tracers)
+    benchmarks = [step for step in planner.steps.values() if step.action == "measure" and not step.skipped]
+    wiring.group_variants(benchmarks, planner.errors)
+    if not planner.errors:
+        separate_namesakes(benchmarks, planner.errors)
+    _checked(planner)
+    picked = select(planner.steps, request.targets, request.tags)
+    needed = reach(picked, lambda i: planner.steps[i].needs)
+    run.optional_tracers = [
+        tracer.name
+        for tracer in tracing.tracers
+        if tracer.optional and tracer_checks.options_wanted(planner, tracer, needed)
+    ]
+    is_here = request.executor == "local"
+    warnings = tracer_checks.screen(planner, tracing, needed, try_checks=try_checks) if is_here else []
+    chosen = wiring.connect(planner.steps, picked, [t.step for t in tracing.tracers], closing=request.closing)
+    steps = in_order({step.id: step for step in planner.steps.values() if step.id in chosen})
+    gates = [step for step in steps if step.action == "gate" and not step.skipped]
+    for gate in gates if request.baseline else ():
+        written = (gate.body or {}).get("baseline")
+        baseline = (written if isinstance(written, dict) else {}) | {"label": request.baseline}
+        gate.body = (gate.body or {}) | {"baseline": baseline}
+    for_actions |= {"tracing": tracing, "gates": [gate.body for gate in gates if not is_late(gate.body)]}
+    return steps, warnings
+
+
+def _describe(run: RunRecord, request: Request, planner: Planner, secrets: Secrets) -> None:
+    run.workflow = planner.workflow.name
+    run.host, run.hostname, run.flow_version = host.kind(), os.uname().nodename, __version__
+    run.source = request.workflow if request.workflow.startswith("flow:") else planner.workflow.file
+    run.origin = after_run.origin_of(planner.workflow, request.results)
+    run.params = secrets.mask(plain(_known_params(planner.scope)))
+    run.given_params = list(dict.fromkeys(given.name for given in request.params))
+    run.targets = list(request.targets)
+    run.partial = bool(request.targets or request.tags)
+
+
+def _known_params(scope: Scope) -> dict[str, Any]:
+    return {name: value for name, value in scope.params.items() if not isinstance(value, Struct)}
+
+
+def _concerns(unmet: Unmet, steps: list[Step]) -> bool:
+    return any(step.id.startswith(unmet.prefix) for step in steps)
+
+
+def preflight(plan: Plan, context: Context, *, on_this_host: bool) -> list[WorkflowError]:
+    """Raises for all that is sure to stop a step: a `require`, a missing input, a missing tool.
+
+    Unless the steps are to run `on_this_host`, what only this host lacks is returned instead.
+    """
+    errors = [unmet.error for unmet in plan.unmet if not unmet.of_host]
+    of_host = [unmet.error for unmet in plan.unmet if unmet.of_host]
+    # These may never run, or may follow a step that writes to the host.
+    unsure: set[str] = set()
+    for step in plan.steps:
+        if step.conditions or (unsure and not unsure.isdisjoint(step.needs)):
+            unsure.add(step.id)
+        elif not step.skipped:
+            try:
+                scan_inputs(step, context)
+            except WorkflowError as error:
+                errors.append(error)
+            for name in step.tools:
+                try:
+                    find_tool(step, name)
+                except WorkflowError as error:
+                    of_host.append(error)
+            if step.dir is not None:
+                unsure.add(step.id)
+    if errors or (of_host and on_this_host):
+        raise WorkflowErrors(errors + of_host * on_this_host)
+    return of_host
