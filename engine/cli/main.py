@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import click
 
 from engine import __version__
+from engine.cli import verbosity
 from engine.cli.terminal.streams import open_streams, output_error
 from engine.errors import USERS_ERRORS, FlowError, as_flow_error, describe, suggest
 
@@ -34,8 +35,7 @@ class _Commands(click.Group):
                 return None
             ctx.fail(f"no command '{cmd_name}': {suggest(cmd_name, self.list_commands(ctx), 'commands')}")
         module = importlib.import_module(f"engine.cli.{_MODULES.get(cmd_name, cmd_name)}")
-        command: click.Command = module.command
-        return command
+        return verbosity.add_options(module.command)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in SECTIONS.items():
@@ -44,7 +44,9 @@ class _Commands(click.Group):
                 formatter.write_dl([(f"{name:10}", c.get_short_help_str(64)) for name, c in commands if c])
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands, params=[*verbosity.OPTIONS], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, message="flow %(version)s")
 def flow() -> None:
     """Run a YAML graph of builds, benchmarks and traces."""

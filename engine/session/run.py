@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from engine import log
 from engine.actions import action_named
 from engine.errors import FlowError, describe
 from engine.execute.context import Context, Observer
@@ -47,16 +48,18 @@ class _Recorder(Observer):
         self._shown = shown
         self._captures = 0
 
-    def started(self, step_id: str, why: list[str], log: Path) -> None:
+    def started(self, step_id: str, why: list[str], log_file: Path) -> None:
         assert self.journal
-        self.journal.log("step_started", step=step_id, why=why, log=f"logs/{log.name}")
-        self._shown.started(step_id, why, log)
+        log.info("step started", step=step_id, why=why)
+        self.journal.log("step_started", step=step_id, why=why, log=f"logs/{log_file.name}")
+        self._shown.started(step_id, why, log_file)
 
     def waiting(self, step_id: str, for_what: str) -> None:
         self._shown.waiting(step_id, for_what)
 
     def finished(self, step: StepRecord) -> None:
         assert self.journal
+        log.info("step finished", step=step.id, status=step.status, seconds=step.seconds)
         if step.status not in ("cached", "skipped") or step.pinned:
             captures, self._captures = self._run.captures[self._captures :], len(self._run.captures)
             self.journal.log("step_finished", step=step.id, record=step, captures=captures)
@@ -74,6 +77,7 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
     run, request, shown = plan.run, plan.request, observer or Observer()
     recorder = _Recorder(run, shown)
     context = Context(plan.options, run, recorder)
+    log.begin_run(run.id, context.secrets.mask)
     context.results = request.results.stopped_by(context.supervisor.check_stopped)
     unchecked = preflight(plan, context, on_this_host=request.executor == "local")
     context.cache.open()
