@@ -12,16 +12,13 @@ from hypothesis import settings
 import support
 from support import ROOT, Project
 
+pytest_plugins = ["selection"]
+
 # A shell starts a background job with Ctrl-C ignored, and every process of a test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
-
-
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("root") and os.geteuid() != 0:
-        pytest.skip("needs root, to act as several users")
 
 
 @pytest.fixture

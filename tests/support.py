@@ -12,6 +12,8 @@ from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 FLOW = [sys.executable, "-I", "-m", "engine"]
 
@@ -92,6 +94,11 @@ def finish(process, status=0):
     assert not re.search(r"^Traceback \(most", finished.stderr, re.MULTILINE), finished.stderr
     assert status is None or finished.status == status, f"exit {finished.status}\n{finished.output[-6000:]}"
     return finished
+
+
+def unavailable(reason):
+    """Skips a test for want of something that CI installs, and so fails it there."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def wait_until(condition, seconds=60):

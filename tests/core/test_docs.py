@@ -45,7 +45,9 @@ def test_the_readmes_workflow_is_short_and_runs(project):
     assert "cached" in project.run().statuses.values()
 
 
-@pytest.mark.parametrize("page", ["language.md", "caching.md"])
+@pytest.mark.parametrize(
+    "page", ["language.md", pytest.param("caching.md", marks=pytest.mark.programs("cc"))]
+)
 def test_the_examples_that_need_nothing_else_run(project, page):
     examples = [text for text in workflows(ROOT / "docs" / page) if "example.org" not in text]
     assert examples

@@ -84,11 +84,12 @@ def test_a_time_out_ends_the_whole_tree(project, tmp_path):
     wait_until(lambda: not any(map(is_alive, started())), 5)
 
 
+@pytest.mark.slow
 def test_a_step_gets_a_grace_period_and_is_then_killed(project):
     project.workflow("""
         defaults: {timeout: 1s}
         steps:
-          tidy: {run: "trap 'sleep 0.3; echo tidied; exit 0' TERM; sleep 600 & wait"}
+          tidy: {run: "trap 'sleep 0.3; echo tidied; exit 0' TERM; while :; do sleep 600 & wait; done"}
           stubborn: {run: "trap '' TERM; sleep 600"}
     """)
     result = project.run("-j2", status=1)
@@ -97,6 +98,7 @@ def test_a_step_gets_a_grace_period_and_is_then_killed(project):
 
 
 @pytest.mark.parametrize("secrets", ["[]", "[TOKEN]"])
+@pytest.mark.slow
 def test_unruly_steps_neither_hang_nor_swell_flow(project, secrets):
     size = 2_000_000_000 if secrets == "[]" else 200_000_000
     project.workflow(f"""

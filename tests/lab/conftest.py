@@ -1,21 +1,19 @@
-import os
 from contextlib import closing
 
 import pytest
 
-from lab.services import S3, Slurm
-
-
-def _require(service):
-    if not service.is_installed():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "scripts/install-services has not installed it"
-        )
+from lab.services import S3, NotOnLoopback, Slurm, own_address
+from support import unavailable
 
 
 @pytest.fixture(scope="session")
 def cluster():
-    _require(Slurm)
+    if not Slurm.is_installed():
+        unavailable("needs Slurm and munge; `sudo scripts/install-packages` installs them")
+    try:
+        own_address()
+    except NotOnLoopback as error:
+        unavailable(str(error))
     with Slurm() as running:
         yield running
 
@@ -30,7 +28,8 @@ def slurm(cluster, project):
 @pytest.fixture(scope="session")
 def s3_server():
     """Perhaps not ready yet."""
-    _require(S3)
+    if not S3.is_installed():
+        unavailable("needs SeaweedFS; `scripts/install-s3` installs it")
     with closing(S3()) as server:
         server.begin()
         yield server

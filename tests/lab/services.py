@@ -19,6 +19,10 @@ SEAWEEDFS = ROOT / ".tools" / "services" / "weed"
 NODES = ("n1", "n2")
 
 
+class NotOnLoopback(Exception):
+    pass
+
+
 def daemon(name):
     return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")
 
@@ -29,7 +33,7 @@ def own_address():
     with suppress(OSError):
         if (address := socket.gethostbyname(name)).startswith("127."):
             return address
-    raise RuntimeError(f"Slurm would not listen on loopback: put `127.0.1.1 {name}` first in /etc/hosts")
+    raise NotOnLoopback(f"Slurm would not listen on loopback: put `127.0.1.1 {name}` first in /etc/hosts")
 
 
 def free_ports(count):

@@ -7,6 +7,8 @@ import pytest
 from library.upstream import write_workflow
 from support import commit, git
 
+pytestmark = pytest.mark.programs("cc", "c++", "cmake", "make")
+
 GREETER = {
     "app/CMakeLists.txt": """
         cmake_minimum_required(VERSION 3.16)

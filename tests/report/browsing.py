@@ -3,6 +3,8 @@
 import shutil
 import subprocess
 
+from support import unavailable
+
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -17,7 +19,7 @@ def launch(playwright):
     for path in filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])):
         if subprocess.run([path, "--version"], capture_output=True).returncode == 0:
             return playwright.chromium.launch(executable_path=path, args=QUIET)
-    raise RuntimeError("no Chromium on PATH: run scripts/install-chromium")
+    return unavailable("needs Chromium; `sudo scripts/install-packages` installs it")
 
 
 class Reader:
