@@ -147,6 +147,13 @@ def make_shared_folder(path: str | Path) -> None:
     share(path)
 
 
+def make_shared_folders(path: Path) -> None:
+    """Makes it and its missing parents, and shares each."""
+    if not os.path.isdir(path):
+        make_shared_folders(path.parent)
+        make_shared_folder(path)
+
+
 def share(path: str | Path) -> None:
     """Opens a new file or folder to those who can write the folder above, and so could replace it anyway."""
     above = os.stat(os.path.dirname(path))

@@ -8,13 +8,13 @@ from datetime import UTC, datetime
 
 import click
 
+from engine import wildcards
 from engine.cli.options import json_option
-from engine.cli.past import step_names
 from engine.cli.terminal.columns import one_line, print_columns
 from engine.cli.terminal.output import print_json, print_warning
 from engine.errors import FlowError, suggest
 from engine.files import remove_tree
-from engine.plan.targets import matcher
+from engine.plan.targets import step_names
 from engine.quantities import counted, format_size
 from engine.retention.collection import collect
 from engine.retention.eviction import Fate, Thing, judge_clearing
@@ -48,8 +48,7 @@ def _matching(things: Sequence[Thing], patterns: Sequence[str], *, strict: bool 
     names = {thing.name: {thing.name, thing.kind, *step_names(thing.step)} - {""} for thing in things}
     chosen: set[str] = set()
     for pattern in patterns:
-        matches = matcher(pattern).fullmatch
-        found = {name for name, own in names.items() if any(map(matches, own))}
+        found = {name for name, own in names.items() if any(wildcards.matches(n, pattern) for n in own)}
         if strict and not found:
             steps = {thing.step for thing in things if thing.step}
             raise FlowError(f"nothing in the cache matches '{pattern}'", suggest(pattern, steps, "steps"))

@@ -1,11 +1,11 @@
 """`flow compare`: two stored runs, benchmark by benchmark."""
 
 from collections import Counter
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 import click
 
+from engine import wildcards
 from engine.cli.options import json_option, results_option
 from engine.cli.terminal.output import console, print_json, print_table
 from engine.errors import FlowError, suggest
@@ -61,7 +61,7 @@ def command(
     known = {m.metric for benchmark in benchmarks for m in benchmark.measurements}
     # One that failed may be the one that has it.
     for metric in () if any(benchmark.error for benchmark in benchmarks) else metrics:
-        if not any(name == metric or fnmatchcase(name, metric) for name in known):
+        if not any(wildcards.matches_with_sets(name, metric) for name in known):
             raise FlowError(f"no benchmark has the metric '{metric}'", suggest(metric, known, "metrics"))
     differed = differences(before, after)
     if as_json:

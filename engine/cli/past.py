@@ -1,13 +1,13 @@
 """What the commands about past runs share: naming a run and a step, and wording a run."""
 
-import re
 from typing import TYPE_CHECKING
 
 import click
 
+from engine import wildcards
 from engine.cli import completion
 from engine.errors import FlowError, suggest
-from engine.plan.targets import matcher
+from engine.plan.targets import step_names
 from engine.results.folder import Results
 from engine.results.records import RunRecord, StepRecord
 
@@ -36,13 +36,7 @@ def matching_steps(run: RunRecord, pattern: str) -> list[StepRecord]:
     """The step with this id; or else those that match, with or without their brackets, or are within."""
     if exact := [step for step in run.steps if step.id == pattern]:
         return exact
-    matches = matcher(pattern).fullmatch
-    return [step for step in run.steps if any(map(matches, step_names(step.id)))]
-
-
-def step_names(step_id: str) -> set[str]:
-    spellings = step_id, re.sub(r"\[.*?\](?=/|$)", "", step_id)
-    return {text[: end.start()] for text in spellings for end in re.finditer(r"[/\[]|$", text)}
+    return [step for step in run.steps if any(wildcards.matches(n, pattern) for n in step_names(step.id))]
 
 
 def find_steps(results: Results, run_name: str | None, pattern: str) -> tuple[RunRecord, list[StepRecord]]:

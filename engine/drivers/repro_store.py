@@ -14,9 +14,8 @@ import msgspec
 from msgspec import Struct, field
 
 from engine.errors import FlowError
-from engine.files import file_name, write_atomically
+from engine.files import file_name, make_shared_folders, write_atomically
 from engine.results.folder import DamagedFile, Results
-from engine.results.permissions import make_folder
 from engine.results.records import RunRecord
 
 FORMAT = 1
@@ -88,7 +87,7 @@ def save(results: Results, run: RunRecord, snapshot: Snapshot, contents: dict[st
     if not path.exists():
         write_atomically(path, content)
     with suppress(OSError):
-        make_folder(last_run.parent)
+        make_shared_folders(last_run.parent)
         write_atomically(last_run, run.id.encode())
 
 

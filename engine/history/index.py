@@ -2,7 +2,6 @@
 
 import os
 import time
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -10,13 +9,12 @@ import msgspec
 import numpy as np
 import zstandard
 
-from engine.files import read_bytes, write_atomically
+from engine import derived
 from engine.history import accepted
 from engine.history import verdicts as gate
 from engine.measure import storage
 from engine.measure.records import Better
 from engine.results.folder import Results
-from engine.results.permissions import make_folder
 from engine.results.records import RunHead
 
 _VERSION = 2
@@ -57,6 +55,9 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
         return msgspec.msgpack.decode(zstandard.decompress(self.layout), type=list[bytes])
 
 
+_ENTRY = msgspec.msgpack.Decoder(Entry)
+
+
 def entries(results: Results, heads: Iterable[RunHead]) -> Iterator[tuple[RunHead, Entry]]:
     """Leaves out a run whose files are damaged, and notes it in `results.damaged`."""
     for head in heads:
@@ -92,23 +93,11 @@ def _remembered_entry(results: Results, head: RunHead) -> Entry:
 def _entry(results: Results, head: RunHead) -> Entry:
     stamp = _stamp(results, head)
     path = f"{results.index}/points/{head.id}"
-    with suppress(OSError, ValueError):
-        content = memoryview(read_bytes(path))
-        if content[:4] == _checksum(content[4:]):
-            entry = msgspec.msgpack.decode(content[4:], type=Entry)
-            if stamp and entry.stamp == stamp:
-                return entry
-    entry = _make(results, head, stamp)
-    encoded = msgspec.msgpack.encode(entry)
-    # A folder that cannot be written is still readable, only more slowly.
-    with suppress(OSError):
-        make_folder(results.index / "points")
-        write_atomically(path, _checksum(encoded) + encoded)
+    entry = derived.read(path, _ENTRY)
+    if entry is None or not stamp or entry.stamp != stamp:
+        entry = _make(results, head, stamp)
+        derived.write(path, entry)
     return entry
-
-
-def _checksum(content: bytes | memoryview) -> bytes:
-    return zlib.crc32(content).to_bytes(4)
 
 
 def _stamp(results: Results, head: RunHead) -> bytes:

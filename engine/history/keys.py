@@ -1,12 +1,12 @@
 """What makes two measurements points of one series."""
 
-import re
 from collections.abc import Collection, Iterable
 from typing import Self
 
 import msgspec
 from blake3 import blake3
 
+from engine import wildcards
 from engine.measure.records import Benchmark
 
 
@@ -32,11 +32,7 @@ class SeriesKey(msgspec.Struct, frozen=True, order=True, gc=False):
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
     """Only `*` and `?` are special, and a plain name stands for all cases of its matrix."""
-    for pattern in patterns:
-        wildcards = re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".")
-        if re.fullmatch(rf"{wildcards}(\[.*\])?", name, re.DOTALL):
-            return True
-    return False
+    return any(wildcards.matches_with_matrix(name, pattern) for pattern in patterns)
 
 
 def select(names: Collection[str], pattern: str) -> list[str]:

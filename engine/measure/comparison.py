@@ -3,12 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from statistics import median
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from engine import wildcards
 from engine.measure import statistics, units
 from engine.measure.records import (
     THRESHOLD,
@@ -149,7 +149,7 @@ def _chosen(benchmark: Benchmark, metrics: Sequence[str]) -> list[Measurement]:
     if not metrics:
         return benchmark.headline
     return [
-        m for m in benchmark.measurements if any(m.metric == p or fnmatchcase(m.metric, p) for p in metrics)
+        m for m in benchmark.measurements if any(wildcards.matches_with_sets(m.metric, p) for p in metrics)
     ]
 
 

@@ -3,20 +3,24 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from engine import wildcards
 from engine.errors import FlowError, suggest
 from engine.plan.graph import Steps
-from engine.plan.step import Step
+from engine.plan.step import Segment, Step
+
+_SEGMENT = re.compile(r"([^/\[]+)(?:\[(.*?)\](?=/|$))?", re.DOTALL)
 
 
-def matcher(pattern: str) -> re.Pattern[str]:
-    """Only `*` and `?` are special, so that an id with brackets matches itself."""
-    return re.compile(re.escape(pattern).replace(r"\*", ".*").replace(r"\?", "."), re.DOTALL)
+def step_names(step_id: str) -> set[str]:
+    """The names that pick a step of which only the id is left, as in the record of a run."""
+    path = [Segment(name, (("", case),) if case else ()) for name, case in _SEGMENT.findall(step_id)]
+    return {name for name, _ in _names(path)}
 
 
-def _names(step: Step) -> Iterator[tuple[str, int]]:
-    """Its id and those of the templates around it, with and without brackets, each with its depth."""
+def _names(path: Iterable[Segment]) -> Iterator[tuple[str, int]]:
+    """Yields the ids of a step and the templates around it, with and without brackets, and their depths."""
     full = bare = ""
-    for depth, segment in enumerate(step.path, 1):
+    for depth, segment in enumerate(path, 1):
         for name in {full + segment.text(), full + segment.name, bare + segment.text(), bare + segment.name}:
             yield name, depth
         full, bare = f"{full}{segment.text()}/", f"{bare}{segment.name}/"
@@ -24,12 +28,14 @@ def _names(step: Step) -> Iterator[tuple[str, int]]:
 
 def matching(steps: Steps, pattern: str, *, lazy_too: bool = False) -> list[str]:
     """A lazy step is picked only by its own name, not by a wildcard or with the template around it."""
-    matches = matcher(pattern).fullmatch
-    is_exact = not any(wildcard in pattern for wildcard in "*?")
-    depths = {step.id: [depth for name, depth in _names(step) if matches(name)] for step in steps.values()}
+    is_exact = not wildcards.has_wildcard(pattern)
+    depths = {
+        step.id: [depth for name, depth in _names(step.path) if wildcards.matches(name, pattern)]
+        for step in steps.values()
+    }
     named = [step_id for step_id, found in depths.items() if found]
     if not named:
-        known = {name for step in steps.values() for name, _ in _names(step)}
+        known = {name for step in steps.values() for name, _ in _names(step.path)}
         raise FlowError(f"no step matches '{pattern}'", suggest(pattern, known, "steps"))
     eager = [i for i in named if steps[i].lazy_depth <= (max(depths[i]) if is_exact else 0)]
     return named if lazy_too else eager or named

@@ -13,10 +13,10 @@ from msgspec import Struct
 
 from engine import __version__
 from engine.errors import FlowError
-from engine.files import write_atomically
+from engine.files import make_shared_folders, write_atomically
 from engine.report.datafiles import encode_data, read_data, remove_folders, short_digest
 from engine.results.folder import DamagedFile, Results, reading
-from engine.results.permissions import locked, make_folder
+from engine.results.permissions import locked
 from engine.results.records import RunHead, RunRecord
 
 _PAGE = Path(__file__).parent / "page"
@@ -77,7 +77,7 @@ def warning_if_denied(results: Results) -> Iterator[None]:
 def _update(results: Results, live: RunRecord | None, *, thorough: bool) -> Path:
     data = results.report / "data"
     for folder in ("runs", "history"):
-        make_folder(data / folder)
+        make_shared_folders(data / folder)
     before = read_data(data / "runs.js", _Runs)
     if not before or before.release != _RELEASE:
         before = _Runs(_RELEASE, [], [], {})
@@ -188,7 +188,7 @@ def _copy_page(report: Path) -> Path:
     plotly = find_spec("plotly")
     if not plotly or not plotly.origin:
         raise FlowError("the dashboard needs the Python package plotly", "install flow with its dependencies")
-    make_folder(report / "page")
+    make_shared_folders(report / "page")
     parts = [path for path in _PAGE.iterdir() if path.name != "index.html"]
     for source in [*parts, Path(plotly.origin).parent / "package_data" / "plotly.min.js"]:
         _copy(source, report / "page" / source.name)

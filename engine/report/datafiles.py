@@ -13,9 +13,8 @@ from typing import TypeVar
 import msgspec
 from blake3 import blake3
 
-from engine.files import write_atomically
+from engine.files import make_shared_folders, write_atomically
 from engine.measure import units
-from engine.results.permissions import make_folder
 
 T = TypeVar("T")
 
@@ -38,7 +37,7 @@ def encode_data(value: object, *, packed: bool = False) -> bytes:
 def write_folder(folder: Path, parts: Iterable[tuple[str, object]], *, packed: bool = False) -> None:
     """Files that must agree. All are made before one is written, so a stop meanwhile changes nothing."""
     files = {f"{name}.js": encode_data(value, packed=packed) for name, value in parts}
-    make_folder(folder)
+    make_shared_folders(folder)
     for name, content in files.items():
         write_atomically(folder / name, content)
     _remove_data_files(folder, keep=files)

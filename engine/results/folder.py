@@ -11,10 +11,10 @@ from typing import Self, TypeVar
 
 import msgspec
 
+from engine import derived
 from engine.errors import FlowError, describe, suggest
-from engine.files import write_atomically
+from engine.files import make_shared_folders, write_atomically
 from engine.results.events import recover
-from engine.results.permissions import make_folder
 from engine.results.records import FORMAT, RunHead, RunRecord, StepRecord
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ def read_stored(path: Path, kind: type[T], newest: int) -> T:
 
 
 def write_stored(path: Path, value: object, *, durable: bool = True) -> None:
-    make_folder(path.parent)
+    make_shared_folders(path.parent)
     write_atomically(path, msgspec.json.encode(value) + b"\n", durable=durable)
 
 
@@ -169,9 +169,7 @@ class Results:
     def heads(self) -> list[RunHead]:
         """Every run, oldest first. Only new and changed records are read."""
         index = self.index / "runs"
-        known: dict[str, RunHead] = {}
-        with suppress(OSError, ValueError):
-            known = {head.id: head for head in msgspec.msgpack.decode(index.read_bytes(), type=list[RunHead])}
+        known = {head.id: head for head in derived.read(index, msgspec.msgpack.Decoder(list[RunHead])) or []}
         heads = []
         runs = str(self.runs)
         names = []
@@ -197,10 +195,7 @@ class Results:
                 self.damaged[run_id] = UnreadableFile(f"cannot read {describe(error)}")
         heads.sort(key=lambda head: (head.timestamp, head.stamp[1], head.id))
         if heads != list(known.values()) and self.root.is_dir():
-            # A folder that cannot be written is still readable, only more slowly.
-            with suppress(OSError):
-                make_folder(self.index)
-                write_atomically(index, msgspec.msgpack.encode(heads))
+            derived.write(index, heads)
         return heads
 
     def find(self, name: str = "latest") -> RunRecord:

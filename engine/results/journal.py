@@ -8,10 +8,9 @@ from typing import Any
 import msgspec
 
 from engine.errors import FlowError, describe
-from engine.files import remove_tree
+from engine.files import make_shared_folders, remove_tree
 from engine.results.events import EVENTS
 from engine.results.folder import Results
-from engine.results.permissions import make_folder
 from engine.results.records import RunRecord
 
 EVENTS_FORMAT = 1
@@ -23,7 +22,7 @@ class Journal:
         self._run = run
         self._folder = results.run_folder(run.id)
         try:
-            make_folder(self._folder / "logs")
+            make_shared_folders(self._folder / "logs")
             self._marker = open(self._folder / ".running", "wb")  # noqa: SIM115
             fcntl.flock(self._marker, fcntl.LOCK_EX)
             self._events = open(self._folder / EVENTS, "ab", buffering=0)  # noqa: SIM115

@@ -7,22 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from engine.files import make_shared_folder, share
+from engine.files import make_shared_folders, share
 
 _POLL_SECONDS = 0.05
-
-
-def make_folder(path: Path) -> None:
-    """Makes it and its missing parents, and shares each."""
-    if not os.path.isdir(path):
-        make_folder(path.parent)
-        make_shared_folder(path)
 
 
 @contextmanager
 def locked(path: Path, check_stopped: Callable[[], None]) -> Iterator[None]:
     """Holds a lock file, whoever made it."""
-    make_folder(path.parent)
+    make_shared_folders(path.parent)
     descriptor = _open_lock(path)
     try:
         while True:

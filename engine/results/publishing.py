@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from engine.errors import describe
-from engine.files import remove_tree, share, walk
+from engine.files import make_shared_folders, remove_tree, share, walk
 from engine.results.folder import Results
-from engine.results.permissions import locked, make_folder
+from engine.results.permissions import locked
 
 _CURRENT_FOLDER, _EXCHANGE = -100, 2
 _STAGED = ".publishing-"
@@ -17,7 +17,7 @@ _STAGED = ".publishing-"
 
 def publish(results: Results, name: str, fill: Callable[[str], None]) -> None:
     """`fill` makes the new content, at the path that it is given."""
-    make_folder(results.published)
+    make_shared_folders(results.published)
     target = results.published / name
     # Beside the target: `published` may lead to another disk, and another user's folder can be renamed
     # only within its parent.

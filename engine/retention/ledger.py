@@ -1,14 +1,12 @@
 """What each run holds and needs, remembered so that retention need not read every record after every run."""
 
 import os
-import zlib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
 
-from engine.files import write_atomically
+from engine import derived
 from engine.results.captures import unlisted_captures
 from engine.results.folder import Results
 from engine.results.records import RunHead
@@ -62,10 +60,8 @@ Ledger = Mapping[str, Holdings]
 def read_ledger(results: Results, heads: Sequence[RunHead], *, afresh: bool) -> dict[str, Holdings]:
     """By run. One that has gone, or cannot be read, is left out. `afresh` trusts and writes no index."""
     known: dict[str, Holdings] = {}
-    with suppress(OSError, ValueError):
-        stored = b"" if afresh else (results.index / _FILE).read_bytes()
-        if stored[:4] == _checksum(stored[4:]):
-            known = msgspec.msgpack.decode(stored[4:], type=dict[str, Holdings])
+    if not afresh:
+        known = derived.read(results.index / _FILE, msgspec.msgpack.Decoder(dict[str, Holdings])) or {}
     ledger, runs, changed = {}, str(results.runs), False
     for head in heads:
         with results.skipping_damaged(head.id):
@@ -75,18 +71,12 @@ def read_ledger(results: Results, heads: Sequence[RunHead], *, afresh: bool) -> 
                 holdings, changed = _look(results, head.id, stamp), True
             ledger[head.id] = holdings
     if changed and not afresh:
-        with suppress(OSError):
-            encoded = msgspec.msgpack.encode(ledger)
-            write_atomically(results.index / _FILE, _checksum(encoded) + encoded)
+        derived.write(results.index / _FILE, ledger)
     return ledger
 
 
 def line_of(head: RunHead) -> Line:
     return head.workflow, head.label, head.host
-
-
-def _checksum(content: bytes) -> bytes:
-    return zlib.crc32(content).to_bytes(4)
 
 
 def _look(results: Results, run_id: str, stamp: tuple[int, int]) -> Holdings:

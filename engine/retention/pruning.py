@@ -9,9 +9,9 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from engine.errors import FlowError
-from engine.files import remove_tree
+from engine.files import make_shared_folders, remove_tree
 from engine.results.folder import Results
-from engine.results.permissions import locked, make_folder
+from engine.results.permissions import locked
 from engine.retention.ledger import Ledger, is_trace_file
 from engine.retention.marks import PIN, is_held, is_readable, marks, users_file, users_log
 from engine.retention.policy import Verdict
@@ -152,7 +152,7 @@ class _Pruner:
         if doomed.run:
             # Last, since only its record tells which traces are its own. In one step, so that no reader
             # finds half a run.
-            make_folder(self.trash)
+            make_shared_folders(self.trash)
             folder.rename(self.trash / os.urandom(8).hex())
             return
         if doomed.logs:

@@ -10,6 +10,7 @@ from functools import partial
 import msgspec
 from msgspec import Struct, field
 
+from engine import derived
 from engine.files import write_atomically
 from engine.results.folder import Results
 from engine.results.records import RunRecord
@@ -18,7 +19,7 @@ from engine.retention.policy import CLOCK_SKEW_SECONDS, UNMEASURED_RUNS, CachePo
 from engine.retention.remarks import Remarks
 from engine.retention.sizes import names_in
 from engine.store import leases
-from engine.store.cache import Cache, checked, read_checked
+from engine.store.cache import Cache
 
 _FILE = "collected"
 _SWEPT = "swept"
@@ -101,9 +102,7 @@ def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, remarks: Re
     """The run's outputs stay."""
     has_worked = any(step.status not in ("cached", "skipped") for step in run.steps)
     has_failed = any(step.status == "failed" for step in run.steps)
-    last = _LastTime()
-    with suppress(msgspec.DecodeError):
-        last = msgspec.msgpack.decode(read_checked(cache.own / _FILE) or b"", type=_LastTime)
+    last = derived.read(cache.own / _FILE, msgspec.msgpack.Decoder(_LastTime)) or _LastTime()
     now = time.time()
     is_limited = policy != CachePolicy()
     if not (
@@ -136,8 +135,7 @@ def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, remarks: Re
     keyless = sum(thing.kind == "entry" and bool(thing.rubbish) and thing.name in settled for thing in kept)
     due = now if is_over else min(expiries, default=math.inf)
     last = _LastTime(policy, _changed(cache), due, sizes, keyless)
-    with suppress(OSError):
-        write_atomically(cache.own / _FILE, checked(msgspec.msgpack.encode(last)))
+    derived.write(cache.own / _FILE, last)
     remarks.doubts += future_doubts(collected.fates, time.time())
     remarks.problems += collected.problems
 

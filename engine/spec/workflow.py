@@ -1,7 +1,6 @@
 """Finds a workflow file and reads it. A file that was valid once is not parsed or validated again."""
 
 import os
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,9 @@ import msgspec
 from blake3 import blake3
 from msgspec import Struct, field
 
-from engine import __version__
+from engine import __version__, derived, log
 from engine.bundled import LIBRARY, SCHEMAS, WORKFLOWS
 from engine.errors import FlowError, describe, suggest
-from engine.files import make_shared_folder, write_atomically
 from engine.spec.places import Place, WorkflowError, WorkflowErrors
 from engine.spec.scalars import Spelled, parse_scalar
 from engine.spec.vars import Vars
@@ -97,22 +95,17 @@ class Loader:
         return f"{self._memory}/{hasher.update(content).hexdigest(16)}"
 
     def _recall(self, file: str, content: bytes) -> Workflow | None:
-        if self._memory:
-            with suppress(OSError, ValueError), open(self._remembered_at(content), "rb") as stored:
-                check, packed = stored.read(16), stored.read()
-                if blake3(packed).digest(16) == check:
-                    return Workflow(file, content, msgspec.msgpack.decode(packed, ext_hook=_unpack_number))
-        return None
+        if not self._memory:
+            return None
+        data = derived.read(self._remembered_at(content), msgspec.msgpack.Decoder(ext_hook=_unpack_number))
+        return None if data is None else Workflow(file, content, data)
 
     def _remember(self, content: bytes, data: dict[str, Any]) -> None:
         if self._memory and not self._read_only:
-            # Only speed is lost if this fails. msgpack has no integers beyond 64 bits.
-            with suppress(OSError, OverflowError):
-                packed = msgspec.msgpack.encode(data, enc_hook=_pack_number)
+            with log.ignoring(OSError, while_="making the cache's folder"):
+                # The cache's home is not shared unless its user says so.
                 self._memory.parent.parent.mkdir(parents=True, exist_ok=True)
-                make_shared_folder(self._memory.parent)
-                make_shared_folder(self._memory)
-                write_atomically(self._remembered_at(content), blake3(packed).digest(16) + packed)
+                derived.write(self._remembered_at(content), data, _pack_number)
 
     def _parse(self, place: Place, content: bytes) -> Workflow:
         from engine.spec.yaml_data import parse_yaml

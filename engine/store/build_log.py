@@ -1,13 +1,11 @@
 """What flow remembers of a workflow between runs. It explains and speeds up, and never decides a hit."""
 
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct, field
 
-from engine.files import write_atomically
-from engine.store.cache import checked, read_checked
+from engine import derived
 from engine.store.sources import DigestMemo
 
 
@@ -30,11 +28,8 @@ class Memory(Struct):
 
 
 def recall(path: Path) -> Memory:
-    with suppress(msgspec.DecodeError):
-        return msgspec.msgpack.decode(read_checked(path) or b"", type=Memory)
-    return Memory()
+    return derived.read(path, msgspec.msgpack.Decoder(Memory)) or Memory()
 
 
 def remember(path: Path, memory: Memory) -> None:
-    with suppress(OSError):
-        write_atomically(path, checked(msgspec.msgpack.encode(memory)))
+    derived.write(path, memory)

@@ -13,11 +13,11 @@ from functools import cached_property
 from pathlib import Path
 
 import msgspec
-from blake3 import blake3
 from msgspec import Struct, field
 
+from engine import derived
 from engine.errors import FlowError, describe
-from engine.files import make_shared_folder, read_bytes, write_atomically
+from engine.files import make_shared_folder, write_atomically
 from engine.store import trees
 from engine.store.leases import Lease
 
@@ -31,7 +31,6 @@ PRIVATE = "its cached output is another user's, and cannot be read"
 
 _FOLDERS = ("entries", "records", "keys", "logs", "locks", "leases", "memory", "trash", "users")
 _OWN_FOLDERS = ("scratch", "work")
-_CHECK_BYTES = 8
 _WRITABLE = os.R_OK | os.W_OK | os.X_OK
 
 
@@ -63,26 +62,12 @@ class Record(Struct, kw_only=True, array_like=True, gc=False):
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Record).decode
+_RECORD = msgspec.msgpack.Decoder(Record)
 
 
 def default_home() -> Path:
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(os.path.abspath(os.path.expanduser(os.environ.get("FLOW_HOME") or f"{user_cache}/flow")))
-
-
-def checked(content: bytes) -> bytes:
-    """With a checksum, so that damage is a miss and never a wrong value."""
-    return blake3(content).digest(_CHECK_BYTES) + content
-
-
-def read_checked(path: str | Path) -> memoryview | None:
-    try:
-        stored = memoryview(read_bytes(path))
-    except OSError:
-        return None
-    content = stored[_CHECK_BYTES:]
-    return content if blake3(content).digest(_CHECK_BYTES) == stored[:_CHECK_BYTES] else None
 
 
 def set_aside(path: str | Path) -> None:
@@ -286,7 +271,7 @@ class Cache:
             entry = f"{key[:KEY_IN_NAME]}-{os.urandom(2).hex()}"
 
     def save(self, record: Record) -> None:
-        write_atomically(f"{self.records}/{record.entry}", checked(_encode(record)))
+        write_atomically(f"{self.records}/{record.entry}", derived.add_checksum(_encode(record)))
 
     def point(self, record: Record) -> None:
         """Makes a saved record the one that its key finds."""
@@ -299,8 +284,4 @@ class Cache:
             os.replace(staged, link)
 
     def _read(self, path: str) -> Record | None:
-        content = read_checked(path)
-        try:
-            return _decode(content) if content else None
-        except msgspec.DecodeError:
-            return None
+        return derived.read(path, _RECORD)

@@ -10,10 +10,9 @@ from pathlib import Path
 
 from engine.errors import FlowError, suggest
 from engine.execute.secrets import Secrets
-from engine.files import file_name
+from engine.files import file_name, make_shared_folders
 from engine.results.captures import claim_of, files_of, note_capture
 from engine.results.folder import Results
-from engine.results.permissions import make_folder
 from engine.results.records import Capture, RunRecord
 from engine.spec.scalars import as_text
 from engine.trace.formats import FORMATS
@@ -47,7 +46,7 @@ def reserve(results: Results, run: RunRecord, capture: Capture) -> Iterator[Path
     same_but_for_pid = re.compile(rf"\.?{re.escape(start)}\.(\d+)\.{re.escape(end)}\..*")
     pid = os.getpid()
     while True:
-        make_folder(folder)
+        make_shared_folders(folder)
         prefix = folder / f"{start}.{pid}.{end}"
         claim = claim_of(prefix)
         try:

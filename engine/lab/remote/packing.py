@@ -17,10 +17,10 @@ import msgspec
 import zstandard
 from msgspec import Meta, Struct
 
+from engine.derived import add_checksum, strip_checksum
 from engine.errors import FlowError
 from engine.lab.remote.bucket import PART_BYTES, Bucket, Damaged, Unavailable
 from engine.store import archives
-from engine.store.cache import checked
 from engine.store.digests import digest_bytes
 from engine.store.trees import Listing
 
@@ -32,7 +32,6 @@ Turn = Callable[[], AbstractContextManager[object]]
 _READ_BYTES = 1 << 20
 _MOST_READ_IN_A_TURN = 8 * PART_BYTES
 _NOT_AN_ARCHIVE = (tarfile.TarError, zstandard.ZstdError, ValueError, FileExistsError, NotADirectoryError)
-_CHECK_BYTES = len(checked(b""))
 
 
 class Expired(FlowError):
@@ -65,8 +64,8 @@ class Shelf:
             stored = self.bucket.get(f"{self.prefix}/{name}")
         if stored is None:
             return None
-        content = stored[_CHECK_BYTES:]
-        if checked(content) != stored:
+        content = strip_checksum(stored)
+        if content is None:
             raise Damaged(f"{self.prefix}/{name} does not match its checksum")
         try:
             return msgspec.msgpack.decode(content, type=kind)
@@ -74,7 +73,7 @@ class Shelf:
             raise Damaged(f"{self.prefix}/{name} is no record: {error}") from None
 
     def write(self, name: str, record: Struct) -> None:
-        content = checked(msgspec.msgpack.encode(record))
+        content = add_checksum(msgspec.msgpack.encode(record))
         if len(content) > PART_BYTES:
             raise FlowError("its record is too large")
         with self.turn():

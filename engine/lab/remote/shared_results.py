@@ -20,12 +20,11 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from engine.errors import FlowError, describe
-from engine.files import remove_tree
+from engine.files import make_shared_folders, remove_tree
 from engine.history import accepted
 from engine.lab.remote.bucket import Bucket, Damaged, Unavailable
 from engine.lab.remote.packing import Archive, Expired, Shelf
 from engine.results.folder import Results, reading
-from engine.results.permissions import make_folder
 from engine.store.digests import digest_bytes
 from engine.store.trees import list_tree
 
@@ -72,7 +71,7 @@ class Transfer:
 
     def pull(self) -> Moved:
         names = [name for name in self._stored() if _BUNDLE.fullmatch(name)]
-        make_folder(self._results.root)
+        make_shared_folders(self._results.root)
         # Runs go first, since the rest belongs to them.
         for kind in (*self._of_a_run, "accepted"):
             self._move_all(self._receive, [n for n in names if n.startswith(f"{kind}/") and self._lacks(n)])
@@ -201,7 +200,7 @@ def _check_run(staged: Results, run_id: str) -> None:
 def _move_in(source: Path, target: Path) -> bool:
     if not source.exists() or os.path.lexists(target):
         return False
-    make_folder(target.parent)
+    make_shared_folders(target.parent)
     try:
         source.rename(target)
     except OSError:

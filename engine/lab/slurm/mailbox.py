@@ -10,17 +10,17 @@ from typing import Any
 
 from msgspec import Struct
 
+from engine.derived import add_checksum, strip_checksum
 from engine.execute.context import Options
 from engine.execute.jobs import Job, Outcome
 from engine.files import write_atomically
 from engine.results.records import RunRecord
-from engine.store.cache import Record, checked
+from engine.store.cache import Record
 
 OUTPUT = "output"
 """What the job prints outside its steps' logs."""
 
 _LENGTH_BYTES = 4
-_CHECK_BYTES = len(checked(b""))
 
 
 class Order(Struct):
@@ -82,7 +82,7 @@ class Mailbox:
         return order
 
     def send(self, message: Heard | Result) -> None:
-        content = checked(pickle.dumps(message))
+        content = add_checksum(pickle.dumps(message))
         with open(self._messages, "ab") as file:
             file.write(len(content).to_bytes(_LENGTH_BYTES) + content)
 
@@ -90,11 +90,11 @@ class Mailbox:
         """Those that are new and complete. The file is opened anew, since only that makes NFS look again."""
         with suppress(FileNotFoundError), open(self._messages, "rb") as file:
             file.seek(self._position)
-            while content := file.read(int.from_bytes(file.read(_LENGTH_BYTES))):
-                if checked(content[_CHECK_BYTES:]) != content:
+            while stored := file.read(int.from_bytes(file.read(_LENGTH_BYTES))):
+                if (content := strip_checksum(stored)) is None:
                     return
                 self._position = file.tell()
-                yield pickle.loads(content[_CHECK_BYTES:])
+                yield pickle.loads(content)
 
 
 def await_file(path: str | Path, seconds: float) -> bool:

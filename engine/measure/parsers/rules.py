@@ -4,13 +4,13 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from statistics import median
 from typing import Any, BinaryIO
 
 import msgspec
 
+from engine import wildcards
 from engine.errors import FlowError, suggest
 from engine.measure import units
 from engine.measure.parsers import (
@@ -159,14 +159,12 @@ def _selected(readings: list[Reading], rule: Rule) -> list[Reading]:
         raise NothingFound("there is no value")
     if not patterns:
         return [reading for reading in readings if not reading.optional]
-    # Names hold brackets, so only * and ? are special.
-    globs = [pattern.replace("[", "[[]") for pattern in patterns]
-    kept = [r for r in readings if any(fnmatchcase(name, glob) for name in _names(r) for glob in globs)]
+    kept = [r for r in readings if any(wildcards.matches(name, p) for name in _names(r) for p in patterns)]
     # A failure that has no name could be that of any row.
     if rule.match == "all":
         _refuse_errors([r for r in readings if r.error and not (r.is_named or r.shared_name)])
     found = {name for reading in kept for name in _names(reading)}
-    lacking = [p for p in patterns if not kept or not (p in found or "*" in p or "?" in p)]
+    lacking = [p for p in patterns if not kept or not (p in found or wildcards.has_wildcard(p))]
     if lacking:
         _refuse_errors(kept or readings)
         names = {reading.name for reading in readings[:1000]}
