@@ -2,14 +2,15 @@
 
 import math
 from itertools import pairwise
+from statistics import median
 from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 
-from engine.history.changes import Values, find_shifts, median
+from engine.history.changes import Values, find_shifts
 from engine.measure.records import Better
-from engine.measure.statistics import MAD_TO_SIGMA, student
+from engine.measure.statistics import MAD_TO_SIGMA, t_quantile
 
 LEAST_HISTORY = 5
 FALSE_ALARMS = 0.05
@@ -32,7 +33,7 @@ class Baseline(Struct, frozen=True):
 
     def margin(self, chance: float) -> float:
         """The distance that matters, and that noise exceeds, on one side, with this chance."""
-        return max(student(self.freedom, chance) * self.error, self.threshold * abs(self.level))
+        return max(t_quantile(self.freedom, chance) * self.error, self.threshold * abs(self.level))
 
     def band(self, series_count: int) -> float:
         return self.margin(min(SUSPECTS, FALSE_ALARMS / series_count))
@@ -61,7 +62,7 @@ def fit(values: Values, accepted: list[int], threshold: float, better: Better) -
     shifts = find_shifts(values, threshold)
     gains = [shift.start for shift in shifts if (shift.after < shift.before) == (better == "lower")]
     current = values[max([0, *accepted, *gains]) :]
-    level = median(current)
+    level: float = median(current.tolist())
     edges = sorted({0, *accepted, *(shift.start for shift in shifts), len(values)})
     stretches = [values[start:stop] for start, stop in pairwise(edges) if stop - start > 1]
     deviations = np.concatenate([np.empty(0), *(_deviations(stretch, level) for stretch in stretches)])
@@ -73,7 +74,7 @@ def fit(values: Values, accepted: list[int], threshold: float, better: Better) -
 
 def _deviations(stretch: Values, level: float) -> Values:
     """Distances from the stretch's own median, as large as they would be at `level`."""
-    middle = median(stretch)
+    middle: float = median(stretch.tolist())
     return np.abs(stretch - middle) * (abs(level / middle) if level and middle else 1)
 
 
@@ -81,11 +82,11 @@ def _without_outliers(deviations: Values) -> Values:
     """The fewer the points, the wilder one must be: dropping an honest one would understate the noise."""
     if len(deviations) < LEAST_HISTORY:
         return deviations
-    typical = median(deviations)
+    typical = median(deviations.tolist())
     if not typical:
         # Most medians are equal. If others recur, they are the ticks of a coarse clock.
         is_off = deviations > 0
         recur = np.count_nonzero(np.diff(is_off, prepend=False, append=False)) > 2
         return deviations[deviations <= (2 * deviations[is_off].min() if recur else 0)]
-    reach = student(_MAD_EFFICIENCY * len(deviations), _OUTLIERS)
+    reach = t_quantile(_MAD_EFFICIENCY * len(deviations), _OUTLIERS)
     return deviations[deviations <= reach * MAD_TO_SIGMA * typical]

@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 from msgspec import Struct
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Values = NDArray[np.float64]
@@ -41,12 +42,6 @@ class Segment(Struct, frozen=True):
     """The standard deviation from run to run."""
 
 
-def median(values: Values) -> float:
-    """Ten times as fast as NumPy's on the short arrays that a gate takes thousands of."""
-    ordered = np.sort(values)
-    return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
-
-
 def find_changes(values: Values, threshold: float = 0.02) -> list[Change]:
     """The shifts and drifts of more than `threshold`, oldest first."""
     fit = _Fit(values)
@@ -66,7 +61,7 @@ def segments(values: Values, changes: list[Change]) -> list[Segment]:
     """The level stretches between the changes."""
     starts, stops = [0, *(change.end for change in changes)], [*(c.start for c in changes), len(values)]
     return [
-        Segment(start, stop, median(values[start:stop]), _noise(values[start:stop]))
+        Segment(start, stop, float(np.median(values[start:stop])), _noise(values[start:stop]))
         for start, stop in zip(starts, stops, strict=True)
         if stop > start
     ]
@@ -82,18 +77,15 @@ def _noise(values: Values) -> float:
     if not len(gaps):
         return 0.0
     # Where most gaps are zero, as on a coarse clock, their median would deny that there is noise.
-    typical = median(gaps)
+    typical = float(np.median(gaps))
     kept = gaps[gaps <= 6 * typical] if typical else np.sort(gaps)[: len(gaps) - 1 - len(gaps) // 10]
     return math.sqrt(float(kept @ kept) / (2 * len(kept))) if len(kept) else 0.0
 
 
 def _without_outliers(values: Values, noise: float) -> Values:
     """Puts the median of its five neighbours in place of each point that is far from it."""
-    padded = np.concatenate([values[2:0:-1], values, values[-2:-4:-1]])
-    a, b, c, d, e = (padded[at : at + len(values)] for at in range(5))
-    low, high = np.maximum(np.minimum(a, b), np.minimum(c, d)), np.minimum(np.maximum(a, b), np.maximum(c, d))
-    local = np.maximum(np.minimum(low, high), np.minimum(np.maximum(low, high), e))
-    local[:2], local[-2:] = local[2], local[-3]
+    local = np.sort(sliding_window_view(values, 5))[:, 2]
+    local = local.take(np.arange(len(values)) - 2, mode="clip")
     return np.where(np.abs(values - local) > 3 * noise, local, values)
 
 
@@ -161,7 +153,7 @@ class _Fit:
         cuts = list(self._cuts)
         while cuts:
             edges = [0, *cuts, len(self._values)]
-            levels = [median(self._values[start:stop]) for start, stop in pairwise(edges)]
+            levels = [float(np.median(self._values[start:stop])) for start, stop in pairwise(edges)]
             steps = [Change("shift", cut, cut, *levels[at : at + 2]) for at, cut in enumerate(cuts)]
             # Small steps in one direction may add up to a drift, so they are judged together.
             small = set()

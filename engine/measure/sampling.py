@@ -128,8 +128,6 @@ def collect(trials: Sequence[Trial], repeat: Repeat, shuffle: random.Random | No
     The end depends on how wide the intervals are and never on where they lie, which would bias verdicts.
     """
     shuffle = shuffle or random.Random()
-    if len(trials) > 1:
-        statistics.load_libraries()
     for done in range(max(trial.warmup for trial in trials)):
         for trial in trials:
             if done < trial.warmup and not trial.failure:

@@ -79,7 +79,7 @@ def outliers(samples: Sequence[float]) -> list[int]:
 def paired_difference(old: Sequence[float], new: Sequence[float], alpha: float) -> Estimate:
     """The trimmed mean of the differences within rounds, which cancels what slowed both of a pair."""
     centre, error, freedom = _trimmed([after - before for before, after in zip(old, new, strict=False)])
-    return Estimate(centre, student(freedom, alpha / 2) * math.sqrt(error) if freedom else None)
+    return Estimate(centre, t_quantile(freedom, alpha / 2) * math.sqrt(error) if freedom else None)
 
 
 def unpaired_difference(old: Sequence[float], new: Sequence[float], alpha: float) -> Estimate:
@@ -91,12 +91,7 @@ def unpaired_difference(old: Sequence[float], new: Sequence[float], alpha: float
     if not error:
         return Estimate(after - before, 0.0)
     freedom = 1 / ((old_error / error) ** 2 / old_freedom + (new_error / error) ** 2 / new_freedom)
-    return Estimate(after - before, student(freedom, alpha / 2) * math.sqrt(error))
-
-
-def load_libraries() -> None:
-    """SciPy takes long to import and starts threads, which should not happen between two samples."""
-    student(1, 0.25)
+    return Estimate(after - before, t_quantile(freedom, alpha / 2) * math.sqrt(error))
 
 
 def _trimmed(samples: Sequence[float]) -> tuple[float, float, int]:
@@ -112,11 +107,31 @@ def _trimmed(samples: Sequence[float]) -> tuple[float, float, int]:
 
 
 @lru_cache(maxsize=1024)
-def student(freedom: float, chance: float) -> float:
-    """What Student's t exceeds with this chance."""
-    from scipy.special import stdtrit
+def t_quantile(freedom: float, chance: float) -> float:
+    """What Student's t exceeds with this chance, which is under a half. `freedom` may be fractional."""
+    log_beta = math.lgamma(freedom / 2) + math.lgamma(0.5) - math.lgamma((freedom + 1) / 2)
+    t, step = -NormalDist().inv_cdf(chance), math.inf
+    # Newton's method, on the logarithms of t and of its tail. That curve is concave, so any start will do.
+    while abs(step) > 1e-7:
+        odds = t * t / freedom
+        # The tail is t times the density, over `slope`.
+        slope = freedom * _beta_fraction(freedom / 2, 0.5, 1 / (1 + odds))
+        log_tail = (math.log(odds) - (freedom + 1) * math.log1p(odds)) / 2 - log_beta - math.log(slope)
+        step = (log_tail - math.log(chance)) / slope
+        t *= math.exp(step)
+    return t
 
-    return -float(stdtrit(freedom, chance))
+
+def _beta_fraction(a: float, b: float, x: float) -> float:
+    """The continued fraction of the incomplete beta function (DLMF 8.17.22), by Lentz's method."""
+    value, above, below, n = 1.0, 1.0, 0.0, 0
+    while abs(above * below - 1) > 1e-15:
+        n += 1
+        m = n // 2
+        term = x * (-(a + m) * (a + b + m) if n % 2 else m * (b - m)) / ((a + n - 1) * (a + n))
+        above, below = 1 + term / above, 1 / (1 + term * below)
+        value *= above * below
+    return value
 
 
 @cache

@@ -36,7 +36,7 @@ class Row(Struct, kw_only=True):
     """Of one call, where the trace tells."""
 
 
-class Frame(Struct, array_like=True, gc=False):
+class Frame(Struct, array_like=True):
     """One call path."""
 
     name: str

@@ -44,6 +44,30 @@ def test_conversion(value, unit, to, expected):
     assert units.convert(value, unit, to) == expected
 
 
+# From SciPy's `stdtrit`.
+@pytest.mark.parametrize(
+    ("freedom", "chance", "expected"),
+    [
+        (1, 0.25, 1),
+        (1, 0.005, 63.6567411629),
+        (1, 1e-09, 318309886.184),
+        (1.85, 0.001, 27.3131298209),
+        (2, 0.005, 9.92484320092),
+        (3.7, 5e-06, 33.3988216316),
+        (4, 0.025, 2.7764451052),
+        (11.1, 0.001, 4.0142470258),
+        (29, 0.005, 2.75638590367),
+        (29, 5e-05, 4.50551163121),
+        (57.3, 1e-08, 6.51436477305),
+        (599, 0.005, 2.58406190904),
+        (5999, 0.025, 1.96035950743),
+        (11998.5, 5e-07, 4.89418034735),
+    ],
+)
+def test_quantiles_of_students_t(freedom, chance, expected):
+    assert statistics.t_quantile(freedom, chance) == pytest.approx(expected, rel=1e-9)
+
+
 def test_direction_follows_only_from_a_plain_unit():
     assert {units.direction(unit) for unit in ("µs", "MiB", "ns/op", "cycles", "J")} == {"lower"}
     assert {units.direction(unit) for unit in ("GB/s", "token/s", "ns/day", "GFLOPS", "fps")} == {"higher"}
