@@ -82,7 +82,7 @@ def _without_outliers(deviations: Values) -> Values:
     """The fewer the points, the wilder one must be: dropping an honest one would understate the noise."""
     if len(deviations) < LEAST_HISTORY:
         return deviations
-    typical = median(deviations.tolist())
+    typical: float = median(deviations.tolist())
     if not typical:
         # Most medians are equal. If others recur, they are the ticks of a coarse clock.
         is_off = deviations > 0
