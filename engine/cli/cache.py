@@ -14,6 +14,7 @@ from engine.cli.terminal.columns import one_line, print_columns
 from engine.cli.terminal.output import print_json, print_warning
 from engine.errors import FlowError, suggest
 from engine.files import remove_tree
+from engine.lab.orphans import ended_jobs
 from engine.plan.targets import step_names
 from engine.quantities import counted, format_size
 from engine.retention.collection import collect
@@ -63,7 +64,7 @@ def list_things(patterns: Sequence[str] | None, as_json: bool) -> None:
     """List what it holds, largest first."""
     cache = Cache(default_home())
     things = sorted(_matching(Inventory(cache).look(), patterns or ()), key=lambda thing: -thing.size)
-    held = leases.held(cache.root / "leases")
+    held = leases.held(cache.root / "leases", ended_jobs)
     total = sum(thing.size for thing in things)
     if as_json:
         items = [
@@ -154,7 +155,7 @@ def clear(patterns: Sequence[str], as_json: bool) -> int:
             things, held, [thing.name for thing in _matching(things, patterns, strict=False)]
         )
 
-    collected = collect(inventory, judge)
+    collected = collect(inventory, judge, ended_jobs)
     if not patterns:
         for name in own_names(inventory.cache.root, "memory"):
             with suppress(OSError):

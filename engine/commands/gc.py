@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from engine.errors import FlowError
+from engine.lab.orphans import ended_jobs
 from engine.plan.params import Given
 from engine.results.folder import DamagedFile, Results
 from engine.results.records import RunHead, RunRecord
@@ -113,7 +114,7 @@ def sweep(
         *(str(path) for each in leftovers if not each.keep for path in each.paths),
     ]
     if dry_run:
-        swept.fates = preview(inventory, judge)
+        swept.fates = preview(inventory, judge, ended_jobs)
         swept.freed = freed_by(
             [*doomed, *(p for fate in swept.fates if not fate.keep for p in fate.thing.paths)]
         )
@@ -122,7 +123,7 @@ def sweep(
         if any(line.removes for line in lines):
             remarks.problems += prune(results, lines, ledger)
         remarks.problems += remove_leftovers(leftovers)
-        collected = collect(inventory, judge)
+        collected = collect(inventory, judge, ended_jobs)
         swept.fates, swept.freed = collected.fates, before - freed_by(doomed) + collected.freed
         remarks.problems += collected.problems
         if any(line.removes for line in lines):

@@ -2,8 +2,8 @@
 
 import os
 import resource
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from typing import TypeVar
 
@@ -13,15 +13,13 @@ from engine.execute.context import Context
 from engine.execute.jobs import Executor
 from engine.lab.remote.bucket import Bucket, is_credential
 from engine.lab.remote.shared_cache import SharedCache
-from engine.lab.slurm import commands as slurm_commands
 from engine.lab.slurm import requests
 from engine.lab.slurm.executor import Settings, SlurmExecutor
-from engine.lab.slurm.mailbox import Mailbox
 from engine.plan.deferred import is_late
+from engine.plan.planner import Planner
 from engine.plan.settings import count
-from engine.quantities import counted, parse_duration
-from engine.session.planning import Plan
-from engine.store import leases
+from engine.plan.step import Step
+from engine.quantities import parse_duration
 from engine.store.locks import MACHINE_HELD
 
 T = TypeVar("T")
@@ -31,10 +29,14 @@ _OTHER_FILES = 512
 
 
 @contextmanager
-def connected(plan: Plan, context: Context) -> Iterator[Executor | None]:
+def connected(
+    context: Context, planner: Planner, steps: Sequence[Step], *, on_slurm: bool, remote: str, read_only: bool
+) -> Iterator[Executor | None]:
     """Sets `context.remote`. The cache is open, and the run's folder is made within the block."""
-    with _shared_cache(plan, context), _executor(plan, context) as executor:
-        _cancel_orphans(context)
+    with (
+        _shared_cache(context, remote, read_only=read_only),
+        _slurm_executor(context, planner, steps) if on_slurm else nullcontext() as executor,
+    ):
         yield executor
         warnings = len(context.run.warnings)
     if len(context.run.warnings) > warnings:
@@ -42,31 +44,27 @@ def connected(plan: Plan, context: Context) -> Iterator[Executor | None]:
 
 
 @contextmanager
-def _shared_cache(plan: Plan, context: Context) -> Iterator[None]:
-    request = plan.request
-    bucket = Bucket(request.remote, context.supervisor.check_stopped) if request.remote else None
-    if bucket is None or (request.offline and not bucket.folder):
+def _shared_cache(context: Context, url: str, *, read_only: bool) -> Iterator[None]:
+    bucket = Bucket(url, context.supervisor.check_stopped) if url else None
+    if bucket is None or (context.options.offline and not bucket.folder):
         yield
         return
-    context.remote = shared = SharedCache(bucket, context, read_only=request.remote_read_only)
+    context.remote = shared = SharedCache(bucket, context, read_only=read_only)
     yield
     shared.finish()
 
 
 @contextmanager
-def _executor(plan: Plan, context: Context) -> Iterator[Executor | None]:
-    if plan.request.executor != "slurm":
-        yield None
-        return
+def _slurm_executor(context: Context, planner: Planner, steps: Sequence[Step]) -> Iterator[Executor]:
     for program in ("sbatch", "squeue", "scancel"):
         if not host.which(program):
             raise FlowError(
                 f"--executor slurm needs {program} on PATH", "run flow on a host that can submit jobs"
             )
-    for step in plan.steps:
+    for step in steps:
         if step.slurm and not step.skipped and not is_late(step.slurm):
             requests.wishes_of(step, {})
-    usual = plan.planner.setting(["slurm"], requests.read_block)
+    usual = planner.setting(["slurm"], requests.read_block)
     settings = Settings(
         capacity=_from_variable("FLOW_SLURM_JOBS", "100", lambda text: count(text, 1)),
         file_delay=file_delay(),
@@ -112,27 +110,3 @@ def _allow_open_files(wanted: int) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < wanted:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard), hard))
-
-
-def _cancel_orphans(context: Context) -> None:
-    """The jobs of this user's runs that were killed. Their leases stay until collection sees them ended."""
-    names = set()
-    for lease in leases.orphans(context.cache.root / "leases"):
-        with suppress(FileNotFoundError):
-            if lease.path.stat().st_uid == os.getuid():
-                Mailbox(lease.job_folder).withdraw()
-                names.add(lease.path.name)
-    # On a host that cannot reach Slurm, withdrawing their orders has to do.
-    if not names or not host.which("squeue"):
-        return
-    try:
-        statuses = slurm_commands.statuses()
-        if ids := sorted(
-            (job.id for name, job in statuses.items() if name in names and not job.has_ended), key=int
-        ):
-            slurm_commands.cancel(ids)
-            context.observer.warned(
-                f"cancelled {counted(len(ids), 'Slurm job')} of a killed run: {' '.join(ids)}"
-            )
-    except FlowError as error:
-        context.observer.warned(f"cannot cancel the Slurm jobs of a killed run: {error.problem}")

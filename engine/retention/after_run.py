@@ -21,6 +21,7 @@ from engine.retention.remarks import Remarks
 from engine.retention.upkeep import keep_up_cache, keep_up_leftovers, keep_up_results
 from engine.spec.workflow import Workflow
 from engine.store.digests import digest_bytes
+from engine.store.leases import EndedJobs
 
 Policies = dict[str, dict[str, float]]
 """As a run records them: what the workflow sets, in counts, seconds and bytes."""
@@ -50,7 +51,7 @@ def origin_of(workflow: Workflow, results: Results) -> Origin:
     )
 
 
-def apply(policies: Policies, context: Context) -> bool:
+def apply(policies: Policies, context: Context, ended_jobs: EndedJobs) -> bool:
     """The run's record is saved, and it still holds its entries. Returns whether results were removed."""
     rules = msgspec.convert(policies, policy.Policies)
     run, results, remarks, removed = context.run, context.results, Remarks(), False
@@ -60,7 +61,7 @@ def apply(policies: Policies, context: Context) -> bool:
         removed = keep_up_results(results, run, rules, remarks)
         keep_up_leftovers(results, remarks)
     with _as_problem(remarks):
-        keep_up_cache(context.cache, run, rules.cache, remarks)
+        keep_up_cache(context.cache, run, rules.cache, remarks, ended_jobs)
     for warning in remarks.warnings():
         context.observer.warned(warning)
     return removed

@@ -35,25 +35,29 @@ class Collected(Struct):
             fate.keep, fate.reason = True, f"it cannot be removed: {error.strerror}"
 
 
-def preview(inventory: Inventory, judge: Judge) -> list[Fate]:
-    return judge(inventory.look(), leases.held(inventory.cache.root / "leases"))
+def preview(inventory: Inventory, judge: Judge, ended_jobs: leases.EndedJobs) -> list[Fate]:
+    return judge(inventory.look(), leases.held(inventory.cache.root / "leases", ended_jobs))
 
 
-def collect(inventory: Inventory, judge: Judge, *, count_freed: bool = True) -> Collected:
+def collect(
+    inventory: Inventory, judge: Judge, ended_jobs: leases.EndedJobs, *, count_freed: bool = True
+) -> Collected:
     cache = inventory.cache
-    collected = Collected(preview(inventory, judge))
+    collected = Collected(preview(inventory, judge, ended_jobs))
     if not cache.root.is_dir():
         return collected
     trash = cache.root / "trash"
     # Runs wait while the leases are frozen, so the slow looks come before, and the deleting comes after.
     obstacles = _obstacles(collected.fates)
-    if not all(fate.keep for fate in collected.fates) or leases.any_abandoned(cache.root / "leases"):
+    if not all(fate.keep for fate in collected.fates) or leases.any_abandoned(
+        cache.root / "leases", ended_jobs
+    ):
         batch = trash / os.urandom(8).hex()
         moved = []
         try:
             trash.mkdir(exist_ok=True)
             (cache.root / "leases").mkdir(exist_ok=True)
-            with leases.frozen(cache.root / "leases") as held:
+            with leases.frozen(cache.root / "leases", ended_jobs) as held:
                 collected.fates = judge(inventory.look(), held)
                 for number, fate in enumerate(collected.fates):
                     if not fate.keep and fate.thing.name in obstacles:

@@ -98,7 +98,9 @@ def _plainly_keeps_all(results: Results, policies: Policies, now: datetime) -> b
     return all(map(keeps_all, applied))
 
 
-def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, remarks: Remarks) -> None:
+def keep_up_cache(
+    cache: Cache, run: RunRecord, policy: CachePolicy, remarks: Remarks, ended_jobs: leases.EndedJobs
+) -> None:
     """The run's outputs stay."""
     has_worked = any(step.status not in ("cached", "skipped") for step in run.steps)
     has_failed = any(step.status == "failed" for step in run.steps)
@@ -109,7 +111,7 @@ def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, remarks: Re
         (cache.made_rubbish and (has_failed or _keyless(cache) != last.keyless))
         or (now >= last.due and policy == last.policy)
         or (is_limited and (has_worked or policy != last.policy or _changed(cache) != last.entries_changed))
-        or leases.any_abandoned(cache.root / "leases")
+        or leases.any_abandoned(cache.root / "leases", ended_jobs)
         or not all(cache.is_anothers(cache.root / "trash" / name) for name in own_names(cache.root, "trash"))
     ):
         return
@@ -123,7 +125,7 @@ def keep_up_cache(cache: Cache, run: RunRecord, policy: CachePolicy, remarks: Re
     inventory = Inventory(cache, last.sizes)
     spared = {os.path.basename(step.out) for step in run.steps if step.out}
     judge = partial(judge_cache, policy=policy, now=now, spared=spared)
-    collected = collect(inventory, judge, count_freed=False)
+    collected = collect(inventory, judge, ended_jobs, count_freed=False)
 
     kept = [fate.thing for fate in collected.fates if fate.keep]
     expiries = [thing.last_used + lifetime(thing, policy) for thing in kept if not thing.rubbish]

@@ -16,11 +16,11 @@ from engine.execute.context import Context, Observer
 from engine.execute.failures import Cancelled
 from engine.execute.jobs import Executor
 from engine.execute.runner import Runner
+from engine.lab.orphans import cancel_orphans, ended_jobs
 from engine.results.journal import Journal
 from engine.results.records import RunRecord, StepRecord
 from engine.retention import after_run
 from engine.session.planning import Plan, preflight
-from engine.store import leases
 from engine.store.build_log import remember
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -84,6 +84,7 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
     signals: list[int] = []
     with closing(context.cache):
         with _connected(plan, context) as executor:
+            cancel_orphans(context)
             journal = recorder.journal = Journal(context.results, run)
             for warning in plan.warnings:
                 recorder.warned(warning)
@@ -94,7 +95,7 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
             with _stoppable(runner, signals), _writing_results(context), closing(journal):
                 _perform(plan, context, runner)
                 _pass_on_warnings(context)
-        removed = request.closing and not signals and after_run.apply(plan.retention, context)
+        removed = request.closing and not signals and after_run.apply(plan.retention, context, ended_jobs)
     reports = {step.status for step in run.steps if step.action == "report"} - {"skipped"}
     # What a report step could not do, as in its time, is not tried again.
     if (removed or reports) and "failed" not in reports:
@@ -124,17 +125,19 @@ def _pass_on_warnings(context: Context) -> None:
 
 
 def _connected(plan: Plan, context: Context) -> AbstractContextManager[Executor | None]:
-    """Any run cancels the jobs that a killed one has left."""
     request = plan.request
-    if (
-        request.executor == "local"
-        and not request.remote
-        and not leases.orphans(context.cache.root / "leases")
-    ):
+    if request.executor == "local" and not request.remote:
         return nullcontext()
     from engine.lab.connect import connected
 
-    return connected(plan, context)
+    return connected(
+        context,
+        plan.planner,
+        plan.steps,
+        on_slurm=request.executor == "slurm",
+        remote=request.remote,
+        read_only=request.remote_read_only,
+    )
 
 
 def _perform(plan: Plan, context: Context, runner: Runner) -> None:

@@ -11,13 +11,15 @@ import fcntl
 import os
 import re
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from engine.errors import FlowError
 from engine.files import make_shared_folder, remove_tree
 from engine.store.locks import open_lock, try_lock
+
+EndedJobs = Callable[[set[str]], set[str]]
+"""Says which of these jobs are known to have ended. A job goes by the name of its lease."""
 
 _GUARD = ".guard"
 _LEASE_NAME = re.compile(r"[0-9a-f]{16}(\.[0-9a-f]{8})?")
@@ -111,46 +113,38 @@ def orphans(folder: Path) -> list[JobLease]:
     return [JobLease(folder / name) for name in jobs if name.partition(".")[0] not in alive]
 
 
-def _ended_jobs(folder: Path) -> set[str]:
-    """None has ended, as far as a host can tell that gets no answer from Slurm."""
+def _ended_orphans(folder: Path, ended_jobs: EndedJobs) -> set[str]:
     names = {lease.path.name for lease in orphans(folder)}
-    if not names:
-        return names
-    from engine.lab.slurm.commands import statuses
-
-    try:
-        return names - {name for name, job in statuses(of_all_users=True).items() if not job.has_ended}
-    except FlowError:
-        return set()
+    return ended_jobs(names) if names else set()
 
 
-def _read(folder: Path, ended_jobs: Collection[str]) -> Iterator[tuple[Path, list[str] | None]]:
+def _read(folder: Path, ended: Collection[str]) -> Iterator[tuple[Path, list[str] | None]]:
     """Each lease with the names that it holds, or None if its run has died or its job has ended."""
     for name in _names(folder):
         with suppress(FileNotFoundError), open(folder / name) as lease:
-            is_over = name in ended_jobs if "." in name else try_lock(lease.fileno(), fcntl.LOCK_SH)
+            is_over = name in ended if "." in name else try_lock(lease.fileno(), fcntl.LOCK_SH)
             yield folder / name, None if is_over else lease.read().split()
 
 
-def held(folder: Path) -> set[str]:
-    return {name for _, names in _read(folder, _ended_jobs(folder)) for name in names or ()}
+def held(folder: Path, ended_jobs: EndedJobs) -> set[str]:
+    return {name for _, names in _read(folder, _ended_orphans(folder, ended_jobs)) for name in names or ()}
 
 
-def any_abandoned(folder: Path) -> bool:
+def any_abandoned(folder: Path, ended_jobs: EndedJobs) -> bool:
     """Then a run was killed, and may have left rubbish."""
-    return any(names is None for _, names in _read(folder, _ended_jobs(folder)))
+    return any(names is None for _, names in _read(folder, _ended_orphans(folder, ended_jobs)))
 
 
 @contextmanager
-def frozen(folder: Path) -> Iterator[set[str]]:
+def frozen(folder: Path, ended_jobs: EndedJobs) -> Iterator[set[str]]:
     """What is held, while no run can hold anything more."""
     # Asked first, so that a slow controller holds up no run.
-    ended_jobs = _ended_jobs(folder)
+    ended = _ended_orphans(folder, ended_jobs)
     with open(open_lock(folder / _GUARD)) as guard:
         fcntl.flock(guard, fcntl.LOCK_EX)
-        leases = list(_read(folder, ended_jobs))
+        leases = list(_read(folder, ended))
         for path, names in leases:
-            if path.name in ended_jobs:
+            if path.name in ended:
                 JobLease(path).release()
             elif names is None:
                 path.unlink(missing_ok=True)

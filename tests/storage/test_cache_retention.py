@@ -9,6 +9,7 @@ from functools import partial
 
 import pytest
 
+from engine.lab.orphans import ended_jobs
 from engine.retention.collection import collect
 from engine.retention.eviction import judge_cache
 from engine.retention.inventory import Inventory
@@ -186,7 +187,7 @@ def test_an_entry_that_is_used_between_the_look_and_the_removal_stays(project):
             assert project.run().ran == set()
         return verdicts[-1]
 
-    collect(Inventory(Cache(project.home)), judge_and_then_run)
+    collect(Inventory(Cache(project.home)), judge_and_then_run, ended_jobs)
 
     assert [fate.keep for fates in verdicts for fate in fates] == [False, True]
     assert out.exists()
@@ -210,7 +211,11 @@ def test_a_collection_that_is_cut_short_leaves_nothing_wrong(project, monkeypatc
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(os, "rename", rename)
-        collect(Inventory(Cache(project.home)), partial(judge_cache, policy=CachePolicy(max_size=0), now=0))
+        collect(
+            Inventory(Cache(project.home)),
+            partial(judge_cache, policy=CachePolicy(max_size=0), now=0),
+            ended_jobs,
+        )
 
     run = project.run()
 

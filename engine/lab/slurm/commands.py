@@ -1,4 +1,4 @@
-"""Slurm's client commands. They are here, below the executor, since collection asks about jobs too."""
+"""Slurm's client commands."""
 
 import os
 import re
