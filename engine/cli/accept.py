@@ -6,6 +6,9 @@ from engine.cli import completion
 from engine.cli.options import json_option, results_option
 from engine.cli.terminal.output import print_json, print_warning
 from engine.errors import FlowError
+from engine.history import accepted
+from engine.history import verdicts as gate
+from engine.measure.units import format_value
 from engine.results.folder import DamagedFile, Results
 from engine.results.records import RunRecord
 
@@ -21,10 +24,6 @@ def command(names: tuple[str, ...], note: str, results: Results, as_json: bool) 
     The level starts at RUN: by default, the latest with measurements. Without a BENCHMARK (a name or
     a pattern), all that the gate called worse in that run is accepted.
     """
-    from engine.history import accepted
-    from engine.history import verdicts as gate
-    from engine.measure.units import format_value
-
     run, patterns = _run_and_patterns(results, names)
     levels = accepted.choose(results, run, patterns)
     file = accepted.save(results, run.id, levels, note)

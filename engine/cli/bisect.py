@@ -9,13 +9,12 @@ import click
 
 from engine.cli import completion
 from engine.cli.options import json_option, results_option
-from engine.cli.requests import given_params
 from engine.cli.terminal.bisect import Narrator, conclusion, document
 from engine.cli.terminal.output import print_error, print_json
 from engine.commands.against.bisect import Interrupted, Question, Stuck, open_bisection
 from engine.commands.against.search import Search
 from engine.measure.units import share_from
-from engine.plan.params import Given
+from engine.plan.params import Given, from_command_line
 from engine.results.folder import Results
 from engine.session.planning import Request
 
@@ -75,7 +74,7 @@ def command(
         raise click.UsageError("--param names the param that takes each commit; set the others with -p")
     request = _like(results, like) if like else Request(workflow="", results=results)
     request.workflow, request.jobs = workflow or request.workflow, jobs
-    request.params = [*request.params, *given_params(assignments, params_files)]
+    request.params = [*request.params, *from_command_line(assignments, params_files)]
     if not request.workflow:
         raise click.UsageError("name a WORKFLOW, or a run of it with --like")
 

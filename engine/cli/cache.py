@@ -10,8 +10,7 @@ import click
 
 from engine import wildcards
 from engine.cli.options import json_option
-from engine.cli.terminal.columns import one_line, print_columns
-from engine.cli.terminal.output import print_json, print_warning
+from engine.cli.terminal.output import one_line, print_columns, print_json, print_warning
 from engine.errors import FlowError, suggest
 from engine.files import remove_tree
 from engine.lab.orphans import ended_jobs

@@ -4,8 +4,7 @@ from typing import Any
 
 import click
 
-from engine.cli.options import json_option
-from engine.cli.requests import make_request, planning_options
+from engine.cli.options import json_option, make_request, planning_options
 from engine.cli.terminal.output import print_json, print_warning
 from engine.execute.context import Context, Observer
 from engine.quantities import counted

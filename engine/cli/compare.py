@@ -1,22 +1,23 @@
 """`flow compare`: two stored runs, benchmark by benchmark."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
 
 import click
+from rich.text import Text
 
 from engine import wildcards
 from engine.cli.options import json_option, results_option
 from engine.cli.terminal.output import console, print_json, print_table
 from engine.errors import FlowError, suggest
+from engine.gate.stack import Difference, Side, differences
+from engine.measure import storage
+from engine.measure.comparison import RunComparison, compare_runs
+from engine.measure.records import Comparison
+from engine.measure.units import format_change, format_interval, format_value, share_from
+from engine.report.markdown import text as escaped
 from engine.results.folder import Results
 from engine.results.logs import printable
 from engine.results.records import RunRecord
-
-if TYPE_CHECKING:
-    from engine.gate.stack import Difference, Side
-    from engine.measure.comparison import RunComparison
-    from engine.measure.records import Comparison
 
 _HEADERS = ("benchmark", "metric", "old", "new", "change", "99% interval", "verdict")
 _NUMERIC = ("old", "new", "change", "99% interval")
@@ -48,10 +49,6 @@ def command(
 
     A run is named by its id, its label or `latest`. NAME~N is N runs before that one.
     """
-    from engine.gate.stack import differences
-    from engine.measure.comparison import compare_runs
-    from engine.measure.units import share_from
-
     if markdown and as_json:
         raise click.UsageError("choose one of --markdown and --json")
     smallest = share_from(threshold, "threshold")
@@ -75,10 +72,7 @@ def command(
         (_print_markdown if markdown else _print_text)(title, found, differed)
 
 
-def _side(results: Results, name: str) -> "Side":
-    from engine.gate.stack import Side
-    from engine.measure import storage
-
+def _side(results: Results, name: str) -> Side:
     run = results.find(name)
     measurements = storage.load(results, run)
     if not measurements.benchmarks:
@@ -86,9 +80,7 @@ def _side(results: Results, name: str) -> "Side":
     return Side(run, measurements, measurements.benchmarks)
 
 
-def _print_text(title: str, found: "RunComparison", differed: "list[Difference]") -> None:
-    from rich.text import Text
-
+def _print_text(title: str, found: RunComparison, differed: list[Difference]) -> None:
     terminal = console()
     terminal.print(f"{printable(title)}\n")
     if found.comparisons:
@@ -103,9 +95,7 @@ def _print_text(title: str, found: "RunComparison", differed: "list[Difference]"
         terminal.print(f"\n{heading}" + "".join(f"\n  {printable(line)}" for line in lines))
 
 
-def _print_markdown(title: str, found: "RunComparison", differed: "list[Difference]") -> None:
-    from engine.report.markdown import text as escaped
-
+def _print_markdown(title: str, found: RunComparison, differed: list[Difference]) -> None:
     print(f"### {escaped(title)}\n")
     if found.comparisons:
         rule = ["---:" if header in _NUMERIC else "---" for header in _HEADERS]
@@ -121,21 +111,19 @@ def _describe(run: RunRecord) -> str:
     return f"{run.id} ({run.workflow}, {run.label})"
 
 
-def _row(item: "Comparison") -> list[str]:
-    from engine.measure.units import format_change, format_interval, format_value
-
+def _row(item: Comparison) -> list[str]:
     medians = [format_value(median or 0, item.unit, like=item.old) for median in (item.old, item.new)]
     changes = format_change(item.ratio), format_interval(item.low, item.high)
     return [printable(cell) for cell in (item.benchmark, item.metric, *medians, *changes, item.verdict)]
 
 
-def _tally(found: "RunComparison") -> str:
+def _tally(found: RunComparison) -> str:
     counts = Counter(str(item.verdict) for item in found.comparisons)
     tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _STYLES if counts[verdict])
     return f"{tally}." if tally else "The runs have no result in common."
 
 
-def _notes(found: "RunComparison", differed: "list[Difference]") -> list[tuple[str, list[str]]]:
+def _notes(found: RunComparison, differed: list[Difference]) -> list[tuple[str, list[str]]]:
     changes = [f"{item.kind} {item.name}: {item.old or 'none'} → {item.new or 'none'}" for item in differed]
     left_out = [f"{name}: {why}" for name, why in found.not_compared.items()]
     return [

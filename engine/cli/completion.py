@@ -4,21 +4,20 @@ import os
 from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from click.shell_completion import CompletionItem, FishComplete
 
+from engine.commands.list_ import Outline, outline
 from engine.errors import FlowError
+from engine.plan.params import from_command_line
 from engine.results.folder import Results
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
-
-    from engine.commands.list_ import Outline
+from engine.spec.scalars import as_text
+from engine.spec.workflow import library
 
 Offers = Iterable[tuple[str, str]]
-"""Words, each with its help."""
-Completer = Callable[[click.Context, click.Parameter, str], "list[CompletionItem]"]
+"""Each is a word and its help."""
+Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 
 _RUNS_OFFERED = 30
 
@@ -85,17 +84,13 @@ def command(context: click.Context, shell: str) -> None:
     zsh   in ~/.zshrc, after compinit:    eval "$(flow completion zsh)"
     fish  in ~/.config/fish/config.fish:  flow completion fish | source
     """
-    from click.shell_completion import FishComplete
-
     fish = FishComplete(context.find_root().command, {}, "flow", "_FLOW_COMPLETE").source()
     print({"bash": _BASH, "zsh": _ZSH, "fish": fish}[shell].strip())
 
 
 def _completer(offer: Callable[[click.Context, str], Offers]) -> Completer:
     @wraps(offer)
-    def complete(context: click.Context, _parameter: click.Parameter, start: str) -> "list[CompletionItem]":
-        from click.shell_completion import CompletionItem
-
+    def complete(context: click.Context, _parameter: click.Parameter, start: str) -> list[CompletionItem]:
         try:
             offers = dict(offer(context, start))
         except (FlowError, OSError):
@@ -111,29 +106,24 @@ def _completer(offer: Callable[[click.Context, str], Offers]) -> Completer:
 
 @_completer
 def workflows(_context: click.Context, start: str) -> Offers:
-    from engine.spec.workflow import library
-
     folder, name = os.path.split(start)
     if ":" not in start and os.path.isdir(os.path.expanduser(folder or ".")):
         for path in sorted(Path(folder).expanduser().iterdir()):
             is_hidden = path.name.startswith(".") and not name.startswith(".")
             if not is_hidden and (path.suffix in (".yaml", ".yml") or path.is_dir()):
-                yield os.path.join(folder, path.name) + "/" * path.is_dir(), ""
+                yield os.path.join(folder, f"{path.name}/" if path.is_dir() else path.name), ""
     if start.startswith("flow:"):
         yield from ((f"flow:{template}", "") for template in library())
     else:
         yield "flow:nightly", ""
 
 
-def _outline(context: click.Context) -> "Outline":
-    from engine.cli.requests import given_params
-    from engine.commands.list_ import outline
-
+def _outline(context: click.Context) -> Outline:
     known = context.params
     # While an option lacks its value, click leaves the arguments unassigned.
     workflow = known.get("workflow") or next(iter(context.args), "")
     assignments = [each for each in known.get("assignments") or () if "=" in each]
-    return outline(workflow, given_params(assignments, known.get("params_files") or ()))
+    return outline(workflow, from_command_line(assignments, known.get("params_files") or ()))
 
 
 @_completer
@@ -145,8 +135,6 @@ def steps(context: click.Context, _start: str) -> Offers:
 
 @_completer
 def params(context: click.Context, start: str) -> Offers:
-    from engine.spec.scalars import as_text
-
     for name, param in _outline(context).params.items():
         if "=" not in start:
             yield f"{name}=", param.help

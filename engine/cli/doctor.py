@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 import click
+from rich.text import Text
 
 from engine.cli.options import json_option, results_option
-from engine.cli.terminal.columns import one_line
-from engine.cli.terminal.output import console, print_json
+from engine.cli.terminal.output import console, one_line, print_json
 from engine.commands import doctor as checkup
+from engine.lab import doctor as lab_doctor
 from engine.measure import doctor
 from engine.results.folder import Results
 from engine.store.cache import default_home
@@ -26,8 +27,6 @@ def command(slurm: bool, sbatch: Sequence[str], results: Results, as_json: bool)
 
     Exit status 1 means that no run can work here, or with --slurm, none on the cluster.
     """
-    from engine.lab import doctor as lab_doctor
-
     home = default_home()
     essential = checkup.essential_checks(home, results)
     shared = lab_doctor.checks(home, results.root, sbatch if slurm or sbatch else None)
@@ -49,8 +48,6 @@ def command(slurm: bool, sbatch: Sequence[str], results: Results, as_json: bool)
 
 
 def _print(sections: dict[str, list[doctor.Check]], fatal: list[doctor.Check]) -> None:
-    from rich.text import Text
-
     terminal = console()
     width = max(len(check.name) for checks in sections.values() for check in checks)
     for number, (title, checks) in enumerate(sections.items()):

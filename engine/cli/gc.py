@@ -10,12 +10,11 @@ import click
 from msgspec import Struct, field
 
 from engine.cli import completion
-from engine.cli.options import json_option, results_option
-from engine.cli.requests import given_params, param_options
-from engine.cli.terminal.columns import one_line
-from engine.cli.terminal.output import print_json, print_warning
+from engine.cli.options import json_option, param_options, results_option
+from engine.cli.terminal.output import one_line, print_json, print_warning
 from engine.commands.gc import Swept, policies_of, sweep
 from engine.errors import FlowError, describe
+from engine.plan.params import from_command_line
 from engine.quantities import counted, format_size, parse_duration, parse_size
 from engine.results.folder import Results
 from engine.retention.policy import UNMEASURED_RUNS, Policy
@@ -90,7 +89,7 @@ def command(
         raise click.UsageError("params need a WORKFLOW")
     if adopted and not workflow:
         raise click.UsageError("--adopt needs a WORKFLOW")
-    params = given_params(assignments, params_files)
+    params = from_command_line(assignments, params_files)
     chosen = policies_of(workflow, params, results, adopted) if workflow else None
     cache = Cache(default_home())
     given = {name: limit for name, limit in limits.items() if limit is not None}

@@ -6,10 +6,8 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from engine.cli.options import json_option
-from engine.cli.requests import make_request, planning_options
-from engine.cli.terminal.columns import one_line
-from engine.cli.terminal.output import print_json
+from engine.cli.options import json_option, make_request, planning_options
+from engine.cli.terminal.output import one_line, print_json
 from engine.plan.step import Step
 from engine.quantities import counted
 from engine.session.planning import plan_workflow

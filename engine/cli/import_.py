@@ -2,28 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from engine import host
-from engine.cli.options import json_option, results_option
-from engine.cli.requests import make_request, param_options
+from engine.cli.options import json_option, make_request, param_options, require_one_line, results_option
 from engine.cli.terminal.output import print_error, print_json, print_warning
+from engine.commands import import_ as declarations
 from engine.errors import FlowError
+from engine.exchange import batch, importing, matching
+from engine.exchange.batch import Batch
 from engine.quantities import counted
 from engine.results.folder import Results
 
-if TYPE_CHECKING:
-    from engine.exchange.batch import Batch
-
 _SOURCES_SHOWN = 5
-
-
-def _one_line(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
-    if text is not None and not (text.strip() and text.isprintable()):
-        raise click.BadParameter("it is one line of text")
-    return text
 
 
 def _series(_context: click.Context, _option: click.Parameter, assignments: Sequence[str]) -> dict[str, str]:
@@ -41,14 +33,14 @@ def _series(_context: click.Context, _option: click.Parameter, assignments: Sequ
     "--workflow", default="flow:nightly", show_default=True, help="The workflow whose history the runs join."
 )
 @param_options
-@click.option("--label", callback=_one_line, help="Their label.  [default: each run's own name]")
+@click.option("--label", callback=require_one_line, help="Their label.  [default: each run's own name]")
 @click.option(
     "--series", multiple=True, callback=_series, metavar="KEY=VALUE", help="Set a key of their `series`."
 )
 @click.option(
     "--host",
     "host_kind",
-    callback=_one_line,
+    callback=require_one_line,
     metavar="KIND",
     help="The kind of host that measured them, as `flow doctor` spells it.  [default: this one's]",
 )
@@ -73,9 +65,6 @@ def command(
     old labels are matched with the `aliases` of the benchmarks that those select. Importing a run again
     replaces it. The exit status is 1 if some of the files could not be read.
     """
-    from engine.commands import import_ as declarations
-    from engine.exchange import batch, importing, matching
-
     request = make_request(
         workflow=workflow, results=results, assignments=assignments, params_files=params_files
     )
@@ -97,7 +86,7 @@ def command(
     return 1 if done.errors else 0
 
 
-def _warn_of_mixing(done: "Batch", *, one_label: bool, on_this_host: bool) -> None:
+def _warn_of_mixing(done: Batch, *, one_label: bool, on_this_host: bool) -> None:
     if one_label and len(done.names) > 1:
         print_warning(f"runs of different names share one label: {_some(done.names)}")
     others = done.cpus - {host.cpu_model()}
@@ -111,7 +100,7 @@ def _some(names: set[str]) -> str:
     return ", ".join(sorted(names)[:_SOURCES_SHOWN]) + (", …" if len(names) > _SOURCES_SHOWN else "")
 
 
-def _document(done: "Batch") -> dict[str, object]:
+def _document(done: Batch) -> dict[str, object]:
     return {
         **{outcome: done.count(outcome) for outcome in ("new", "updated", "unchanged")},
         "failed": done.failed,
@@ -121,7 +110,7 @@ def _document(done: "Batch") -> dict[str, object]:
     }
 
 
-def _describe(done: "Batch", workflow: str, host_kind: str, dry_run: bool) -> None:
+def _describe(done: Batch, workflow: str, host_kind: str, dry_run: bool) -> None:
     by_reason: dict[str, list[str]] = {}
     for label, reason in sorted(done.unmatched.items()):
         by_reason.setdefault(reason, []).append(label)

@@ -8,15 +8,15 @@ import click
 import msgspec
 
 from engine.cli import completion
-from engine.cli.options import json_option
-from engine.cli.requests import given_params, param_options
-from engine.cli.terminal.columns import one_line, print_columns
-from engine.cli.terminal.output import print_json
+from engine.cli.options import json_option, param_options
+from engine.cli.terminal.output import one_line, print_columns, print_json
 from engine.commands.list_ import Outline, outline
-from engine.plan.params import Param
+from engine.plan.params import Param, from_command_line
 from engine.plan.step import Step
+from engine.spec.places import Place
 from engine.spec.scalars import as_text, plain
 from engine.spec.workflow import library
+from engine.spec.yaml_data import parse_yaml
 
 
 @click.command("list")
@@ -32,7 +32,7 @@ def command(
             raise click.UsageError("params need a WORKFLOW")
         _list_library(as_json)
         return
-    found = outline(workflow, given_params(assignments, params_files))
+    found = outline(workflow, from_command_line(assignments, params_files))
     if as_json:
         print_json(_document(found))
         return
@@ -65,9 +65,6 @@ def _list_library(as_json: bool) -> None:
 
 
 def _description(file: Path) -> str:
-    from engine.spec.places import Place
-    from engine.spec.yaml_data import parse_yaml
-
     return as_text(parse_yaml(file.read_bytes(), Place(str(file)), []).get("description")).strip()
 
 

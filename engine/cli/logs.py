@@ -9,11 +9,10 @@ from typing import BinaryIO
 import click
 
 from engine.cli import completion
-from engine.cli.options import json_option, results_option
-from engine.cli.past import find_steps, matching_steps, outcome, run_option
-from engine.cli.terminal.columns import one_line
-from engine.cli.terminal.output import print_json, print_warning
+from engine.cli.options import json_option, results_option, run_option
+from engine.cli.terminal.output import one_line, print_json, print_warning
 from engine.cli.terminal.streams import output_error
+from engine.commands.find_steps import find_steps, matching_steps, what_became_of
 from engine.errors import FlowError, describe
 from engine.results.events import EVENTS
 from engine.results.folder import Results
@@ -79,7 +78,9 @@ def command(
             "`retention` decides how long logs stay; a cached step's goes with its output",
         )
     if not printer.has_printed and tail != 0 and not results.warnings:
-        reason = outcome(steps[0]) if len(steps) == 1 else "no step failed" if failed and not steps else ""
+        reason = (
+            what_became_of(steps[0]) if len(steps) == 1 else "no step failed" if failed and not steps else ""
+        )
         print_warning(one_line(f"nothing was logged in run {run.id}" + (reason and f": {reason}")))
 
 

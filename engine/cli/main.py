@@ -8,40 +8,87 @@ import sys
 from typing import Any, NoReturn
 
 import click
+from click.shell_completion import CompletionItem
 
 from engine import __version__
 from engine.cli import verbosity
+from engine.cli.terminal import github
+from engine.cli.terminal.output import print_error, print_error_document
 from engine.cli.terminal.streams import open_streams, output_error
 from engine.errors import USERS_ERRORS, FlowError, as_flow_error, describe, suggest
 
-# Each command is `command` in the module of its name, imported only when it is used.
+# Their first lines of help are here too, so that listing the commands imports none of them.
 SECTIONS = {
-    "Workflows": ("run", "check", "plan", "graph", "list"),
-    "Past runs": ("runs", "show", "logs", "path", "shell"),
-    "Measurements": ("compare", "report", "accept", "bisect", "repro", "parse", "trace"),
-    "Storage": ("gc", "pin", "unpin", "cache", "import", "export", "results"),
-    "Set-up": ("init", "doctor", "schema", "completion"),
+    "Workflows": {
+        "run": "Run a workflow, or some of its steps and what they need.",
+        "check": "Report every error in a workflow, and run nothing.",
+        "plan": "Say what a run would do, and why.",
+        "graph": "Draw the steps that a run would take.",
+        "list": "List a workflow's params and steps, or the library.",
+    },
+    "Past runs": {
+        "runs": "List past runs, newest first.",
+        "show": "Show one run: its steps, failures and measurements.",
+        "logs": "Print a step's log, or all of a run's.",
+        "path": "Print a step's output folder, or else the run's folder.",
+        "shell": "Open a shell in a step's folder and environment.",
+    },
+    "Measurements": {
+        "compare": "Compare run B with run A, and say what else differed.",
+        "report": "Write the dashboard, and print its address.",
+        "accept": "Make a lasting shift the gate's new level.",
+        "bisect": "Find the commit that made a benchmark worse.",
+        "repro": "Write a recipe that repeats a run's benchmarks anywhere.",
+        "parse": "Try a parser on a file, or on - for standard input.",
+        "trace": "Summarise, compare and convert traces; top-down analysis.",
+    },
+    "Storage": {
+        "gc": "Apply retention to runs, logs, traces and the cache.",
+        "pin": "Keep runs for good, with their logs and traces.",
+        "unpin": "Leave pinned runs to retention again.",
+        "cache": "List, verify or clear the cache.",
+        "import": "Bring in the results of intel/llvm's benchmark harness.",
+        "export": "Write runs in another tool's format.",
+        "results": "Push history to a shared store, or pull it from there.",
+    },
+    "Set-up": {
+        "init": "Write a starter workflow, or CI files.",
+        "doctor": "Say what this host can do, and how to mend what it cannot.",
+        "schema": "Print the JSON Schema of a workflow, or of a run's files.",
+        "completion": "Print the script that completes flow in a shell.",
+    },
 }
-_MODULES = {"import": "import_", "list": "list_"}
+_SUMMARIES = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
+# Any other is `command` in the module of its name.
+_ELSEWHERE = {
+    "import": ("import_", "command"),
+    "list": ("list_", "command"),
+    "pin": ("pin", "pin"),
+    "unpin": ("pin", "unpin"),
+}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in SECTIONS.values() for name in names]
+        return list(_SUMMARIES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in _SUMMARIES:
             if ctx.resilient_parsing:
                 return None
-            ctx.fail(f"no command '{cmd_name}': {suggest(cmd_name, self.list_commands(ctx), 'commands')}")
-        module = importlib.import_module(f"engine.cli.{_MODULES.get(cmd_name, cmd_name)}")
-        return verbosity.add_options(module.command)
+            ctx.fail(f"no command '{cmd_name}': {suggest(cmd_name, _SUMMARIES, 'commands')}")
+        module, name = _ELSEWHERE.get(cmd_name, (cmd_name, "command"))
+        return verbosity.add_options(getattr(importlib.import_module(f"engine.cli.{module}"), name))
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, names in SECTIONS.items():
-            commands = [(name, self.get_command(ctx, name)) for name in names]
+        for title, section in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{name:10}", c.get_short_help_str(64)) for name, c in commands if c])
+                formatter.write_dl([(f"{name:10}", summary) for name, summary in section.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [name for name in _SUMMARIES if name.startswith(incomplete)]
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [*(CompletionItem(name, help=_SUMMARIES[name]) for name in names), *options]
 
 
 @click.group(
@@ -104,9 +151,6 @@ def _with_lost_output(status: int) -> int:
 
 
 def _report(error: FlowError) -> None:
-    from engine.cli.terminal import github
-    from engine.cli.terminal.output import print_error, print_error_document
-
     github.guard_streams()
     print_error(error)
     github.workflow_error(error)

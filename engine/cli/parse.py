@@ -7,6 +7,9 @@ import click
 from engine.cli.options import json_option
 from engine.cli.terminal.output import print_json, print_table, print_warning
 from engine.errors import FlowError
+from engine.measure.parsers import repeats, rules
+from engine.measure.parsers.readings import ParseError
+from engine.measure.parsers.text import last_lines
 from engine.results.logs import printable
 
 _SHOWN_LINES = 10
@@ -33,10 +36,6 @@ def command(kind: str, file: BinaryIO, expression: str | None, as_json: bool, **
     FORMAT is regex, json, csv, google-benchmark, hyperfine, compute-benchmarks, velocity, sycl-bench,
     llama-bench, gromacs, benchdnn or perf-stat. The options are the keys of a benchmark's `parse`.
     """
-    from engine.measure.parsers import repeats, rules
-    from engine.measure.parsers.readings import ParseError
-    from engine.measure.parsers.text import last_lines
-
     if expression and kind not in ("regex", "json", "csv"):
         raise click.UsageError("--expression is for the formats regex, json and csv")
     if kind == "regex" and not expression:

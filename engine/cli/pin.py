@@ -1,4 +1,4 @@
-"""`flow pin`."""
+"""`flow pin` and `flow unpin`."""
 
 from collections.abc import Sequence
 
@@ -10,20 +10,34 @@ from engine.cli.terminal.output import print_json
 from engine.results.folder import Results
 from engine.retention.pruning import set_pinned
 
+_runs_argument = click.argument("names", nargs=-1, metavar="[RUN]...", shell_complete=completion.runs)
+
 
 @click.command("pin")
-@click.argument("names", nargs=-1, metavar="[RUN]...", shell_complete=completion.runs)
+@_runs_argument
 @results_option
 @json_option
-def command(names: Sequence[str], results: Results, as_json: bool) -> None:
+def pin(names: Sequence[str], results: Results, as_json: bool) -> None:
     """Keep runs for good, with their logs and traces.
 
     RUN is an id or its start, a label, or `latest` (the default).
     """
-    change_pins(names, results, as_json, pinned=True)
+    _change_pins(names, results, as_json, pinned=True)
 
 
-def change_pins(names: Sequence[str], results: Results, as_json: bool, *, pinned: bool) -> None:
+@click.command("unpin")
+@_runs_argument
+@results_option
+@json_option
+def unpin(names: Sequence[str], results: Results, as_json: bool) -> None:
+    """Leave pinned runs to retention again.
+
+    RUN is an id or its start, a label, or `latest` (the default).
+    """
+    _change_pins(names, results, as_json, pinned=False)
+
+
+def _change_pins(names: Sequence[str], results: Results, as_json: bool, *, pinned: bool) -> None:
     before = {run.id: results.is_pinned(run.id) for run in map(results.find, names or ["latest"])}
     for run_id, was_pinned in before.items():
         set_pinned(results, run_id, pinned)

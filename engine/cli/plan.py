@@ -6,8 +6,7 @@ from typing import Any
 import click
 
 from engine.cli.check import look_over
-from engine.cli.options import json_option
-from engine.cli.requests import caching_options, make_request, planning_options
+from engine.cli.options import caching_options, json_option, make_request, planning_options
 from engine.cli.terminal.output import print_json
 from engine.execute.context import Context, Observer
 from engine.results.logs import printable

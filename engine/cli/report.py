@@ -5,6 +5,7 @@ import click
 from engine.cli import completion
 from engine.cli.options import results_option
 from engine.files import write_atomically
+from engine.report import dashboard, markdown
 from engine.results.folder import Results
 
 
@@ -20,8 +21,6 @@ def command(run: str, as_markdown: bool, results: Results) -> None:
     The dashboard holds every run, and opens from disk or from any static host. RUN (an id, a label
     or `latest`) is the one that report.md beside it tells of.
     """
-    from engine.report import dashboard, markdown
-
     record = results.find(run)
     if as_markdown:
         print(markdown.render(results, record), end="")

@@ -1,17 +1,12 @@
 """`flow results`: merges history with that in a shared store."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
 import click
 
-from engine.cli.options import json_option, results_option
+from engine.cli.options import all_of, json_option, results_option
 from engine.cli.terminal.output import print_json, print_warning
+from engine.lab.remote.shared_results import Moved, Transfer
 from engine.quantities import counted
 from engine.results.folder import Results
-
-if TYPE_CHECKING:
-    from engine.lab.remote.shared_results import Moved
 
 
 @click.group("results")
@@ -19,17 +14,13 @@ def command() -> None:
     """Push history to a shared store, or pull it from there."""
 
 
-def _transfer_options(function: Callable[..., int]) -> Any:
-    decorators = (
-        click.argument("url", envvar="FLOW_REMOTE"),
-        click.option("--logs", is_flag=True, help="Take the steps' logs too."),
-        click.option("--traces", is_flag=True, help="Take the traces too."),
-        results_option,
-        json_option,
-    )
-    for decorator in reversed(decorators):
-        function = decorator(function)
-    return function
+_transfer_options = all_of(
+    click.argument("url", envvar="FLOW_REMOTE"),
+    click.option("--logs", is_flag=True, help="Take the steps' logs too."),
+    click.option("--traces", is_flag=True, help="Take the traces too."),
+    results_option,
+    json_option,
+)
 
 
 @command.command("push")
@@ -42,8 +33,6 @@ def push(url: str, logs: bool, traces: bool, results: Results, as_json: bool, fo
 
     Exit status: 0 fine, 1 something was left out, 2 the store cannot be used.
     """
-    from engine.lab.remote.shared_results import Transfer
-
     return _tell(Transfer(url, results, logs=logs, traces=traces).push(force=force), "Pushed", as_json)
 
 
@@ -56,12 +45,10 @@ def pull(url: str, logs: bool, traces: bool, results: Results, as_json: bool) ->
 
     Exit status: 0 fine, 1 something was left out, 2 the store cannot be used.
     """
-    from engine.lab.remote.shared_results import Transfer
-
     return _tell(Transfer(url, results, logs=logs, traces=traces).pull(), "Pulled", as_json)
 
 
-def _tell(moved: "Moved", verb: str, as_json: bool) -> int:
+def _tell(moved: Moved, verb: str, as_json: bool) -> int:
     for problem in moved.problems:
         print_warning(problem)
     if as_json:

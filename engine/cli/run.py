@@ -5,11 +5,10 @@ from typing import Any
 
 import click
 
-from engine.cli.options import json_option
-from engine.cli.requests import caching_options, make_request, planning_options
+from engine.cli.options import caching_options, json_option, make_request, planning_options
 from engine.cli.terminal import github
 from engine.cli.terminal.output import print_json
-from engine.cli.terminal.progress import Progress
+from engine.cli.terminal.progress import ProgressPrinter
 from engine.session.planning import plan_workflow
 from engine.session.run import run_plan
 
@@ -38,16 +37,16 @@ def command(as_json: bool, **options: Any) -> int:
     plan = plan_workflow(make_request(**options))
     results = plan.request.results
     # GitHub's folds go to stderr, and its runner keeps no order between the two streams.
-    with Progress(plan, sys.stderr if as_json or github.ACTIVE else sys.stdout) as progress:
+    with ProgressPrinter(plan, sys.stderr if as_json or github.ACTIVE else sys.stdout) as progress:
         ended = run_plan(plan, progress)
     if as_json:
-        from engine.cli.documents import run_document
+        from engine.report.run_json import run_document
 
         print_json(run_document(results, ended.run))
     elif ended.run.measured or ended.run.captures:
-        from engine.cli.terminal.summary import print_closing
+        from engine.cli.terminal.summary import print_summary
 
-        print_closing(results, ended.run)
+        print_summary(results, ended.run)
     github.run_ended(results, ended.run)
     progress.conclude(ended.run)
     return ended.exit_status

@@ -6,9 +6,7 @@ import click
 from msgspec.structs import asdict
 
 from engine.cli.options import json_option, results_option
-from engine.cli.past import status_text
-from engine.cli.terminal.columns import Row, print_columns
-from engine.cli.terminal.output import print_json
+from engine.cli.terminal.output import Row, print_columns, print_json, status_text
 from engine.quantities import format_duration
 from engine.results.folder import Results
 

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import click
 
 from engine.cli import completion
-from engine.cli.options import results_option
-from engine.cli.past import find_step, run_option
-from engine.cli.terminal.columns import one_line
+from engine.cli.options import results_option, run_option
+from engine.cli.terminal.output import one_line
+from engine.commands.find_steps import find_step, first_failure
 from engine.commands.shell import Scene, enter
 from engine.errors import FlowError
 from engine.host import bash
@@ -40,7 +40,7 @@ def command(
     """
     if script is not None and arguments:
         raise click.UsageError("give either -c or a COMMAND")
-    run, step = find_step(results, run_name, name) if name else _first_failure(results, run_name)
+    run, step = find_step(results, run_name, name) if name else first_failure(results, run_name)
     with enter(results, run, step) as scene:
         variables = {name: os.environ[name] for name in _OF_THE_TERMINAL if name in os.environ}
         variables |= scene.variables | {"FLOW_OUT": scene.out, "FLOW_SHELL": step.id, "PWD": scene.cwd}
@@ -55,14 +55,6 @@ def command(
             variables["PS1"] = r"(flow $FLOW_SHELL) \W\$ "
         shell = [bash(), "--norc", *(["-c", "--", script] if script is not None else [])]
         return _wait_for(arguments or shell, scene.cwd, variables)
-
-
-def _first_failure(results: Results, run_name: str | None) -> tuple[RunRecord, StepRecord]:
-    run = results.find(run_name or "latest")
-    for step in run.steps:
-        if step.status == "failed":
-            return run, step
-    raise FlowError(f"no step failed in run {run.id}", "name a step; `flow show` lists them")
 
 
 def _introduce(run: RunRecord, step: StepRecord, scene: Scene) -> None:

@@ -8,10 +8,9 @@ import msgspec
 
 from engine.cli import completion
 from engine.cli.options import json_option, results_option
-from engine.cli.past import status_text
-from engine.cli.terminal.columns import Row, one_line, print_columns
-from engine.cli.terminal.output import print_json
+from engine.cli.terminal.output import Row, one_line, print_columns, print_json, status_text
 from engine.quantities import format_duration
+from engine.report.run_json import run_document
 from engine.results.folder import Results
 from engine.results.logs import printable, tail
 from engine.results.records import RunRecord, StepRecord
@@ -35,8 +34,6 @@ def command(name: str, show_all: bool, results: Results, as_json: bool) -> None:
     """
     run = results.find(name)
     if as_json:
-        from engine.cli.documents import run_document
-
         print_json(run_document(results, run))
         return
     _print_heading(results, run)
@@ -46,9 +43,9 @@ def command(name: str, show_all: bool, results: Results, as_json: bool) -> None:
     if run.warnings:
         print("", *(printable(f"warning: {warning}") for warning in run.warnings), sep="\n")
     if run.measured or run.captures:
-        from engine.cli.terminal.summary import print_closing
+        from engine.cli.terminal.summary import print_summary
 
-        print_closing(results, run)
+        print_summary(results, run)
 
 
 def _print_heading(results: Results, run: RunRecord) -> None:

@@ -3,19 +3,25 @@
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
+from msgspec.structs import replace
 
 from engine.cli.options import json_option, results_option
 from engine.cli.terminal.output import print_json, print_warning
+from engine.cli.terminal.traces import print_diff, print_summary
 from engine.cli.trace_topdown import topdown
 from engine.errors import FlowError
 from engine.results.folder import Results
+from engine.trace import export, inputs
+from engine.trace.diff import diff
+from engine.trace.export import with_frames, write
+from engine.trace.export.svg import flame_svg
 from engine.trace.formats import FORMATS
-
-if TYPE_CHECKING:
-    from engine.trace.inputs import Trace
+from engine.trace.inputs import Trace
+from engine.trace.summary import OTHER
+from engine.trace.trim import trim
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -39,9 +45,7 @@ def _input_options(function: F) -> F:
 
 def _find(
     names: Sequence[str], stated: str, benchmark: str | None, tracer: str | None, results: Results
-) -> "Trace":
-    from engine.trace import inputs
-
+) -> Trace:
     if len(names) > 1 or inputs.is_path(names[0]):
         return inputs.from_paths(names, stated)
     return inputs.from_run(results, inputs.find_run(results, names[0]), benchmark, tracer)
@@ -69,9 +73,6 @@ def summary_command(files: tuple[str, ...], top: int, sort: str, as_json: bool, 
 
     FILE is a trace (plain, gzip or zstd), a folder of traces, - for standard input, or a run such as latest.
     """
-    from engine.cli.terminal.traces import print_summary
-    from engine.trace.summary import OTHER
-
     trace = _find(files, **where)
     summary = trace.summary(whole=as_json or not top)
     if summary.empty and summary.wall_ns is None and summary.warnings and not summary.truncated:
@@ -82,10 +83,6 @@ def summary_command(files: tuple[str, ...], top: int, sort: str, as_json: bool, 
     for warning in summary.warnings:
         print_warning(warning)
     if as_json:
-        from msgspec.structs import replace
-
-        from engine.trace.trim import trim
-
         print_json(replace(summary, frames=trim(summary).frames))
     else:
         print_summary(summary, top)
@@ -114,9 +111,6 @@ def diff_command(
 
     Each is a trace, a folder of traces, or a run: flow trace diff latest~1 latest.
     """
-    from engine.cli.terminal.traces import print_diff
-    from engine.trace.diff import diff
-
     if len(benchmarks) > 2:
         raise click.UsageError("give --benchmark once for both traces, or twice for A and B")
     picked = benchmarks or (None,)
@@ -129,9 +123,6 @@ def diff_command(
     for warning in dict.fromkeys([*before.warnings, *after.warnings]):
         print_warning(warning)
     if svg:
-        from engine.trace.export import with_frames, write
-        from engine.trace.export.svg import flame_svg
-
         graph = flame_svg(with_frames(after, new), f"{first.title} → {second.title}", before)
         write(svg, [graph.encode()], [*first.files, *second.files])
     if as_json:
@@ -161,8 +152,6 @@ def export_command(
 
     Given a run, such as latest, it exports the run's own steps; with --benchmark or --tracer, its trace.
     """
-    from engine.trace import export, inputs
-
     by_name = (kind for suffix, kind in _SUFFIXES.items() if output and output.name.endswith(suffix))
     target = target or next(by_name, "perfetto")
     warnings: list[str] = []

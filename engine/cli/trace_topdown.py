@@ -4,18 +4,20 @@ import math
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from engine.cli.options import json_option
 from engine.cli.terminal.output import print_json, print_table, print_warning
+from engine.cli.terminal.traces import plain
 from engine.errors import FlowError
+from engine.measure.perf_stat import PerfStat, read_perf_stat
 from engine.quantities import counted
-
-if TYPE_CHECKING:
-    from engine.measure.perf_stat import PerfStat
-    from engine.trace.topdown import Node
+from engine.trace.source import open_source
+from engine.trace.summary import summarize
+from engine.trace.topdown import Node, tree
+from engine.trace.topdown.evaluate import Analysis, select
+from engine.trace.topdown.tables import load_tables
 
 
 def _constants(_context: click.Context, _option: click.Parameter, given: Sequence[str]) -> dict[str, float]:
@@ -94,10 +96,7 @@ def _path(file: str) -> Path:
     return Path("/dev/stdin" if file == "-" else file)
 
 
-def _counts(file: str | None) -> "PerfStat":
-    from engine.measure.perf_stat import PerfStat, read_perf_stat
-    from engine.trace.source import open_source
-
+def _counts(file: str | None) -> PerfStat:
     if file is None:
         return PerfStat()
     with open_source(_path(file)) as source:
@@ -111,25 +110,19 @@ def _evaluated(
     level: int | None,
     constants: dict[str, float],
     core: str | None,
-) -> list["Node"]:
-    from engine.trace.topdown.evaluate import Analysis, select
-    from engine.trace.topdown.tables import load_tables
-
+) -> list[Node]:
     tables = load_tables(paths)
     return Analysis(tables, _counts(file), constants, core or "cpu_core").nodes(select(tables, names, level))
 
 
-def _printed(file: str, level: int | None) -> list["Node"]:
-    from engine.trace.summary import summarize
-    from engine.trace.topdown import tree
-
+def _printed(file: str, level: int | None) -> list[Node]:
     nodes = tree(summarize({_path(file): "perf-stat"}, whole=True))
     if not nodes:
         raise FlowError(f"perf printed no top-down figures in {file}", "name a table with --metrics")
     return [node for node in nodes if level is None or 0 < node.level <= level]
 
 
-def _check(nodes: Sequence["Node"], *, demanded: bool) -> None:
+def _check(nodes: Sequence[Node], *, demanded: bool) -> None:
     """One bad formula among hundreds spoils no other, unless it was asked for by name."""
     bad = [f"{node.name}: {node.problem}" for node in nodes if node.problem.startswith("bad formula")]
     if bad and (demanded or len(bad) == len(nodes)):
@@ -138,16 +131,12 @@ def _check(nodes: Sequence["Node"], *, demanded: bool) -> None:
         print_warning(problem)
 
 
-def _print_events(nodes: Sequence["Node"]) -> None:
-    from engine.cli.terminal.traces import plain
-
+def _print_events(nodes: Sequence[Node]) -> None:
     for node in nodes:
         print(plain(f"{node.name}{f' ({node.pmu})' if node.pmu else ''}: {' '.join(node.events)}"))
 
 
-def _print_nodes(nodes: Sequence["Node"], *, with_valueless: bool) -> None:
-    from engine.cli.terminal.traces import plain
-
+def _print_nodes(nodes: Sequence[Node], *, with_valueless: bool) -> None:
     shown = [node for node in nodes if with_valueless or node.value is not None]
     shown = shown or [node for node in nodes if node.level == 1] or list(nodes[:10])
     for number, (pmu, group) in enumerate(groupby(shown, lambda node: node.pmu)):
@@ -166,14 +155,14 @@ def _print_nodes(nodes: Sequence["Node"], *, with_valueless: bool) -> None:
         print(f"\nNot shown for want of counts: {counted(hidden, 'metric')}. -M NAME says what one lacks.")
 
 
-def _figure(node: "Node", value: float | None = None) -> str:
+def _figure(node: Node, value: float | None = None) -> str:
     value = node.value if value is None else value
     if value is None:
         return "-"
     return f"{value:,.{0 if abs(value) >= 1e6 else 1 if node.unit else 2}f}"
 
 
-def _note(node: "Node") -> str:
+def _note(node: Node) -> str:
     notes = ["over its threshold"] if node.flagged else []
     if node.low is not None:
         notes.append(f"by mean latencies; {_figure(node, node.low)} to {_figure(node, node.high)}")

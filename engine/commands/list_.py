@@ -6,10 +6,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from engine.actions import DIALECT
-from engine.errors import FlowError
 from engine.plan.params import Given, Param
 from engine.plan.planner import Planner
-from engine.plan.scope import AlreadyReported
 from engine.plan.step import Segment, Step
 from engine.results.folder import Results
 from engine.results.records import RunRecord
@@ -58,11 +56,3 @@ def planner_of(results: Results, run: RunRecord) -> Planner:
     """A past run's workflow as it is now, with the params that the run was given."""
     given = [Given(name, run.params.get(name)) for name in run.given_params]
     return open_planner(Request(workflow=run.source, results=results, params=given), run, read_only=True)
-
-
-def result_of(results: Results, run: RunRecord, template: str) -> str | None:
-    """The step that a `uses` stands for, if that can still be told."""
-    try:
-        return planner_of(results, run).scope.leaves(template).one({}).id
-    except (FlowError, AlreadyReported):
-        return None

@@ -101,6 +101,11 @@ class Given(Struct, frozen=True):
     """Where it goes within a map."""
 
 
+def from_command_line(assignments: Sequence[str], files: Sequence[str]) -> list[Given]:
+    """Assignments come last, so that they override the files."""
+    return [*(given for file in files for given in from_file(file)), *from_assignments(assignments)]
+
+
 def from_assignments(assignments: Sequence[str]) -> list[Given]:
     """From `name=value` and `map.key=value`."""
     given = []

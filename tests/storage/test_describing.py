@@ -5,11 +5,13 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 
+import click
 import pytest
 
 from engine import host
-from engine.cli.main import SECTIONS
+from engine.cli.main import SECTIONS, flow
 from engine.commands.list_ import outline
 from engine.spec.workflow import library
 from support import FLOW, ROOT
@@ -194,3 +196,13 @@ def test_every_command_has_help_and_a_row_in_the_docs(project):
     for name in (name for names in SECTIONS.values() for name in names):
         assert re.search(rf"(?m)^  {name} +\w.*(?<!\.\.\.)$", shown), name
         assert f"`flow {name}" in page
+
+
+def test_the_list_of_commands_has_their_own_first_lines_and_imports_none_of_them():
+    summaries = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
+    timed = [sys.executable, "-X", "importtime", *FLOW[1:], "--help"]
+    imported = subprocess.run(timed, capture_output=True, text=True, check=True).stderr
+
+    assert "engine.cli.verbosity" in imported and "engine.cli.options" not in imported
+    for name, summary in summaries.items():
+        assert flow.get_command(click.Context(flow), name).help.splitlines()[0] == summary

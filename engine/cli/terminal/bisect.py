@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any, Self, TextIO
 
 from engine.actions.git.mirrors import without_credentials
-from engine.cli.terminal.progress import Progress
+from engine.cli.terminal.progress import ProgressPrinter
 from engine.commands.against.bisect import Bisection, Listener
 from engine.commands.against.search import Outcome, Trial
 from engine.execute.context import Observer
@@ -25,7 +25,7 @@ _MOST_OF_IT = 0.6
 """Below this share of the ends' difference, a commit is said to explain only a part."""
 
 
-class _Build(Progress):
+class _Build(ProgressPrinter):
     """A commit's first run. Only failures, waits and new warnings leave a line."""
 
     def __init__(self, plan: Plan, warned: set[str]) -> None:

@@ -10,6 +10,7 @@ from engine.errors import FlowError
 from engine.results.folder import Results
 from engine.results.logs import printable
 from engine.results.records import RunRecord, StepRecord
+from engine.spec.places import WorkflowError, WorkflowErrors
 
 ACTIVE = os.environ.get("GITHUB_ACTIONS") == "true"
 
@@ -64,8 +65,6 @@ def workflow_error(error: FlowError) -> None:
     """Annotates an error, on its line where that is in the checkout."""
     if not ACTIVE:
         return
-    from engine.spec.places import WorkflowError, WorkflowErrors
-
     workspace = Path(os.environ.get("GITHUB_WORKSPACE", ".")).resolve()
     for each in error.errors if isinstance(error, WorkflowErrors) else [error]:
         if isinstance(each, WorkflowError) and (file := Path(each.place.file).resolve()).is_relative_to(

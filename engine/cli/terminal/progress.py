@@ -28,7 +28,7 @@ _SECONDS_BEFORE_LIVE = 0.4
 _COLOURS = {"ran": "green", "passed": "green", "failed": "red", "regressed": "red", "run": "cyan"}
 
 
-class Progress(Observer):
+class ProgressPrinter(Observer):
     def __init__(self, plan: Plan, stream: TextIO) -> None:
         self._plan = plan
         self._stream = stream

@@ -4,20 +4,19 @@ import os
 import shlex
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
-from typing import TYPE_CHECKING
 
-from engine.cli.options import warn_of_damage
-from engine.cli.terminal.columns import print_columns
-from engine.cli.terminal.output import console
+from rich.text import Text
+
+from engine.cli.terminal.output import console, print_columns, warn_of_damage
+from engine.measure.units import format_change
+from engine.report import evidence
+from engine.report.readings import footnote, hot_calls, readings, variants
+from engine.report.story import Finding, Story, tell
 from engine.results.folder import Results
 from engine.results.logs import printable
 from engine.results.records import RunRecord
 from engine.spec.places import shown_path
-
-if TYPE_CHECKING:
-    from rich.text import Text
-
-    from engine.report.story import Finding, Story
+from engine.trace.wording import format_amount, labelled
 
 _STYLES = {
     "worse": "bold red",
@@ -33,18 +32,13 @@ _TOP_CHANGES = 5
 _LONGEST_CALL = 160
 
 
-def print_closing(results: Results, run: RunRecord) -> None:
-    """Prints nothing for a run without benchmarks."""
-    if not (run.measured or run.captures or any(step.action == "measure" for step in run.steps)):
-        return
-    from engine.report.story import tell
-
+def print_summary(results: Results, run: RunRecord) -> None:
     with results.warning_of_damage():
         _print_story(results, tell(results, run))
     warn_of_damage(results)
 
 
-def _print_story(results: Results, story: "Story") -> None:
+def _print_story(results: Results, story: Story) -> None:
     run = story.run
     _print_hot_calls(results, story)
     if run.captures and not any(benchmark.measurements for benchmark in story.measurements.benchmarks):
@@ -57,10 +51,8 @@ def _print_story(results: Results, story: "Story") -> None:
         _print(f"\nThe dashboard has the causes of {unexplained:,} smaller ones.")
 
 
-def _text(*parts: str | tuple[str, str]) -> "Text":
+def _text(*parts: str | tuple[str, str]) -> Text:
     """Text that a benchmark or a trace supplied cannot steer the terminal."""
-    from rich.text import Text
-
     styled = [(part, "") if isinstance(part, str) else part for part in parts]
     return Text.assemble(*((printable(words), style) for words, style in styled))
 
@@ -84,9 +76,7 @@ def _print_rows(headers: list[str], rows: Iterable[tuple[str, ...]], numeric: li
         print_columns(headers, cells, numeric=numeric)
 
 
-def _print_measurements(results: Results, story: "Story") -> None:
-    from engine.report.readings import footnote, readings, variants
-
+def _print_measurements(results: Results, story: Story) -> None:
     if story.measurements.benchmarks:
         numeric = ["Median", "Spread", "vs last"]
         # Whoever stopped the run does not want to wait for a long history to be read.
@@ -98,9 +88,7 @@ def _print_measurements(results: Results, story: "Story") -> None:
     _print_rows(["Variant", "Metric", *numeric, "Verdict"], variants(story), numeric)
 
 
-def _print_hot_calls(results: Results, story: "Story") -> None:
-    from engine.report.readings import hot_calls
-
+def _print_hot_calls(results: Results, story: Story) -> None:
     captures = list(islice(hot_calls(results, story), _MOST_LISTED + 1))
     if not captures:
         return
@@ -134,7 +122,7 @@ def _print_traces(results: Results, run: RunRecord) -> None:
     )
 
 
-def _print_gate(story: "Story") -> None:
+def _print_gate(story: Story) -> None:
     if not story.gate:
         return
     print()
@@ -145,11 +133,7 @@ def _print_gate(story: "Story") -> None:
         _print(f"and {more:,} more notes", indent=2)
 
 
-def _print_regression(results: Results, finding: "Finding") -> None:
-    from engine.measure.units import format_change
-    from engine.report import evidence
-    from engine.trace.wording import format_amount, labelled
-
+def _print_regression(results: Results, finding: Finding) -> None:
     print()
     _print(
         ("Regression: ", "bold red"),

@@ -12,7 +12,7 @@ def run_document(results: Results, run: RunRecord) -> dict[str, Any]:
     document: dict[str, Any] = asdict(run) | {"measurements": [], "comparisons": [], "gate": None}
     document["steps"] = [asdict(step) | {"log": results.log_of(run.id, step)} for step in run.steps]
     if run.measured:
-        from engine.history import verdicts as gate
+        from engine.history import verdicts
         from engine.measure import storage
 
         with results.warning_of_damage():
@@ -25,5 +25,5 @@ def run_document(results: Results, run: RunRecord) -> dict[str, Any]:
                 for measurement in benchmark.measurements
             ]
         with results.warning_of_damage():
-            document["gate"] = gate.load(results, run.id)
+            document["gate"] = verdicts.load(results, run.id)
     return document

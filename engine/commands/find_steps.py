@@ -1,61 +1,44 @@
-"""What the commands about past runs share: naming a run and a step, and wording a run."""
+"""Finds the steps of a past run that a name or a pattern means, for `flow logs`, `path` and `shell`."""
 
-from typing import TYPE_CHECKING
-
-import click
+import os
 
 from engine import wildcards
-from engine.cli import completion
+from engine.commands.list_ import planner_of
 from engine.errors import FlowError, suggest
+from engine.plan.scope import AlreadyReported
 from engine.plan.targets import step_names
 from engine.results.folder import Results
 from engine.results.records import RunRecord, StepRecord
 
-if TYPE_CHECKING:
-    from rich.text import Text
-
 _RUNS_SEARCHED = 200
-_STYLES = {"ran": "green", "passed": "green", "cached": "", "failed": "red", "regressed": "red"}
-
-run_option = click.option(
-    "--run",
-    "run_name",
-    metavar="RUN",
-    shell_complete=completion.runs,
-    help="An id, a label, `latest` or NAME~N.  [default: the latest that has the step]",
-)
-
-
-def status_text(status: str) -> "Text":
-    from rich.text import Text
-
-    return Text(status, _STYLES.get(status, "yellow"))
 
 
 def matching_steps(run: RunRecord, pattern: str) -> list[StepRecord]:
-    """The step with this id; or else those that match, with or without their brackets, or are within."""
+    """Gives the step with this id, or else all that the pattern picks, as it would for `flow run`."""
     if exact := [step for step in run.steps if step.id == pattern]:
         return exact
     return [step for step in run.steps if any(wildcards.matches(n, pattern) for n in step_names(step.id))]
 
 
 def find_steps(results: Results, run_name: str | None, pattern: str) -> tuple[RunRecord, list[StepRecord]]:
-    """In the named run, or else in the latest that did not skip them."""
+    """Looks in the named run, or else in the latest that did not skip them."""
     named = results.find(run_name or "latest")
+    searched = [named.id] if run_name else [head.id for head in results.heads()[::-1][:_RUNS_SEARCHED]]
     skipped = None
-    for run_id in [named.id] if run_name else [head.id for head in results.heads()[::-1][:_RUNS_SEARCHED]]:
+    for run_id in searched:
         with results.skipping_damaged(run_id):
             run = named if run_id == named.id else results.load(run_id)
             steps = matching_steps(run, pattern)
             if wanted := [step for step in steps if step.status != "skipped"]:
                 return run, wanted
-            skipped = skipped or (steps and (run, steps))
+            if steps and not skipped:
+                skipped = run, steps
     if skipped:
         return skipped
-    raise no_such_step(named, pattern)
+    raise _no_such_step(named, pattern)
 
 
-def no_such_step(run: RunRecord, pattern: str) -> FlowError:
+def _no_such_step(run: RunRecord, pattern: str) -> FlowError:
     hint = suggest(pattern, {name for step in run.steps for name in step_names(step.id)}, "steps")
     if run.status in ("running", "interrupted"):
         hint = f"it is {run.status}, and lists only the steps that it has started; {hint}"
@@ -66,9 +49,7 @@ def find_step(results: Results, run_name: str | None, pattern: str) -> tuple[Run
     """A template's name means its result, as in an expression."""
     run, steps = find_steps(results, run_name, pattern)
     if all(step.id.startswith(f"{pattern}/") for step in steps):
-        from engine.commands.list_ import result_of
-
-        result = result_of(results, run, pattern)
+        result = _result_of(results, run, pattern)
         steps = [step for step in run.steps if step.id == result] or steps
     if len(steps) > 1:
         hint = suggest("", [step.id for step in steps], "matches")
@@ -76,7 +57,36 @@ def find_step(results: Results, run_name: str | None, pattern: str) -> tuple[Run
     return run, steps[0]
 
 
-def outcome(step: StepRecord) -> str:
-    """Such as 'build is blocked (source failed)'."""
+def _result_of(results: Results, run: RunRecord, template: str) -> str | None:
+    """The step that a `uses` stands for, if that can still be told."""
+    try:
+        return planner_of(results, run).scope.leaves(template).one({}).id
+    except (FlowError, AlreadyReported):
+        return None
+
+
+def first_failure(results: Results, run_name: str | None) -> tuple[RunRecord, StepRecord]:
+    run = results.find(run_name or "latest")
+    for step in run.steps:
+        if step.status == "failed":
+            return run, step
+    raise FlowError(f"no step failed in run {run.id}", "name a step; `flow show` lists them")
+
+
+def output_of(run: RunRecord, step: StepRecord) -> str:
+    """Gives the step's output folder, or raises with the reason that there is none."""
+    if step.status == "running":
+        raise FlowError(f"{step.id} is still running", "`flow logs --follow` waits for it")
+    if not step.out:
+        raise FlowError(f"there is no output in run {run.id}: {what_became_of(step)}")
+    if not os.path.isdir(step.out):
+        raise FlowError(
+            f"the output of {step.id} in run {run.id} is no longer in the cache", "run the step again"
+        )
+    return step.out
+
+
+def what_became_of(step: StepRecord) -> str:
+    """Gives a clause such as 'build was blocked (source failed)'."""
     verb = {"ran": "ran", "failed": "failed", "running": "is running"}.get(step.status, f"was {step.status}")
     return f"{step.id} {verb}" + (f" ({'; '.join(step.why)})" if step.why and verb != step.status else "")
