@@ -3,6 +3,7 @@
 Until `configure` is called, every call here returns at once, and structlog is not even imported.
 """
 
+import os
 import sys
 from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -118,7 +119,7 @@ def _safe(value: object) -> object:
         return {_safe(key): _safe(item) for key, item in value.items()}
     if value is None or isinstance(value, int | float):
         return value
-    text = str(value)
+    text = os.fsdecode(value) if isinstance(value, bytes) else str(value)
     for mask in _masks:
         text = mask(text)
     return legible(text)

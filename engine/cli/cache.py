@@ -22,7 +22,7 @@ from engine.retention.inventory import Inventory
 from engine.retention.names import own_names
 from engine.retention.remarks import Remarks
 from engine.store import leases
-from engine.store.cache import PRIVATE, Cache, default_home
+from engine.store.cache import Cache, Miss, default_home
 
 patterns_argument = click.argument("patterns", nargs=-1, metavar="[PATTERN]...")
 
@@ -126,9 +126,8 @@ def verify(patterns: Sequence[str], as_json: bool) -> int:
 
 def _problem(cache: Cache, entry: str) -> str:
     record = cache.record(entry)
-    problem = cache.verify(record, thoroughly=True) if record else "its record is damaged"
-    if problem == PRIVATE:
-        return ""
+    miss = cache.verify(record, thoroughly=True) if record else Miss("altered", "its record is damaged")
+    problem = miss.reason if miss and miss.cause != "private" else ""
     if not problem or not os.path.lexists(f"{cache.records}/{entry}") or cache.record(entry) != record:
         return ""  # If it was damaged, it has been collected or replaced meanwhile.
     if record and record.fingerprint:

@@ -13,10 +13,10 @@ from engine.actions import action_named
 from engine.commands.list_ import planner_of
 from engine.errors import FlowError
 from engine.execute.context import Context, Observer, Options
-from engine.execute.identity import identify, make_product, names_for
+from engine.execute.identity import identify, make_product
 from engine.execute.logs import Log
 from engine.execute.postmortem import load_postmortem
-from engine.execute.products import Product, Products, Real
+from engine.execute.products import Product, Products, Real, names_for
 from engine.execute.scratch import Scratch
 from engine.execute.workspace import Workspace
 from engine.host import usable_cpus
@@ -63,11 +63,12 @@ def _as_left(context: Context, failed: StepRecord, held: ExitStack) -> Scene | N
     for folder in sorted(cache.own.glob(f"{name}*")):
         # With its lock held, a new run of the step takes another folder.
         scratch = Scratch(cache, str(folder.relative_to(cache.own)))
+        scratch.keep()
         left = load_postmortem(folder) if scratch.root == str(folder) else None
         if not (left and left.run == context.run.id and os.path.isdir(left.cwd)):
-            scratch.release(keep=True)
+            scratch.close()
             continue
-        held.callback(scratch.release, keep=True)
+        held.callback(scratch.close)
         os.utime(folder)
         variables = {os.fsdecode(name): os.fsdecode(value) for name, value in left.variables.items()}
         variables |= {name: os.environ[name] for name in left.secrets if name in os.environ}
@@ -88,18 +89,20 @@ def _anew(context: Context, recorded: StepRecord, held: ExitStack) -> Scene:
         # A toolchain's environment is the one that it gives.
         step = structs.replace(step, activate=(*step.activate, step.id))
     scratch = Scratch(context.cache, f"scratch/shell-{os.urandom(4).hex()}")
-    held.callback(scratch.release, keep=False)
+    held.callback(scratch.close)
     scratch.create()
     with (
         tempfile.NamedTemporaryFile(dir=scratch.root) as output,
         closing(Log(Path(output.name), context.secrets)) as log,
         context.supervisor.tree() as tree,
     ):
-        space = Workspace(step, products, context, log, tree, None, scratch)
         # Never the entry itself, which other runs trust.
-        space.out = Path(scratch.root, "out")
-        space.out.mkdir()
-        space.files, space.cached = identity.files, step.cache and action_named(step.action).cached
+        out = Path(scratch.root, "out")
+        out.mkdir()
+        cached = step.cache and action_named(step.action).cached
+        space = Workspace(
+            step, products, context, log, scratch, tree, None, out=out, files=identity.files, cached=cached
+        )
         space.fill_scratch()
         try:
             scene = Scene(space.cwd, str(space.out), space.environment, is_as_left=False)

@@ -18,9 +18,11 @@ from engine.results.records import RunRecord, StepRecord
 from engine.store.build_log import Memory, recall
 from engine.store.cache import Cache, Record
 from engine.store.digests import digest_bytes
-from engine.store.locks import Machine
+from engine.store.locks import Machine, Pause
 from engine.store.sources import Sources
 
+_POLL_SECONDS = 0.02
+_QUIET_POLLS = 10
 _CALLERS_LIBRARY_PATH = "FLOW_CALLERS_LIBRARY_PATH"
 
 
@@ -124,6 +126,21 @@ class Context:
     def checkout_paths(self) -> list[str]:
         """An output may hold these without their being in its key. Then it hits only here."""
         return list(dict.fromkeys((self.checkout, self.real_checkout)))
+
+    def pause(self, step_id: str, for_what: str) -> Pause:
+        """For a step to wait for a lock. Unless the wait is short, the user hears of it."""
+        polls = 0
+
+        def pause() -> None:
+            nonlocal polls
+            polls += 1
+            if polls == _QUIET_POLLS:
+                self.observer.waiting(step_id, for_what)
+            # A long wait must not disturb the measurement that it is for.
+            self.supervisor.stopping.wait(_POLL_SECONDS * (1 if polls < 100 else 10))
+            self.supervisor.check_stopped()
+
+        return pause
 
     def granted(self, cpus: int) -> int:
         return min(cpus, self.options.cpus, host.usable_cpus())

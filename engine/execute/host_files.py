@@ -38,12 +38,12 @@ class HostFiles(Struct, gc=False):
     """They change if a tool or a path is touched at all."""
 
 
-_NO_FILES = HostFiles(NOTHING, {}, {}, [])
+NO_FILES = HostFiles(NOTHING, {}, {}, [])
 
 
 def scan_host(step: Step, paths: tuple[str, ...], context: Context, *, fresh: bool = False) -> HostFiles:
     if not (step.inputs or step.tools or paths):
-        return _NO_FILES
+        return NO_FILES
     files = HostFiles(scan_inputs(step, context, fresh=fresh), {}, {}, [])
     for name in step.tools:
         contents = context.sources.path(find_tool(step, name), fresh=fresh)

@@ -5,19 +5,27 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from engine import host
-from engine.errors import FlowError
+from engine import host, log
 from engine.execute.action import Action
 from engine.execute.context import Context
 from engine.execute.host_files import Declared, HostFiles, relocated, scan_host
 from engine.execute.inheritance import Leads, any_host_path, within_reach, word
-from engine.execute.products import Activation, Product, Products, Real, Symbolic, activations
+from engine.execute.products import (
+    Activation,
+    Product,
+    Products,
+    Real,
+    Symbolic,
+    activations,
+    names_for,
+    variables,
+)
 from engine.plan.deferred import render, words
 from engine.plan.step import Step
 from engine.results.records import StepStatus
-from engine.spec.scalars import as_text, is_true
+from engine.spec.scalars import as_text
 from engine.store import manifest
-from engine.store.cache import Record
+from engine.store.cache import Miss, Record
 from engine.store.digests import digest_bytes
 from engine.store.manifest import Manifest
 from engine.store.trees import Search
@@ -103,6 +111,15 @@ def _identity(
 ) -> Identity:
     encoded = manifest.encode(described)
     key = digest_bytes(encoded)
+    log.debug(
+        "key",
+        key=key,
+        fields=described.fields,
+        env=described.env,
+        needs=needs,
+        tools=described.tools,
+        paths=described.paths,
+    )
     if context.secrets:
         mask = context.secrets.mask
         masked = structs.replace(
@@ -113,17 +130,6 @@ def _identity(
         )
         encoded = manifest.encode(masked)
     return Identity(key, encoded, needs, files, declared)
-
-
-def variables(step: Step, source: Real) -> dict[str, str]:
-    if not step.env:
-        return {}
-    return {name: as_text(value) for name, value in render(step.env, source).items() if value is not None}
-
-
-def names_for(step: Step, out: str, context: Context) -> dict[str, Any]:
-    work = f"{context.cache.own}/{context.own_folder('work', step.id)}" if step.uses_work else ""
-    return {"out": out, "work": work, "jobs": context.granted(step.cpus)}
 
 
 def make_product(
@@ -187,22 +193,13 @@ def _activation(
     )
 
 
-def reasons(step: Step, identity: Identity, miss: str, context: Context) -> list[str]:
-    """Why a step that could have been cached has to run. `miss` is what the cache said."""
+def reasons(step: Step, identity: Identity, miss: Miss, context: Context) -> list[str]:
+    """Why a step that could have been cached has to run: how its manifest differs from the last one."""
     last = context.memory.steps.get(step.id)
-    if last is None:
-        return [miss]
-    if last.key == identity.key:
-        return [miss if last.digest else "it did not succeed last time"]
-    old, new = manifest.decode(last.manifest), manifest.decode(identity.manifest)
-    return manifest.explain(old, last.needs, new, identity.needs) or [miss]
-
-
-def failed_condition(step: Step, products: Products) -> str:
-    """Why the step is skipped, if a condition that waited for steps says so."""
-    for condition in step.conditions:
-        if not is_true(render(condition.value, Real(products, {}))):
-            if condition.required:
-                raise FlowError(condition.text)
-            return condition.text
-    return ""
+    found = []
+    if last and last.key != identity.key:
+        old, new = manifest.decode(last.manifest), manifest.decode(identity.manifest)
+        found = manifest.explain(old, last.needs, new, identity.needs)
+    elif last and not last.digest:
+        found = ["it did not succeed last time"]
+    return [*(found or [miss.reason]), *filter(None, [miss.of_shared_copy])]

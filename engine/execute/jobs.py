@@ -8,7 +8,7 @@ from engine.execute.action import Action
 from engine.execute.context import Context
 from engine.execute.products import Product
 from engine.plan.step import Step
-from engine.results.records import Capture, StepRecord
+from engine.results.records import Capture, StepRecord, StepStatus
 from engine.store.build_log import LastTime
 
 
@@ -16,9 +16,12 @@ class Task(Struct, gc=False):
     step: Step
     products: dict[str, Product]
     """Of the steps that it needs, or comes after."""
-    why: list[str] = field(default_factory=list)
+    why: list[str]
     """Given where the step runs whatever the cache holds."""
-    pinned: dict[str, Any] | None = None
+    pinned: dict[str, Any] | None
+    """What its moving names stand for. None if a worker has yet to find that out."""
+    key: str
+    """Given where it is known already, and another step could have the same."""
     lineage: list[StepRecord] = field(default_factory=list)
 
 
@@ -42,7 +45,7 @@ class Outcome(Struct, gc=False):
     regressed: bool = False
 
 
-def not_run(step: Step, status: Any, why: list[str], error: str = "") -> Outcome:
+def not_run(step: Step, status: StepStatus, why: list[str], error: str = "") -> Outcome:
     record = StepRecord(step.id, status, step.action, step.needs, why, error)
     return Outcome(record, Product(status, step.matrix))
 

@@ -28,15 +28,12 @@ class Log:
         with open(self.descriptor, "wb", closefd=False) as file:
             file.write(content.encode(errors="replace") if isinstance(content, str) else content)
 
-    def close(self) -> int:
-        """Returns the log's size."""
+    def close(self) -> None:
         if self._masker:
             self._closing = True
             os.close(self.descriptor)
             self._masker.join()
-        size = os.fstat(self._file).st_size
         os.close(self._file)
-        return size
 
     def _mask(self, source: int, secrets: Secrets) -> None:
         readable = select.poll()

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
+from engine import log
 from engine.execute import guardian
 from engine.execute.failures import Cancelled, StepFailure
 from engine.quantities import spell_duration
@@ -120,6 +121,7 @@ class Tree:
             except (OSError, ValueError) as error:
                 raise StepFailure(f"cannot start {argv[0]}: {getattr(error, 'strerror', error)}") from None
             self._sessions.add(process.pid)
+        log.info("process started", pid=process.pid, argv=argv, cwd=options.get("cwd"))
         self._supervisor.tell_guardian(f"+{process.pid}")
         try:
             yield process
@@ -130,6 +132,7 @@ class Tree:
                 os.killpg(process.pid, signal.SIGKILL)
             with suppress(BrokenPipeError), process:
                 self._supervisor.tell_guardian(f"-{process.pid}")
+            log.info("process ended", pid=process.pid, status=process.returncode)
             if self._reason:
                 raise self._reason
 
@@ -148,6 +151,7 @@ class Tree:
         with self._ending:
             self._reason = self._reason or reason
             pids = guardian.members(self._mark, self._sessions)
+            log.info("ending processes", pids=sorted(pids), reason=str(reason) or "cancelled")
             guardian.send(pids, signal.SIGTERM)
             deadline = time.monotonic() + GRACE_SECONDS
             while pids and time.monotonic() < deadline and not self._supervisor.hurry:

@@ -5,10 +5,12 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from engine.execute.context import Context
 from engine.execute.host_files import Declared
 from engine.plan.deferred import Late, Pending, render
+from engine.plan.step import Step
 from engine.results.records import StepStatus
-from engine.spec.scalars import plain, spelled
+from engine.spec.scalars import as_text, plain, spelled
 from engine.store.cache import Record
 
 _PLACEHOLDERS = {"out": "@out@", "work": "@work@", "jobs": spelled(1, "@jobs@")}
@@ -75,6 +77,19 @@ class Real:
 
     def finish(self, late: Late, value: Any) -> Any:
         return value
+
+
+def names_for(step: Step, out: str, context: Context) -> dict[str, Any]:
+    """What `out`, `work` and `jobs` stand for."""
+    work = f"{context.cache.own}/{context.own_folder('work', step.id)}" if step.uses_work else ""
+    return {"out": out, "work": work, "jobs": context.granted(step.cpus)}
+
+
+def variables(step: Step, source: Real) -> dict[str, str]:
+    """Its `env`, without those that are unset."""
+    if not step.env:
+        return {}
+    return {name: as_text(value) for name, value in render(step.env, source).items() if value is not None}
 
 
 class Symbolic(Real):

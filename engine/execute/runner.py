@@ -7,12 +7,13 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from queue import SimpleQueue
 
-from engine import host
+from engine import host, log
 from engine.errors import describe, legible
+from engine.execute.action import Action
 from engine.execute.context import Context
 from engine.execute.failures import Cancelled
 from engine.execute.jobs import Executor, Job, Outcome, Task, not_run
-from engine.execute.lookup import Actions, decide
+from engine.execute.lookup import decide
 from engine.execute.products import Product
 from engine.execute.schedule import Claim, Progress, Queue
 from engine.plan.graph import chain_lengths, reach
@@ -22,9 +23,82 @@ from engine.results.records import RunStatus, StepRecord
 _UNKNOWN_SECONDS = 1.0
 
 
+class _Workers:
+    """Threads, started as they are needed. They are daemons, so that none can keep flow from ending."""
+
+    def __init__(self) -> None:
+        self._work: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._threads = 0
+
+    def submit(self, work: Callable[[], None], under_way: int) -> None:
+        if self._threads < under_way:
+            self._threads += 1
+            threading.Thread(target=self._serve, daemon=True).start()
+        self._work.put(work)
+
+    def close(self) -> None:
+        for _ in range(self._threads):
+            self._work.put(None)
+
+    def _serve(self) -> None:
+        while work := self._work.get():
+            work()
+
+
+class _Duplicates:
+    """Steps with one key run once. The others wait for the first, and share its failure on equal terms."""
+
+    def __init__(self) -> None:
+        self._keys: dict[str, str] = {}
+        self._waiting: dict[str, list[str]] = {}
+        self._failures: dict[tuple[str, float | None, int], StepRecord] = {}
+
+    def admit(self, task: Task) -> Task | Outcome | None:
+        """The task if it is to run, its outcome if the same step has failed, and None if it has to wait."""
+        step, key = task.step, task.key
+        if failure := self._failures.get((key, step.timeout, step.retries)):
+            outcome = not_run(step, "failed", [f"it is the same step as {failure.id}"], failure.error)
+            outcome.record.log = failure.log
+            return outcome
+        if key in self._waiting:
+            self._waiting[key].append(step.id)
+            return None
+        self._waiting[key], self._keys[step.id] = [], key
+        return task
+
+    def release(self, step: Step, record: StepRecord) -> list[str]:
+        """The steps that waited for this one."""
+        key = self._keys.pop(step.id, "")
+        if key and record.status == "failed":
+            self._failures[key, step.timeout, step.retries] = record
+        return self._waiting.pop(key, [])
+
+
+class _Groups:
+    """The steps of a group become one job, once each of them is decided."""
+
+    def __init__(self, steps: list[Step]) -> None:
+        self._undecided = Counter(step.group for step in steps if step.group)
+        self._tasks: dict[str, list[Task]] = defaultdict(list)
+
+    def decided(self, step: Step, tasks: list[Task]) -> list[Task]:
+        """The tasks that are ready to start now, in the order in which they are written."""
+        if not step.group:
+            return tasks
+        self._tasks[step.group] += tasks
+        self._undecided[step.group] -= 1
+        if self._undecided[step.group]:
+            return []
+        return sorted(self._tasks.pop(step.group), key=lambda task: task.step.rank)
+
+
 class Runner:
     def __init__(
-        self, steps: list[Step], actions: Actions, context: Context, executor: Executor | None = None
+        self,
+        steps: list[Step],
+        actions: Callable[[str], Action],
+        context: Context,
+        executor: Executor | None = None,
     ) -> None:
         """`steps` come after those that they wait for."""
         self.records: dict[str, StepRecord] = {}
@@ -42,13 +116,9 @@ class Runner:
         )
         self._elsewhere: Queue[Job] = Queue(executor.capacity if executor else 0, 0)
         self._events: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self._work: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        self._threads = 0
-        self._undecided = Counter(step.group for step in steps if step.group)
-        self._grouped: dict[str, list[Task]] = defaultdict(list)
-        self._building: dict[str, str] = {}
-        self._twins: dict[str, list[Step]] = {}
-        self._failed_keys: dict[tuple[str, float | None, int], StepRecord] = {}
+        self._workers = _Workers()
+        self._duplicates = _Duplicates()
+        self._groups = _Groups(steps)
         self._began = time.monotonic()
         self._failed = self._regressed = False
         self._gave_up = ""
@@ -84,57 +154,33 @@ class Runner:
             self._cancel_running()
             raise
         finally:
-            for _ in range(self._threads):
-                self._work.put(None)
+            self._workers.close()
 
     def _is_given_up(self, step: Step) -> bool:
         return self._context.supervisor.stopping.is_set() or bool(self._gave_up and not step.always)
 
     def _decide(self, step: Step) -> None:
         action = self._actions(step.action)
+        decision: Outcome | Task | None
         try:
             if self._is_given_up(step) and not step.skipped:
                 raise Cancelled
-            decision = decide(step, action, self.products, self._context)
+            with log.within_step(step.id):
+                decision = decide(step, action, self.products, self._context)
         except Cancelled:
             decision = self._not_started(step)
-        tasks = []
+        if isinstance(decision, Task) and decision.key:
+            decision = self._duplicates.admit(decision)
         if isinstance(decision, Outcome):
             self._finish(decision)
-        else:
-            task, key = decision
-            if not key or self._is_first_with(key, step):
-                tasks = [task]
-        if step.group:
-            self._grouped[step.group] += tasks
-            self._undecided[step.group] -= 1
-            tasks = (
-                [] if self._undecided[step.group] else self._in_written_order(self._grouped.pop(step.group))
-            )
-        if tasks:
+        if tasks := self._groups.decided(step, [decision] if isinstance(decision, Task) else []):
             self._enqueue(Job(action, tasks))
-
-    def _in_written_order(self, tasks: list[Task]) -> list[Task]:
-        return sorted(tasks, key=lambda task: task.step.rank)
 
     def _not_started(self, step: Step) -> Outcome:
         failed = next((i for i in step.needs if self.products[i].status in ("failed", "blocked")), None)
         if failed:
             return not_run(step, "blocked", [f"{failed} did not succeed"])
         return not_run(step, "cancelled", [self._gave_up or "the run was interrupted"])
-
-    def _is_first_with(self, key: str, step: Step) -> bool:
-        """Steps with one key run once. The others wait for the first, and share its fate on equal terms."""
-        if failure := self._failed_keys.get((key, step.timeout, step.retries)):
-            outcome = not_run(step, "failed", [f"it is the same step as {failure.id}"], failure.error)
-            outcome.record.log = failure.log
-            self._finish(outcome)
-        elif key in self._twins:
-            self._twins[key].append(step)
-        else:
-            self._twins[key], self._building[step.id] = [], key
-            return True
-        return False
 
     @cached_property
     def _priorities(self) -> dict[str, float]:
@@ -157,24 +203,19 @@ class Runner:
             self._here.add(job, Claim(cpus, memory, locks, job.action.exclusive), priority)
 
     def _start_jobs(self) -> None:
-        for queue in (self._here, self._elsewhere) if self._executor else (self._here,):
+        for queue in (self._here, self._elsewhere):
             for job, claim in queue.start():
-                if self._threads < self._here.running + self._elsewhere.running:
-                    self._threads += 1
-                    threading.Thread(target=self._serve, daemon=True).start()
-                self._work.put(partial(self._perform, job, queue, claim))
-
-    def _serve(self) -> None:
-        while work := self._work.get():
-            work()
+                under_way = self._here.running + self._elsewhere.running
+                self._workers.submit(partial(self._perform, job, queue, claim), under_way)
 
     def _perform(self, job: Job, queue: Queue[Job], claim: Claim) -> None:
         """On a worker's thread."""
         try:
-            from engine.execute.worker import perform
+            from engine.execute.step_run import perform
 
             elsewhere = self._executor if queue is self._elsewhere else None
-            outcomes = elsewhere.perform(job, self._context) if elsewhere else perform(job, self._context)
+            with log.within_step(job.id):
+                outcomes = (elsewhere.perform if elsewhere else perform)(job, self._context)
         except BaseException:
             import traceback
 
@@ -217,10 +258,7 @@ class Runner:
         for warning in outcome.warnings:
             context.observer.warned(legible(f"{step.id}: {warning}"))
         self._progress.finished(step.id)
-        if key := self._building.pop(step.id, None):
-            if record.status == "failed":
-                self._failed_keys[key, step.timeout, step.retries] = record
-            self._progress.ready.extend(twin.id for twin in self._twins.pop(key))
+        self._progress.ready.extend(self._duplicates.release(step, record))
         if is_failure and context.options.fail_fast and not self._gave_up:
             self._give_up(f"--fail-fast, after {step.id} failed")
 

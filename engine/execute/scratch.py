@@ -6,6 +6,7 @@ import stat
 from collections.abc import Callable
 from contextlib import suppress
 
+from engine import log
 from engine.execute.failures import StepFailure
 from engine.files import make_folders, remove_tree
 from engine.store.cache import Cache, set_aside
@@ -29,6 +30,7 @@ class Scratch:
             name += "+"
         self.home, self.tmp = f"{self.root}/home", f"{self.root}/tmp"
         self.values, self.summary = f"{self.root}/values", f"{self.root}/summary"
+        self._is_kept = False
         self._top = self.cwd = f"{self.root}/w"
 
     def create(self) -> None:
@@ -82,15 +84,19 @@ class Scratch:
         make_folders(os.path.dirname(target))
         copy_writable(os.path.realpath(source), target, check_stopped)
 
-    def release(self, *, keep: bool) -> None:
-        if not keep:
+    def keep(self) -> None:
+        """It then stays after `close`, to be looked at."""
+        self._is_kept = True
+
+    def close(self) -> None:
+        if not self._is_kept:
             # Mostly they are empty, and this is cheaper than looking.
             with suppress(OSError):
                 os.rmdir(self.home)
                 os.rmdir(self.tmp)
-            with suppress(OSError):
+            with log.ignoring(OSError, while_="removing a scratch folder"):
                 remove_tree(self.root)
-        with suppress(OSError):
+        with log.ignoring(OSError, while_="removing a scratch folder's lock"):
             os.unlink(self._lock_path)
         os.close(self._lock)
 

@@ -11,12 +11,11 @@ from engine.execute import environment
 from engine.execute.activation import ActivationShell
 from engine.execute.context import Context
 from engine.execute.failures import StepFailure
-from engine.execute.host_files import HostFiles
-from engine.execute.identity import names_for, variables
+from engine.execute.host_files import NO_FILES, HostFiles
 from engine.execute.inheritance import within_reach
 from engine.execute.logs import Log
 from engine.execute.processes import Tree, describe_status
-from engine.execute.products import Activation, Products, Real, activations
+from engine.execute.products import Activation, Products, Real, activations, names_for, variables
 from engine.execute.scratch import Scratch
 from engine.host import bash
 from engine.plan.deferred import render, words
@@ -41,10 +40,18 @@ class Workspace:
         products: Products,
         context: Context,
         log: Log,
+        folders: Scratch,
         tree: Tree,
         hold: Hold | None,
-        folders: Scratch,
+        *,
+        out: Path = Path("/nonexistent"),
+        files: HostFiles = NO_FILES,
+        cached: bool = False,
+        pinned: dict[str, Any] | None = None,
+        lineage: Sequence[StepRecord] = (),
+        repairing: bool = False,
     ) -> None:
+        """The defaults are for finding out a pin, when the step has no key yet."""
         self.step = step
         self.products = products
         """Of the steps that it needs, or comes after."""
@@ -53,15 +60,16 @@ class Workspace:
         self.folders = folders
         self.check_stopped = tree.check_stopped
         """Raises if the step has timed out or the run is cancelled. Long loops call it."""
-        self.out = Path("/nonexistent")
-        self.files: HostFiles | None = None
-        self.cached = False
-        self.lineage: Sequence[StepRecord] = ()
+        self.out = out
+        self.files = files
+        self.cached = cached
+        self.pinned = pinned or {}
+        self.lineage = lineage
         """For an exclusive action: every step that this one depends on, at any distance."""
-        self.pinned: dict[str, Any] = {}
-        self.repairing = False
+        self.repairing = repairing
         """Whether the entry that this one replaces was found altered."""
 
+        # What the action leaves for the step's record.
         self.values: dict[str, str] = {}
         self.captures: list[Capture] = []
         self.warnings: list[str] = []
@@ -95,14 +103,13 @@ class Workspace:
     def fill_scratch(self) -> None:
         """Gives the scratch folder its copies of the inputs, and what `copy` names."""
         step = self.step
-        assert self.files
         if step.dir is not None and step.copy:
             raise StepFailure("`copy` fills the scratch folder, which a step with `dir` does not run in")
         if step.dir is None:
             self.folders.copy_inputs(
                 (step.inputs or step).place.folder, self.files.inputs, self.check_stopped
             )
-        for destination, source in self.render(step.copy).items() if step.copy else ():
+        for destination, source in (self.render(step.copy) or {}).items():
             if source is None:
                 continue
             path = f"{os.path.normpath(as_text(source))}/"
@@ -132,11 +139,11 @@ class Workspace:
 
     def _activate(self) -> dict[str, str]:
         step, folders, secrets = self.step, self.folders, self.context.secrets.values
-        snippets = activations(step.activate, self.products) if step.activate else ()
-        tools = [os.path.dirname(tool.route[0]) for tool in self.files.tools.values()] if self.files else []
+        snippets = activations(step.activate, self.products)
+        tools = [os.path.dirname(tool.route[0]) for tool in self.files.tools.values()]
         exported = (folder for snippet in snippets for folder in snippet.tool_folders)
         path = [*environment.in_callers_order([*exported, *tools]), self.context.launcher_folder]
-        own = variables(step, self._source({})) if step.env else {}
+        own = variables(step, self._source({}))
         own |= {name: secrets[name] for name in step.secrets if name in secrets}
         plain = {
             **environment.base_variables(),
@@ -163,17 +170,17 @@ class Workspace:
             return plain
         shell = ActivationShell(snippets, self.folders.root)
         status = self.call(self._bash(shell.script(), strict=False), env=plain, check=False)
-        variables = shell.variables(own)
+        found = shell.variables(own)
         for warning in shell.check():
             # Every step that activates the snippet meets the same.
             if warning not in self.context.told:
                 self.context.told.add(warning)
                 self.warnings.append(warning)
-        if variables is None:
+        if found is None:
             raise StepFailure(
                 f"the `exports` of an activated step ended the shell ({describe_status(status)})"
             )
-        return variables
+        return found
 
     def argv(self, command: Command) -> list[str]:
         """What to execute for a script or a list of arguments."""

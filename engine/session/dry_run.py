@@ -13,7 +13,7 @@ from engine.execute.lookup import decide
 from engine.execute.products import Product
 from engine.plan.step import Step
 from engine.session.planning import Plan
-from engine.store.cache import NOT_CACHED, Record
+from engine.store.cache import NOT_CACHED, Miss, Record
 
 Status = Literal["run", "pending", "cached", "skipped", "failed", "blocked"]
 
@@ -26,11 +26,11 @@ class Forecast(Struct):
 
 
 def forecast(plan: Plan, context: Context) -> list[Forecast]:
-    seer = _Seer(context)
-    return [seer.foresee(step) for step in plan.steps]
+    dry_run = _DryRun(context)
+    return [dry_run.forecast(step) for step in plan.steps]
 
 
-class _Seer:
+class _DryRun:
     """Takes it that a step that runs gives what it gave last time, to find its dependants' own reasons."""
 
     def __init__(self, context: Context) -> None:
@@ -40,7 +40,7 @@ class _Seer:
         self._assumed: dict[str, str] = {}
         """For each step whose output may yet change, the step that would change it."""
 
-    def foresee(self, step: Step) -> Forecast:
+    def forecast(self, step: Step) -> Forecast:
         if step.skipped:
             self._products[step.id] = Product("skipped", step.matrix)
             return Forecast(step.id, "skipped", [step.skipped])
@@ -52,7 +52,7 @@ class _Seer:
             return self._open(step, "run", [f"after {unknown}, which has no output yet"])
         decision = decide(step, action_named(step.action), self._products, self._context)
         if not isinstance(decision, Outcome):
-            return self._open(step, *self._reasons(*decision))
+            return self._open(step, *self._reasons(decision))
         record = decision.record
         if cause and record.status != "cached":
             return self._open(step, "pending", [f"it waits for {cause}"])
@@ -65,17 +65,17 @@ class _Seer:
         assert record.status not in ("ran", "cancelled", "running")
         return Forecast(step.id, record.status, [record.error] if record.error else record.why, record.out)
 
-    def _reasons(self, task: Task, key: str) -> tuple[Status, list[str]]:
+    def _reasons(self, task: Task) -> tuple[Status, list[str]]:
         step, context = task.step, self._context
         if task.why:
             return "run", task.why
-        if not key:
+        if not task.key:
             if step.id in context.memory.steps:
                 return "pending", ["what it names is resolved when it runs"]
-            return "run", [NOT_CACHED]
+            return "run", [NOT_CACHED.reason]
         identity = identify(step, action_named(step.action), self._products, context, task.pinned or {})
-        miss = context.cache.lookup(key, context.checkout_paths)
-        return "run", reasons(step, identity, miss if isinstance(miss, str) else NOT_CACHED, context)
+        miss = context.cache.lookup(task.key, context.checkout_paths)
+        return "run", reasons(step, identity, miss if isinstance(miss, Miss) else NOT_CACHED, context)
 
     def _open(self, step: Step, status: Status, why: list[str]) -> Forecast:
         """For a step whose outcome only a run can tell."""

@@ -11,11 +11,12 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 from msgspec import Struct, field
 
-from engine import derived
+from engine import derived, log
 from engine.errors import FlowError, describe
 from engine.files import make_shared_folder, write_atomically
 from engine.store import trees
@@ -25,13 +26,25 @@ FORMAT = 1
 KEY_IN_NAME = 20
 """An entry's name is this much of its key, and perhaps a suffix."""
 
-NOT_CACHED = "not in the cache"
-ALTERED = "its cached output was altered"
-PRIVATE = "its cached output is another user's, and cannot be read"
-
 _FOLDERS = ("entries", "records", "keys", "logs", "locks", "leases", "memory", "trash", "users")
 _OWN_FOLDERS = ("scratch", "work")
 _WRITABLE = os.R_OK | os.W_OK | os.X_OK
+
+
+class Miss(Struct, frozen=True):
+    """Why the cache has nothing to give for a key."""
+
+    cause: Literal["absent", "altered", "deleted", "private", "elsewhere", "dangling"]
+    reason: str
+    of_shared_copy: str = ""
+    """Why the shared cache's copy is of no use either, where that is worth telling."""
+
+
+NOT_CACHED = Miss("absent", "not in the cache")
+_ALTERED = Miss("altered", "its cached output was altered")
+_DELETED = Miss("deleted", "its cached output was deleted")
+_PRIVATE = Miss("private", "its cached output is another user's, and cannot be read")
+_DANGLING = Miss("dangling", "its cached output refers to another that is gone or altered")
 
 
 class Record(Struct, kw_only=True, array_like=True, gc=False):
@@ -59,6 +72,11 @@ class Record(Struct, kw_only=True, array_like=True, gc=False):
     manifest: bytes = b""
     hands_on: list[str] = field(default_factory=list)
     """The digests of the tools, `path` params and probes that it can lead another step to."""
+
+    def has_same_output(self, other: "Record") -> bool:
+        return all(
+            getattr(self, name) == getattr(other, name) for name in ("digest", "content", "values", "summary")
+        )
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -197,7 +215,7 @@ class Cache:
         record = self._read(f"{self.keys}/{key}")
         return record if record and record.key == key else None
 
-    def lookup(self, key: str, host_paths: Collection[str] = ()) -> Record | str:
+    def lookup(self, key: str, host_paths: Collection[str] = ()) -> Record | Miss:
         """The key's record if it can be trusted here, or else why not."""
         self.hold(key[:KEY_IN_NAME])
         record = self.pointed_at(key)
@@ -205,10 +223,10 @@ class Cache:
             return NOT_CACHED
         for path in record.host_paths:
             if path not in host_paths:
-                return f"its cached output holds the path {path}"
+                return Miss("elsewhere", f"its cached output holds the path {path}")
         return self._problem(record) or record
 
-    def _problem(self, record: Record) -> str:
+    def _problem(self, record: Record) -> Miss | None:
         if problem := self.verify(record):
             return problem
         unchecked = list(record.refers_to.items())
@@ -220,7 +238,7 @@ class Cache:
             self.hold(entry[:KEY_IN_NAME])
             other = self.record(entry)
             if other is None or other.digest != digest or self.verify(other):
-                return "its cached output refers to another that is gone or altered"
+                return _DANGLING
             found.append(other)
             unchecked += [item for item in other.refers_to.items() if item[0] not in seen]
             seen |= other.refers_to
@@ -229,33 +247,33 @@ class Cache:
             if self._lease:
                 try:
                     os.utime(f"{self.records}/{intact.entry}")
-                except OSError:
-                    continue
-        return ""
+                except OSError as error:
+                    log.debug("entry not marked as used", entry=intact.entry, error=describe(error))
+        return None
 
-    def verify(self, record: Record, *, thoroughly: bool = False) -> str:
+    def verify(self, record: Record, *, thoroughly: bool = False) -> Miss | None:
         """What is wrong with the entry's files, if anything."""
         out = f"{self.entries}/{record.entry}"
         try:
             listing = trees.list_tree(out)
             if listing and listing[0][1].st_uid != self._user and not _can_use(out, listing):
-                return PRIVATE
+                return _PRIVATE
             if not thoroughly and trees.fingerprint(listing) == record.fingerprint:
-                return ""
+                return None
             if self._lease:
                 listing = trees.settle(out, listing)
             if trees.digest_tree(out, listing, None, self._check_stopped) != record.content:
-                return ALTERED
+                return _ALTERED
         except OSError as error:
             if isinstance(error, PermissionError) and self.is_anothers(out):
-                return PRIVATE
-            return ALTERED if os.path.exists(out) else "its cached output was deleted"
+                return _PRIVATE
+            return _ALTERED if os.path.exists(out) else _DELETED
         if self._lease:
             # Only copied or touched. Next time the quick look will do.
             record.fingerprint = trees.fingerprint(listing)
-            with suppress(OSError):
+            with log.ignoring(OSError, while_="saving an entry's new fingerprint"):
                 self.save(record)
-        return ""
+        return None
 
     def allocate(self, key: str) -> str:
         """Makes an empty entry that no other run can be reading, and returns its name."""

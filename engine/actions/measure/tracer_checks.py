@@ -11,9 +11,8 @@ from engine.actions.measure.tracers import Tracer, Tracing, Trial
 from engine.errors import FlowError
 from engine.execute.environment import SYSTEM_PATH, base_variables
 from engine.execute.host_files import find_tool
-from engine.execute.identity import variables
 from engine.execute.processes import Supervisor, describe_status
-from engine.execute.products import Real
+from engine.execute.products import Real, variables
 from engine.execute.workspace import Workspace
 from engine.plan.binding import Unmet
 from engine.plan.deferred import is_late, render

@@ -9,8 +9,7 @@ from msgspec import Struct, field, structs
 
 from engine.errors import FlowError, suggest
 from engine.execute.host_files import find_tool
-from engine.execute.identity import names_for, variables
-from engine.execute.products import Real, activations
+from engine.execute.products import Real, activations, names_for, variables
 from engine.plan.binding import declared_params
 from engine.plan.deferred import Pending, is_late, located, render, words
 from engine.plan.params import Param

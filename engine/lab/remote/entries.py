@@ -269,7 +269,7 @@ class Exporter:
             archive = self._shelf.send(out, listing)
             with self._shelf.turn():
                 if problem := self._cache.verify(record):
-                    raise FlowError(problem)
+                    raise FlowError(problem.reason)
         return Shared(
             key=record.key,
             entry=record.entry,

@@ -12,7 +12,7 @@ from engine.execute.context import Context
 from engine.execute.failures import Cancelled
 from engine.execute.identity import Identity, identify
 from engine.execute.jobs import Job, Outcome, Task, not_run
-from engine.execute.lookup import found_in_cache
+from engine.execute.lookup import look_up
 from engine.lab.slurm import requests
 from engine.lab.slurm.attempt import Attempt
 from engine.lab.slurm.controller import Controller
@@ -20,7 +20,7 @@ from engine.lab.slurm.mailbox import Result, await_file
 from engine.plan.graph import reach
 from engine.results.records import Capture
 from engine.store import locks
-from engine.store.cache import KEY_IN_NAME, Cache, Record
+from engine.store.cache import KEY_IN_NAME, Cache
 from engine.store.leases import JobLease, Lease
 
 _RETRIES_AFTER_A_LOSS = 2
@@ -98,31 +98,17 @@ class SlurmExecutor:
         context, task = self._context, job.tasks[0]
         if task.why or len(job.tasks) > 1 or not (identity := self._identity_here(task, job)):
             return []
-        told = False
+        wait = context.pause(job.id, "another run, which is building it")
 
         def pause() -> None:
-            nonlocal told
-            if not told:
-                told = True
-                context.observer.waiting(job.id, "another run, which is building it")
-            context.supervisor.stopping.wait(0.25)
+            wait()
             check_wanted()
-
-        def cached() -> Record | str:
-            return context.cache.lookup(identity.key, context.checkout_paths)
 
         # The key's own lock is for the node to take.
         held.enter_context(locks.exclusive(context.cache.lock(f"job-{identity.key}"), pause))
-        found, refusal, why = cached(), "", []
-        if isinstance(found, str) and context.remote:
-            with locks.exclusive(context.cache.lock(identity.key), pause):
-                refusal = context.remote.fetch(identity.key, context.checkout_paths, job.id)
-            found, why = cached(), ["from the shared cache"]
-        if isinstance(found, str):
-            return [refusal] if refusal else []
-        outcome = found_in_cache(task.step, job.action, found, identity, task.products, context)
-        outcome.record.why = why
-        return outcome
+        key_lock = locks.exclusive(context.cache.lock(identity.key), pause)
+        found = look_up(task, job.action, identity, task.pinned or {}, context, key_lock)
+        return found if isinstance(found, Outcome) else list(filter(None, [found.of_shared_copy]))
 
     def _identity_here(self, task: Task, job: Job) -> Identity | None:
         # It may need a tool that only the nodes have.

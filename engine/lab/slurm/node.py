@@ -10,7 +10,7 @@ from pathlib import Path
 
 from engine import host
 from engine.execute.context import Context, Observer
-from engine.execute.worker import perform
+from engine.execute.step_run import perform
 from engine.lab.slurm.mailbox import Heard, Mailbox, Order, Result, await_file
 from engine.store.cache import Cache, Record
 from engine.store.leases import JobLease
