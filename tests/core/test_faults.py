@@ -145,7 +145,7 @@ def test_a_reader_that_goes_away_costs_no_result(project):
 def test_a_fault_within_flow_fails_its_step_and_hangs_nothing(project):
     project.workflow("steps: {a: {run: echo a}}")
     broken = (
-        "import sys; sys.modules['engine.execute.worker'] = None; from engine.cli.main import main; main()"
+        "import sys; sys.modules['engine.execute.step_run'] = None; from engine.cli.main import main; main()"
     )
     command = [sys.executable, "-I", "-c", broken, "run", "flow.yaml"]
     done = subprocess.run(
