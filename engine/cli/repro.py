@@ -29,13 +29,13 @@ from engine.results.logs import printable
 def command(run: str, benchmarks: tuple[str, ...], output: Path, results: Results, as_json: bool) -> None:
     """Write a recipe that repeats a run's benchmarks anywhere.
 
-    It has only the steps that they need, their small inputs as they were, and every commit, package
-    and param pinned. RUN is an id, a label or `latest`. A BENCHMARK is a name or a pattern; the default
-    is all.
+    It runs only the steps that they need, from the workflow and its small inputs as they were, with every
+    commit, package and param pinned. RUN is an id, a label or `latest`. A BENCHMARK is a name or a
+    pattern; the default is all.
     """
-    from engine.drivers.repro import write_recipe
+    from engine.commands.repro.unpack import write_folder
 
-    recipe = write_recipe(results, results.find(run), benchmarks, output)
+    recipe = write_folder(results, results.find(run), benchmarks, output)
     if as_json:
         print_json(recipe)
         return

@@ -33,6 +33,8 @@ class Options(Struct, kw_only=True):
     results: Path
     runs: Path | None = None
     workflow_file: str
+    checkout: str = ""
+    """In a replay: what stands for the checkout of the run that it repeats."""
     cpus: int
     offline: bool = False
     refresh: bool = False
@@ -115,6 +117,8 @@ class Context:
     @cached_property
     def checkout(self) -> str:
         """The repository that holds the workflow, or else its folder."""
+        if self.options.checkout:
+            return self.options.checkout
         folder = Path(self.options.workflow_file).parent
         return str(next((above for above in (folder, *folder.parents) if (above / ".git").exists()), folder))
 

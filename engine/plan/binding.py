@@ -105,6 +105,8 @@ class Binder:
         else:
             value = param.convert(folder, value)
             if param.type == "path" and value:
+                if not paths:  # One that is made from another has moved with it.
+                    value = self._evaluator.surroundings.host_path(name, value)
                 paths += (value,)
                 if not os.path.exists(value):
                     missing = WorkflowError(place, f"the param '{name}' names {value}, which does not exist")

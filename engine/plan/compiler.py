@@ -253,4 +253,7 @@ def _inputs(patterns: list[str], place: Place) -> Inputs | None:
         if os.path.isabs(pattern.removeprefix("!")) or pattern.startswith("~/"):
             hint = "declare a param with `type: path` for it, and mention that"
             raise WorkflowError(place, f"the input '{pattern}' is an absolute path", hint, of_text=pattern)
+    if place.original:
+        # A replay has copies of the inputs, beside the workflow's.
+        place = Place(place.file, place.keys, place.used_at)
     return Inputs(tuple(patterns), place) if patterns else None

@@ -1,7 +1,6 @@
 """Evaluates the expressions that planning can, and notes what the others are waiting for."""
 
-import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct, field, structs
@@ -11,6 +10,7 @@ from engine.errors import FlowError, suggest
 from engine.plan.deferred import Late, Pending, Picked, Text, located
 from engine.plan.scope import AlreadyReported, Site
 from engine.plan.step import Step
+from engine.plan.surroundings import Question, Surroundings
 from engine.spec.expressions import Expression, Mention, Misspelt, UnknownName, split, unknown_key
 from engine.spec.places import Place, WorkflowError
 from engine.spec.quoting import contexts, quote
@@ -23,12 +23,12 @@ _NAMES: dict[str, Callable[["Evaluator", Site], Any]] = {
     "params": lambda _, site: site.scope.params,
     "vars": lambda _, site: site.scope.workflow.vars.written,
     "matrix": lambda _, site: site.cell.view(site.scope.axes),
-    "env": lambda evaluator, _: evaluator.environment,
-    "run": lambda evaluator, _: evaluator.run,
-    "host": lambda _, __: host.facts(),
-    "sysctl": lambda _, __: host.sysctl,
-    "which": lambda _, __: host.which,
-    "exists": lambda _, site: _Exists(site.scope.place.folder),
+    "env": lambda evaluator, _: evaluator.surroundings.environment,
+    "run": lambda evaluator, _: evaluator.surroundings.run,
+    "host": lambda evaluator, _: evaluator.surroundings.host(),
+    "sysctl": lambda evaluator, _: evaluator.surroundings.question("sysctl", host.sysctl),
+    "which": lambda evaluator, _: evaluator.surroundings.question("which", host.which),
+    "exists": lambda evaluator, site: evaluator.surroundings.exists(site.scope.place.folder),
 }
 
 
@@ -45,13 +45,6 @@ class Found(Struct, gc=False):
     """The step is skipped, so that only a wrong name is an error."""
 
 
-class _Exists(Struct):
-    folder: str
-
-    def __call__(self, path: str) -> bool:
-        return os.path.exists(os.path.join(self.folder, path))
-
-
 class _Names(dict[str, Any]):
     """Makes each name's value on demand, since some are slow."""
 
@@ -65,11 +58,8 @@ class _Names(dict[str, Any]):
 
 
 class Evaluator:
-    def __init__(
-        self, run: dict[str, str], environment: Mapping[str, str], errors: list[WorkflowError]
-    ) -> None:
-        self.run: dict[str, str] = run
-        self.environment: dict[str, str] = dict(environment)
+    def __init__(self, surroundings: Surroundings, errors: list[WorkflowError]) -> None:
+        self.surroundings: Surroundings = surroundings
         self.variables: dict[str | None, tuple[Place, Expression]] = {}
         """Where each of the caller's variables is first used. None stands for all of them."""
         self._errors = errors
@@ -270,6 +260,9 @@ class Evaluator:
             found.paths += site.paths.within(site.axes if key is None else site.axes.get(key))
         elif root == "env":
             self.variables.setdefault(key, (place, expression))
+            self.surroundings.mentioned.add((root, key))
+        elif root == "run":
+            self.surroundings.mentioned.add((root, key))
         elif root in _HOST_NAMES:
             found.uses_host = True
         elif root in late:
@@ -303,7 +296,9 @@ def _used(names: _Names, mentions: list[Mention]) -> dict[str, Any]:
         if root in ("params", "env", "vars") and key is not None:
             used[root] = used.get(root, {}) | ({key: names[root][key]} if key in names[root] else {})
         elif root in _NAMES:
-            used[root] = names[root]
+            value = names[root]
+            # By the time that a step asks, the answer may have changed.
+            used[root] = structs.replace(value, answers=None) if isinstance(value, Question) else value
     return used
 
 

@@ -17,7 +17,7 @@ from engine.plan.scope import AlreadyReported, Instance, Layer, Scope, Site
 from engine.plan.step import Condition, Segment, Step
 from engine.spec.places import Place, WorkflowError, WorkflowErrors
 from engine.spec.scalars import as_text, is_true
-from engine.spec.workflow import MAX_STEPS, Loader, Workflow, locate, too_many_steps
+from engine.spec.workflow import MAX_STEPS, Loader, Workflow, too_many_steps
 
 MAX_USES_DEPTH = 32
 _USES_KEYS = ("uses", "with", "if", "lazy", "needs", "tags", "matrix", "compare", "defaults", "description")
@@ -51,7 +51,7 @@ class Expander:
         self.params: dict[str, Param] = {}
 
     def root(self, workflow: Workflow, given: Sequence[Given], *, need_params: bool = True) -> Scope:
-        scope = Scope(workflow=workflow, place=Place(workflow.file))
+        scope = Scope(workflow=workflow, place=self._loader.place(workflow.file))
         if self._least_steps(workflow, 0) > MAX_STEPS:
             raise too_many_steps(scope.place / "steps")
         self.params = declared_params(scope)
@@ -74,10 +74,10 @@ class Expander:
                     else 1
                 )
                 if uses and "${{" not in uses and "if" not in written:
-                    place = Place(workflow.file, ("steps", name, "uses"))
+                    place = self._loader.place(workflow.file) / "steps" / name / "uses"
                     with reporting(self._errors, place):
                         count *= self._least_steps(
-                            self._loader.load(locate(uses, place.folder), place), depth + 1
+                            self._loader.load(self._loader.locate(uses, place.folder), place), depth + 1
                         )
                 total += count
             self._least[workflow.file] = total
@@ -199,10 +199,12 @@ class Expander:
         if step.skipped and "${{" in written["uses"]:
             return self._skip_template(step, site, [])
         try:
-            file = locate(" ".join(words(setting("uses", Found()))), place.folder)
+            file = self._loader.locate(" ".join(words(setting("uses", Found()))), place.folder)
         except FlowError as error:
             raise located(error, place / "uses") from None
         workflow = self._loader.load(file, place / "uses")
+        if "replay" in workflow.data:
+            raise WorkflowError(place / "uses", "a file with `replay` can be run, but is no template")
         if step.skipped:
             return self._skip_template(step, site, list(workflow.data["steps"]))
 
@@ -212,7 +214,7 @@ class Expander:
             raise WorkflowError(place / "compare", f"the matrix has no axis '{segment.compare}'", hint)
         scope = Scope(
             workflow=workflow,
-            place=Place(file, (), place / "uses"),
+            place=self._loader.place(file, place / "uses"),
             path=(*outer.path, segment),
             prefix=f"{step.id}/",
             axes=site.axes,

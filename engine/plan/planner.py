@@ -1,11 +1,16 @@
 """From a workflow file and params to checked steps. Nothing here starts a process."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from engine.bundled import WORKFLOWS
 from engine.errors import FlowError
+from engine.plan.binding import declared_params
 from engine.plan.compiler import StepCompiler
 from engine.plan.deferred import located
 from engine.plan.dialect import Dialect
@@ -13,10 +18,12 @@ from engine.plan.evaluation import Evaluator, Found
 from engine.plan.expansion import Expander
 from engine.plan.graph import in_order, reach
 from engine.plan.params import Given
+from engine.plan.replay import Replay, as_params, move_tools
 from engine.plan.scope import AlreadyReported, Site
 from engine.plan.step import Step
+from engine.plan.surroundings import Surroundings
 from engine.spec.places import Place, WorkflowError, WorkflowErrors
-from engine.spec.workflow import Loader
+from engine.spec.workflow import Copies, Loader
 
 
 class Planner:
@@ -39,12 +46,54 @@ class Planner:
         self.loader = Loader(memory, self.errors, read_only=read_only)
         self.workflow = self.loader.load(file)
         self._dialect = dialect
-        self._evaluator = Evaluator(run, environment, self.errors)
+        self._given = given
+        self.surroundings = self._present = Surroundings(run, dict(environment))
+        self._evaluator = Evaluator(self.surroundings, self.errors)
         self._expander = Expander(self.loader, self._evaluator, self.errors)
         self.scope = self._expander.root(self.workflow, given, need_params=need_params)
         self.params = self._expander.params
         self.unmet = self._expander.unmet
+        self.replay: Replay | None = None
+        if "replay" in self.workflow.data:
+            self._replay(msgspec.convert(self.workflow.data["replay"], Replay))
+        else:
+            self._compile()
+        self.files = list(self.loader.loaded.values())[bool(self.replay) :]
+        """Those that the steps come from."""
+
+    def _replay(self, replay: Replay) -> None:
+        """The scope becomes the copied workflow's. Top-level settings stay this file's."""
+        top, own = self.scope.place, self.scope.params
+        if self.workflow.data["steps"]:
+            self.errors.append(WorkflowError(top / "steps", "a file with `replay` has no steps of its own"))
+        self.raise_errors()
+        self.replay, self._given = replay, replay.given(top / "replay" / "params")
+        moved = {original: own[name] for name, original in replay.paths.items() if own.get(name)}
+        self.surroundings = self._evaluator.surroundings = self._present.replaying(replay.answers, moved)
+        self.loader.copies = Copies(os.path.abspath(os.path.join(top.folder, replay.files)), replay.library)
+        own_unmet = len(self.unmet)
+        self.scope = self._expander.root(
+            self.loader.load(self.loader.locate(replay.workflow, "/")), self._given
+        )
+        # What the targets require held then. The host paths that they use are this file's params.
+        del self.unmet[own_unmet:]
         self._compile()
+        self.raise_errors()
+        for step in self.steps.values():
+            move_tools(step, moved)
+        replay.select(self.steps, top / "replay" / "targets")
+
+    def as_replay(self, checkout: str) -> Replay:
+        """What it takes to plan this again from copies of `files`, but for the targets and the host paths."""
+        params = as_params(self._given, declared_params(self.scope))
+        written = "".join(os.fsdecode(workflow.content) for workflow in self.files)
+        return Replay(
+            workflow=self.loader.original(self.scope.workflow.file),
+            library=self.replay.library if self.replay else str(WORKFLOWS),
+            checkout=self.loader.original(checkout),
+            params=params,
+            answers=self.surroundings.answers_given(f"{written} {params}"),
+        )
 
     def setting(self, keys: Sequence[str], convert: Callable[[Any], Any] = lambda value: value) -> Any:
         """A top-level value of the workflow, evaluated. None if it is not there, or is wrong."""
@@ -62,11 +111,16 @@ class Planner:
         return None
 
     def add(self, name: str, written: dict[str, Any], place: Place) -> None:
-        """Adds a step as if the workflow had it, out of the reach of the workflow's defaults."""
-        layers, self.scope.layers = self.scope.layers, []
+        """Adds a step as if the workflow had it, out of the reach of the workflow's defaults.
+
+        In a replay too, it is of this host and today's library.
+        """
+        layers, copies = self.scope.layers, self.loader.copies
+        self.scope.layers, self.loader.copies, self._evaluator.surroundings = [], None, self._present
         self._expander.declare(self.scope, name, written, place)
         self._compile()
-        self.scope.layers = layers
+        self.scope.layers, self.loader.copies = layers, copies
+        self._evaluator.surroundings = self.surroundings
 
     def _compile(self) -> None:
         compilers = [

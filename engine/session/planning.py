@@ -1,24 +1,26 @@
 """From a request to the steps of one run. It starts only tracers' checks, and uses no network."""
 
 import os
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from engine import __version__, host
 from engine.actions import DIALECT, action_named
 from engine.errors import FlowError, require_utf8
 from engine.execute.context import Context, Options, callers_variables
 from engine.execute.host_files import find_tool, scan_inputs
-from engine.execute.secrets import Secrets
+from engine.execute.secrets import MASK, Secrets
 from engine.plan.binding import Unmet
 from engine.plan.deferred import is_late, located
 from engine.plan.graph import in_order, reach
 from engine.plan.params import Given
 from engine.plan.planner import Planner
+from engine.plan.replay import Replay
 from engine.plan.scope import Scope
 from engine.plan.step import Step
 from engine.plan.targets import matching, select
@@ -71,6 +73,7 @@ class Plan(Struct, kw_only=True):
     """In a run of the whole workflow: lazy steps that nothing needs."""
     unmet: list[Unmet]
     retention: after_run.Policies
+    stores_recipe: bool
     warnings: list[str] = field(default_factory=list)
 
 
@@ -103,7 +106,12 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
     require_utf8(planner.workflow.file, "the workflow", "rename the file or its folder")
     require_utf8(os.path.realpath(default_home()), "the cache", "set $FLOW_HOME to another folder")
     retention = after_run.read_policies(planner)
-    pins = planner.setting(["pins"], lambda file: read_pins(Path(planner.scope.place.folder, file))) or {}
+    folder = os.path.dirname(planner.workflow.file)
+    pins = planner.setting(["pins"], lambda file: read_pins(Path(folder, file))) or {}
+    stores_recipe, replay = request.closing, planner.replay
+    if replay:
+        request = structs.replace(request, closing=False)
+        _prepare_replay(planner, replay)
     for_actions: dict[str, Any] = {}
     warnings: list[str] = []
     if any(step.action in _OF_BENCHMARKS for step in planner.steps.values()) or request.tracers:
@@ -121,6 +129,7 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
         results=request.results.root,
         runs=request.results.runs,
         workflow_file=planner.workflow.file,
+        checkout=os.path.abspath(os.path.join(folder, replay.checkout)) if replay else "",
         cpus=request.jobs or host.usable_cpus(),
         offline=request.offline,
         refresh=request.refresh,
@@ -142,12 +151,29 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
         options=options,
         steps=steps,
         unneeded=[]
-        if run.partial
+        if run.partial or replay
         else [s for s in planner.steps.values() if s.id in left_out and s.lazy_depth],
         unmet=[unmet for unmet in planner.unmet if _concerns(unmet, steps)],
         retention=retention,
+        stores_recipe=stores_recipe,
         warnings=warnings,
     )
+
+
+def only_items(items: list[str]) -> list[str]:
+    """An `each` that lists just these."""
+    return ["printf", "%s\\n", *items]
+
+
+def _prepare_replay(planner: Planner, replay: Replay) -> None:
+    for step in planner.steps.values():
+        if not isinstance(step.body, dict):
+            continue
+        if items := replay.targets.get(step.id):
+            step.body = step.body | {"each": only_items(items)}
+        if isinstance(url := step.body.get("url"), str):
+            # The recipe masks the password. With no login, git asks the caller's credential helper.
+            step.body = step.body | {"url": re.sub(rf"//[^/@]*{re.escape(MASK)}@", "//", url)}
 
 
 def _checked(planner: Planner) -> list[Step]:

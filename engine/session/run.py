@@ -142,10 +142,10 @@ def _connected(plan: Plan, context: Context) -> AbstractContextManager[Executor 
 
 def _perform(plan: Plan, context: Context, runner: Runner) -> None:
     run, began = plan.run, time.monotonic()
-    if run.measured:
-        from engine.drivers import snapshot
+    if run.measured and plan.stores_recipe:
+        from engine.session import recipe
 
-        snapshot.save(plan, context)
+        recipe.save(plan, context)
     try:
         runner.run()
     finally:

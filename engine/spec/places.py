@@ -25,13 +25,16 @@ class Place(Struct, frozen=True, gc=False):
     keys: tuple[str | int, ...] = ()
     used_at: "Place | None" = None
     """The `uses` that brought this file in."""
+    original: str = ""
+    """In a replay: the file that this one is a copy of."""
 
     def __truediv__(self, key: str | int) -> "Place":
-        return Place(self.file, (*self.keys, key), self.used_at)
+        return Place(self.file, (*self.keys, key), self.used_at, self.original)
 
     @property
     def folder(self) -> str:
-        return self.file.rpartition("/")[0] or "/"
+        """Where relative paths start."""
+        return (self.original or self.file).rpartition("/")[0] or "/"
 
     def position(self, *, of_key: bool = False, of_text: str = "") -> tuple[int, int]:
         """Line and column, from 1: of the value, of its key, or of some text within the value."""

@@ -42,7 +42,7 @@ class Vars:
         keys, value = self._descend(path[1:])
         if path != ("vars", *keys):
             return written, place
-        value, own = self.collection(value, Place(place.file, path, place.used_at))
+        value, own = self.collection(value, Place(place.file, path, place.used_at, place.original))
         return (value, own) if isinstance(value, list | dict) else (written, place)
 
     def errors(self, place: Place) -> Iterator[WorkflowError]:

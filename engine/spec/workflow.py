@@ -43,11 +43,15 @@ def library() -> dict[str, Path]:
     return {"nightly": WORKFLOWS / "nightly.yaml"} | dict(sorted(found.items()))
 
 
+def _in_library(reference: str, workflows: Path) -> str:
+    name = reference.removeprefix("flow:")
+    return str((workflows if name == "nightly" else workflows / LIBRARY.name) / f"{name}.yaml")
+
+
 def locate(reference: str, folder: str) -> str:
     """The file that `flow:NAME`, or a path relative to `folder`, stands for."""
     if reference.startswith("flow:"):
-        name = reference.removeprefix("flow:")
-        file = str((WORKFLOWS if name == "nightly" else LIBRARY) / f"{name}.yaml")
+        file = _in_library(reference, WORKFLOWS)
         if not os.path.isfile(file):
             known = (f"flow:{name}" for name in library())
             raise FlowError(f"the library has no '{reference}'", suggest(reference, known, "templates"))
@@ -74,6 +78,22 @@ def read_limited(place: Place) -> bytes:
     return content
 
 
+class Copies(Struct):
+    """A folder with copies of workflow files, each under its whole original path."""
+
+    folder: str
+    library: str
+    """Where the library's originals were."""
+
+    def locate(self, reference: str, folder: str) -> str:
+        if reference.startswith("flow:"):
+            reference = _in_library(reference, Path(self.library))
+        return locate(self.folder + self.original(os.path.abspath(os.path.join(folder, reference))), "")
+
+    def original(self, path: str) -> str:
+        return (path.removeprefix(self.folder) or "/") if f"{path}/".startswith(f"{self.folder}/") else path
+
+
 class Loader:
     """Reads each file once, and gathers the errors that leave it usable."""
 
@@ -82,6 +102,17 @@ class Loader:
         self._read_only = read_only
         self._errors = errors
         self.loaded: dict[str, Workflow] = {}
+        self.copies: Copies | None = None
+        """In a replay, these are read in place of the originals."""
+
+    def locate(self, reference: str, folder: str) -> str:
+        return self.copies.locate(reference, folder) if self.copies else locate(reference, folder)
+
+    def original(self, path: str) -> str:
+        return self.copies.original(path) if self.copies else path
+
+    def place(self, file: str, used_at: Place | None = None) -> Place:
+        return Place(file, (), used_at, self.copies.original(file) if self.copies else "")
 
     def load(self, file: str, used_at: Place | None = None) -> Workflow:
         if file not in self.loaded:

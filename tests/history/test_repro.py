@@ -1,16 +1,18 @@
 import json
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
-from engine.drivers import snapshot
-from engine.drivers.repro import write_recipe
+from engine.commands.repro.unpack import replay_request, write_folder
 from engine.execute.context import Context, Observer
 from engine.plan.params import from_assignments
 from engine.results.folder import Results
 from engine.results.records import StepRecord
+from engine.session import recipe
 from engine.session.planning import Request, plan_workflow
+from engine.session.run import run_plan
 from support import Project, commit
 
 LATENCY = r"{regex: '(?P<name>\w+): (?P<value>\S+) (?P<unit>\w+)'}"
@@ -66,8 +68,8 @@ def test_it_runs_on_an_empty_cache_after_everything_has_moved_on(project, elsewh
     again = reproduce(project, elsewhere, "submit[size=20]")
 
     assert medians(again) == {"submit[size=20]": 51324}
-    assert again.ran == set(again.statuses) == {"source", "build-20", "submit-20"}
-    assert f"ref: {first}" in (elsewhere.root / "flow.yaml").read_text()
+    assert again.ran == set(again.statuses) == {"source", "build[size=20]", "submit[size=20]"}
+    assert f"source: {first}" in (elsewhere.root / "flow.yaml").read_text()
 
 
 EXPRESSIONS = [
@@ -213,9 +215,12 @@ def test_large_inputs_and_secrets_stay_out_of_the_results_and_runs_share_the_res
     first, second = project.results.glob("runs/*/recipe.zip")
     assert first.samefile(second)
     with zipfile.ZipFile(first) as archive:
-        assert [archive.read(name) for name in archive.namelist() if name != "recipe.json"] == [b"s"]
-    assert (elsewhere.root / "big").read_text() == files["big"]
-    assert (elsewhere.root / "huge").readlink() == project.root / "huge"
+        kept = {archive.read(name) for name in archive.namelist() if name != "recipe.json"}
+    assert kept == {b"s", steps.encode()}
+    copies = Path(f"{elsewhere.root}/files{project.root}")
+    assert (copies / "big").read_text() == files["big"]
+    assert (copies / "huge").readlink() == project.root / "huge"
+    assert "netrc is missing" in elsewhere.flow("run", "flow.yaml", status=2).stderr
     assert any("lacks" in need and "netrc" in need for need in needs)
     assert "it needs the secret TOKEN" in needs
 
@@ -230,16 +235,193 @@ def test_all_of_the_nightly_can_be_written_out(project, monkeypatch, params):
     plan = plan_workflow(Request(workflow="flow:nightly", results=results, params=given, trace="off"))
     plan.run.steps = [StepRecord(s.id, "skipped" if s.skipped else "cancelled", s.action) for s in plan.steps]
     results.save(plan.run)
-    snapshot.save(plan, Context(plan.options, plan.run, Observer()))
+    recipe.save(plan, Context(plan.options, plan.run, Observer()))
 
-    recipe = write_recipe(results, plan.run, [], project.root / "out")
+    written = write_folder(results, plan.run, [], project.root / "out")
 
     def benchmarks(steps):
         return [step for step in steps if step.action == "measure" and not step.skipped]
 
-    again = plan_workflow(Request(workflow=str(recipe.workflow), results=results))
-    assert len(again.steps) == len(recipe.steps)
+    again = plan_workflow(Request(workflow=str(written.workflow), results=results))
+    assert {step.id for step in again.steps if not step.skipped} == set(written.steps)
     assert len(benchmarks(again.steps)) == len(benchmarks(plan.steps)) > 8
+
+
+def stored_bytes(project):
+    [stored] = project.results.glob("runs/*/recipe.zip")
+    with zipfile.ZipFile(stored) as archive:
+        return b"".join(map(archive.read, archive.namelist()))
+
+
+def test_given_params_and_the_hosts_answers_stay_as_they_were(project, elsewhere):
+    project.workflow(
+        """
+        params: {version: 1.0, text: a, options: {default: {kept: 1}}}
+        require: [{that: "exists('marker')", message: there is no marker}]
+        steps:
+          show:
+            measure:
+              repeat: 1
+              run: >-
+                echo ${{ params.version }} ${{ params.text }} ${{ params.options | flags }} ${{ run.label }}
+                ${{ exists('marker') }} ${{ env | pick('PICKED') | flags }}
+                ${{ env.LATER | default('unset') }}
+        """,
+        files={"marker": ""},
+    )
+    given = ["-p", "version=3.10", "-p", "text=${{ 1e3", "-p", "options.a=0o17", "-p", "options.b=1e3"]
+    project.run(*given, "--label", "old", env={"PICKED": "no", "UNUSED": "private-text"})
+    assert b"private-text" not in stored_bytes(project)
+    elsewhere.env["LATER"] = "set"
+
+    again = reproduce(project, elsewhere)
+
+    said = again.step("show").log.read_text()
+    assert "3.10 ${{ 1e3 --kept=1 --a=0o17 --b=1e3 old true --PICKED=no unset" in said
+
+
+def test_passwords_and_secrets_stay_out_of_the_workflow_its_params_and_its_variables(project):
+    project.workflow(
+        """
+        params: {url: "", note: ""}
+        steps:
+          a: {lazy: true, git: {url: "https://me:in-the-file@127.0.0.1/a"}}
+          b: {lazy: true, git: {url: "${{ params.url }}"}}
+          c: {lazy: true, git: {url: "https://me:${{ env.PASSWORD }}@127.0.0.1/c"}}
+          bench: {secrets: [TOKEN], env: {OLD: hunter22}, measure: {run: "true", repeat: 1}}
+        """
+    )
+    given = ["-p", "url=https://me:in-a-param@127.0.0.1/b", "-p", "note=it is hunter22"]
+    project.run(*given, env={"TOKEN": "hunter22", "PASSWORD": "in-a-variable"})
+
+    stored = stored_bytes(project)
+
+    assert not [
+        text for text in (b"in-the-file", b"in-a-param", b"in-a-variable", b"hunter22") if text in stored
+    ]
+    project.flow("repro", "latest", "-o", "again")
+    assert project.run(workflow="again/flow.yaml", env={"TOKEN": "another"}).ran == {"bench"}
+
+
+def test_host_paths_travel_or_stay_params(project, elsewhere, tmp_path):
+    for name, number in {"sdk": "1000", "other": "2000", "unused": "0"}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "n").write_text(number)
+    project.write("lib/bin/twenty", "#!/bin/sh\necho 20", executable=True)
+    template = """
+        params: {number: {type: path}, table: {type: path, default: table}}
+        steps:
+          build:
+            tools: [./bin/twenty]
+            run: echo $(($(cat ${{ params.number }}) + $(cat ${{ params.table }}) + $(twenty))) > ${{ out }}/n
+    """
+    project.workflow(template, {"lib/table": "300"}, name="lib/t.yaml")
+    project.workflow(
+        DEFAULTS
+        + """
+params: {sdk: {type: path}, unused: {type: path, default: ../unused}}
+steps:
+  lib: {uses: ./lib/t.yaml, with: {number: "${{ params.sdk }}/n"}}
+  sum: {measure: {run: "echo latency: $(cat ${{ steps.lib.out }}/n) ms"}}
+"""
+    )
+    project.run("-p", "sdk=../sdk")
+    needs = project.flow("repro", "latest", "-o", elsewhere.root, "--json").json["needs"]
+    for gone in (project.root, tmp_path / "sdk", tmp_path / "unused"):
+        shutil.rmtree(gone)
+
+    assert needs == [f"it uses {tmp_path}/sdk in place; -p sdk=PATH names another"]
+    assert "the param 'sdk' names" in elsewhere.flow("run", "flow.yaml", status=2).stderr
+    assert medians(elsewhere.run("-p", f"sdk={tmp_path}/other")) == {"sum": 2320}
+
+    # Its own run has a recipe too.
+    third = Project(tmp_path / "third")
+    assert medians(reproduce(elsewhere, third)) == {"sum": 2320}
+
+
+def test_it_neither_judges_nor_publishes_nor_removes(project):
+    project.workflow(
+        """
+        retention: {runs: {last: 1}}
+        steps:
+          build: {publish: built, run: "touch ${{ out }}/x"}
+          here: {dir: sub, run: "pwd > ${{ out }}/pwd"}
+          bench: {needs: [build, here], measure: {run: "true", repeat: 1}}
+          gate: {gate: {}}
+          report: {report: {}}
+        """,
+        files={"sub/file": ""},
+    )
+    project.run()
+    shutil.rmtree(project.results / "published")
+    needs = project.flow("repro", "latest", "-o", "again", "--json").json["needs"]
+
+    for _ in range(2):
+        again = project.run(workflow="again/flow.yaml")
+
+    assert again.statuses == {"build": "cached", "here": "ran", "bench": "ran"}
+    assert again.read("here", "pwd") == f"{project.root}/sub\n"
+    assert needs == [f"it runs a step in {project.root}/sub, whose files are not pinned"]
+    assert not (project.results / "published").exists()
+    assert len(list(project.results.glob("runs/*"))) == 3
+
+
+def test_the_library_is_the_one_of_that_day(project, elsewhere, monkeypatch):
+    library = project.root / "workflows"
+    project.write("workflows/lib/line.txt", "latency: 7 ms")
+    steps = "steps: {b: {inputs: [line.txt], measure: {run: cat line.txt}}}"
+    project.workflow(f"{DEFAULTS}\n{steps}", name="workflows/lib/gone.yaml")
+    workflow = project.workflow("steps: {suite: {uses: 'flow:gone'}}")
+    for module in ("engine.spec.workflow", "engine.plan.planner"):
+        monkeypatch.setattr(f"{module}.WORKFLOWS", library)
+    run_here(project, monkeypatch, Request(workflow=str(workflow), results=Results(project.results)))
+
+    assert medians(reproduce(project, elsewhere)) == {"suite/b": 7}
+
+
+def run_here(project, monkeypatch, request):
+    for name in ("FLOW_HOME", "FLOW_MACHINE_LOCK"):
+        monkeypatch.setenv(name, project.env[name])
+    return {step.id: step.status for step in run_plan(plan_workflow(request)).run.steps}
+
+
+def test_a_replay_finds_the_builds_of_its_run_in_the_cache(project, tmp_path, monkeypatch):
+    commit(tmp_path / "repo", {"cost": "1"})
+    project.write("bin/tool", "#!/bin/sh", executable=True)
+    project.workflow(
+        """
+        params: {data: {type: path, default: data}, sdk: {type: path, default: ../repo/cost}, n: 1}
+        steps:
+          source: {git: {url: ../repo}}
+          probe: {cache: false, run: echo cpu=same > $FLOW_VALUES}
+          setup: {exports: "export DATA=${{ params.data }}"}
+          build:
+            activate: [setup]
+            inputs: ["src/*", flow.yaml]
+            tools: [sh, ./bin/tool]
+            run: >-
+              ln -s ${{ params.data }} ${{ params.sdk }} ${{ out }};
+              echo ${{ steps.source.out }} ${{ steps.probe.values.cpu }}
+              ${{ params.n }} ${{ env.X }} ${{ work }}
+          bench: {measure: {run: "ls ${{ steps.build.out }}", repeat: 1}}
+        """,
+        files={"src/a.c": "old", "data/table": "old"},
+    )
+    project.run("-p", "n=010", env={"X": "then"})
+    commit(tmp_path / "repo", {"more": "2"})
+    project.write("src/a.c", "new")
+    project.workflow("steps: {}")
+    results = Results(project.results)
+    run = results.find("latest")
+
+    def replay(folder):
+        return run_here(project, monkeypatch, replay_request(results, run, ["bench"], tmp_path / folder))
+
+    hits = dict.fromkeys(["source", "setup", "build"], "cached")
+    assert replay("first") == hits | {"probe": "ran", "bench": "ran"}
+    # The old output leads to the path, whose content is no longer the old one.
+    project.write("data/table", "new")
+    assert replay("second")["build"] == "ran"
 
 
 def test_it_says_why_it_cannot(project):

@@ -121,7 +121,9 @@ def choose(planner: Planner, mode: str | None, names: Sequence[str] | None) -> T
         mode = "exclusive" if written_mode == "exclusive" else "inclusive"
     if mode not in (None, "off") and not (names or written_names):
         raise FlowError(f"--trace {mode}, but no tracer is named", "add --tracers NAME, or `trace.tracers`")
-    _check_benchmarks(planner)
+    # A replay's options were checked against the tracers of their day.
+    if names or not planner.replay:
+        _check_benchmarks(planner)
     tracing = Tracing(mode or written_mode or "inclusive")
     if tracing.mode == "off":
         return tracing

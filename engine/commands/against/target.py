@@ -19,7 +19,7 @@ from engine.plan.params import Given
 from engine.plan.step import Step
 from engine.plan.targets import matching
 from engine.results.folder import DamagedFile, Results
-from engine.session.planning import Plan, Request, open_planner, plan_workflow
+from engine.session.planning import Plan, Request, only_items, open_planner, plan_workflow
 from engine.spec.scalars import as_text
 
 _ANY_COMMIT = "f" * 40
@@ -32,11 +32,6 @@ class Named(Struct, frozen=True):
     name: str
     step: str
     item: str | None = None
-
-
-def only_items(items: list[str]) -> list[str]:
-    """An `each` that lists just these."""
-    return ["printf", "%s\\n", *items]
 
 
 class Target:

@@ -1,0 +1,179 @@
+"""Writes the workflow that repeats some benchmarks of a run, with the files and pins that it needs."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from engine.commands.repro import notes
+from engine.commands.repro.folder import COPIES, Folder, copy_of, literal
+from engine.commands.repro.format1 import FlatRecipe
+from engine.errors import FlowError, suggest
+from engine.history.keys import matches
+from engine.measure import storage
+from engine.measure.records import Benchmark
+from engine.plan.graph import reach
+from engine.results.folder import DamagedFile, Results, write_stored
+from engine.results.records import RunRecord
+from engine.session import recipe as recipes
+from engine.session.pins import Pins
+from engine.session.planning import Request, plan_workflow
+from engine.session.recipe import Recipe, files_at
+from engine.store.cache import default_home
+from engine.store.sources import DigestMemo, Sources
+
+WORKFLOW = "flow.yaml"
+_PINS = "pins.json"
+
+
+class Unpacked(Struct):
+    run: str
+    workflow: Path
+    benchmarks: list[str]
+    steps: list[str]
+    """By their ids in the run."""
+    needs: list[str]
+    """What the folder does not hold, each as a sentence."""
+
+
+def write_folder(results: Results, run: RunRecord, patterns: Sequence[str], folder: Path) -> Unpacked:
+    """A folder that runs anywhere. `patterns` pick benchmarks; the default is all."""
+    unpacker = _Unpacker(results, run, patterns, folder)
+    file = unpacker.write(use_originals=False)
+    plan = plan_workflow(Request(workflow=str(file), results=results), read_only=True)
+    needs = list(dict.fromkeys([*unpacker.folder.notes, *notes.host_needs(plan.steps, plan.options.pins)]))
+    header = notes.header(run, unpacker.benchmarks, plan.options.pins, needs)
+    file.write_text(header + file.read_text(encoding="utf-8"), encoding="utf-8")
+    return Unpacked(
+        run.id, file, [benchmark.name for benchmark in unpacker.benchmarks], unpacker.needed, needs
+    )
+
+
+def replay_request(results: Results, run: RunRecord, patterns: Sequence[str], folder: Path) -> Request:
+    """For measuring a run's benchmarks again on this host, where its builds may still be in the cache.
+
+    `folder` must be new or empty, and last as long as the request is in use.
+    """
+    file = _Unpacker(results, run, patterns, folder).write(use_originals=True)
+    return Request(workflow=os.path.abspath(file), results=results, closing=False)
+
+
+class _Unpacker:
+    def __init__(self, results: Results, run: RunRecord, patterns: Sequence[str], root: Path) -> None:
+        self._results, self._run = results, run
+        index, contents = recipes.load(results, run)
+        self._recipe = _decoded(index, run)
+        steps = self._recipe.steps
+        self.benchmarks = self._choose(patterns)
+        needed = reach((benchmark.step for benchmark in self.benchmarks), lambda i: steps[i].needs)
+        self.needed = [step_id for step_id in steps if step_id in needed]
+        if root.exists() and any(root.iterdir()):
+            raise FlowError(f"{root} is not empty", "name a new folder with -o")
+        self.folder = Folder(root, contents)
+
+    def _choose(self, patterns: Sequence[str]) -> list[Benchmark]:
+        """With the other variants of each A/B."""
+        run, steps = self._run, self._recipe.steps
+        measured = [b for b in storage.load(self._results, run).benchmarks if b.step in steps]
+        if not measured:
+            raise FlowError(f"run {run.id} has no benchmarks")
+        chosen = [] if patterns else measured
+        for pattern in patterns:
+            found = [b for b in measured if b.name == pattern] or [
+                b for b in measured if matches(b.name, [pattern]) or matches(b.step, [pattern])
+            ]
+            if not found:
+                hint = suggest(pattern, [b.name for b in measured], "benchmarks")
+                raise FlowError(f"run {run.id} has no benchmark '{pattern}'", hint)
+            chosen += found
+        wanted = {(steps[b.step].group or b.step, b.item) for b in chosen}
+        return [b for b in measured if (steps[b.step].group or b.step, b.item) in wanted]
+
+    def write(self, *, use_originals: bool) -> Path:
+        """With `use_originals`, a host path that has not changed is used in place, and so keeps its key."""
+        recipe, folder = self._recipe, self.folder
+        steps = [recipe.steps[step_id] for step_id in self.needed]
+        if isinstance(recipe, Recipe):
+            for original, digest in recipe.workflows.items():
+                folder.add_file(original, digest)
+        for position in dict.fromkeys(step.inputs for step in steps if step.inputs is not None):
+            folder.add(recipe.inputs[position])
+        names = dict.fromkeys(name for step in steps for name in step.paths)
+        paths = {name: self._host_path(name, use_originals) for name in names}
+        head = {
+            "name": f"{self._run.workflow}-repro",
+            "params": {name: {"type": "path", "default": literal(path)} for name, path in paths.items()},
+            "require": [
+                {"that": f"exists({path!r})", "message": literal(f"{path} is missing: {reason}")}
+                for path, reason in folder.missing.items()
+            ],
+            "pins": self._write_pins(),
+        }
+        if isinstance(recipe, Recipe):
+            body = {"replay": self._replay(recipe, paths), "steps": {}}
+        else:
+            body = {"steps": recipe.workflow_steps(self.needed, self._targets(), folder)}
+        folder.write_yaml(WORKFLOW, {key: value for key, value in head.items() if value} | body)
+        return folder.root / WORKFLOW
+
+    def _targets(self) -> dict[str, list[str]]:
+        targets: dict[str, list[str]] = {benchmark.step: [] for benchmark in self.benchmarks}
+        for benchmark in self.benchmarks:
+            if benchmark.item is not None:
+                targets[benchmark.step].append(benchmark.item)
+        return targets
+
+    def _host_path(self, name: str, use_originals: bool) -> str:
+        """The default of its param: a copy within the folder, or else the original."""
+        stored = self._recipe.paths[name]
+        if stored.files and self.folder.can_hold(stored.files):
+            if use_originals and files_at(stored.path, self._sources()) == stored.files:
+                return stored.path
+            self.folder.add(stored.files)
+            return copy_of(stored.path)
+        self.folder.notes.append(f"it uses {stored.path} in place; -p {name}=PATH names another")
+        return stored.path
+
+    def _sources(self) -> Sources:
+        ours = (default_home(), self._results.root)
+        return Sources(DigestMemo(), lambda: None, never_inputs=ours, written_by_flow=ours)
+
+    def _write_pins(self) -> str | None:
+        recipe, needed = self._recipe, set(self.needed)
+        # A download's checksum is in the workflow already.
+        pins = {
+            step.id if isinstance(recipe, Recipe) else recipe.steps[step.id].name: step.pinned
+            for step in self._run.steps
+            if step.id in needed and step.pinned and step.action != "download"
+        }
+        if not pins:
+            return None
+        write_stored(self.folder.root / _PINS, Pins(steps=pins), durable=False)
+        return _PINS
+
+    def _replay(self, recipe: Recipe, paths: dict[str, str]) -> dict[str, Any]:
+        checkout = recipe.replay.checkout
+        # A key holds a path within the checkout as relative to it, so it stays the same if all have moved.
+        if any(not os.path.isabs(path) for path in paths.values()) and not any(
+            path.startswith(f"{checkout}/") for path in paths.values()
+        ):
+            checkout = copy_of(checkout)
+        originals = {name: recipe.replay.paths[name] for name in paths}
+        replay = structs.replace(
+            recipe.replay, files=COPIES, checkout=checkout, targets=self._targets(), paths=originals
+        )
+        return {key: value for key, value in structs.asdict(replay).items() if value}
+
+
+def _decoded(index: dict[str, Any], run: RunRecord) -> Recipe | FlatRecipe:
+    try:
+        if index["format"] > 1:
+            return msgspec.convert(index, Recipe)
+        flat = msgspec.convert(index, FlatRecipe)
+    except msgspec.ValidationError as error:
+        raise DamagedFile(f"the {recipes.FILE} of run {run.id} is damaged: {error}") from None
+    flat.drop_skipped_needs(run)
+    return flat

@@ -1,1 +1,0 @@
-"""Puts the parts together to run a workflow, once or many times."""

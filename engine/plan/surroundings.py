@@ -1,0 +1,72 @@
+"""What planning learns from outside the workflow's files and params. It is noted, for a replay."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct, field
+
+from engine import host
+
+Answers = dict[str, dict[str, Any]]
+"""By the name in an expression, and then by key or argument."""
+
+
+class Question(Struct):
+    """A function that asks the host."""
+
+    ask: Callable[[str], Any]
+    answers: dict[str, Any] | None
+    """Those that stand. None to ask each time."""
+    folder: str = ""
+
+    def __call__(self, argument: str) -> Any:
+        argument = os.path.join(self.folder, argument)
+        if self.answers is None:
+            return self.ask(argument)
+        if argument not in self.answers:
+            self.answers[argument] = self.ask(argument)
+        return self.answers[argument]
+
+
+class Surroundings(Struct):
+    run: dict[str, str]
+    environment: dict[str, str]
+    answers: Answers = field(default_factory=dict)
+    """The host's."""
+    mentioned: set[tuple[str, str | None]] = field(default_factory=set)
+    """The keys of `run` and `env` that expressions use. None stands for the whole map."""
+    moved_paths: dict[str, str] = field(default_factory=dict)
+    """In a replay: where each host path is now."""
+    named_paths: dict[str, str] = field(default_factory=dict)
+    """The first `path` param that named each host path."""
+
+    def host(self) -> dict[str, Any]:
+        if "host" not in self.answers:
+            self.answers["host"] = host.facts()
+        return self.answers["host"]
+
+    def question(self, name: str, ask: Callable[[str], Any], folder: str = "") -> Question:
+        return Question(ask, self.answers.setdefault(name, {}), folder)
+
+    def exists(self, folder: str) -> Question:
+        return self.question("exists", os.path.exists, folder)
+
+    def host_path(self, param: str, written: str) -> str:
+        path = self.moved_paths.get(written, written)
+        self.named_paths.setdefault(path, param)
+        return path
+
+    def answers_given(self, workflow_text: str) -> Answers:
+        """An expression that takes `env` whole would give away every variable, so only those named count."""
+        run = {key: self.run[key] for key in self.run if {("run", key), ("run", None)} & self.mentioned}
+        names = {key for root, key in self.mentioned if root == "env"}
+        if None in names:
+            names.update(re.findall(r"\w+", workflow_text))
+        env = {name: value for name, value in sorted(self.environment.items()) if name in names}
+        return {name: given for name, given in (self.answers | {"run": run, "env": env}).items() if given}
+
+    def replaying(self, answers: Answers, moved_paths: dict[str, str]) -> "Surroundings":
+        run, environment = self.run | answers.get("run", {}), answers.get("env", {})
+        return Surroundings(run, environment, dict(answers), moved_paths=moved_paths)
