@@ -8,7 +8,8 @@ from blake3 import blake3
 from msgspec import msgpack
 
 from engine import log
-from engine.files import make_shared_folders, read_bytes, write_atomically
+from engine.files import read_bytes, write_atomically
+from engine.permissions import make_shared_folders
 
 T = TypeVar("T")
 

@@ -3,9 +3,13 @@
 import math
 import os
 import re
+import shutil
+import struct
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+from engine import log
 
 _GPU_VENDORS = {"0x8086": "Intel", "0x10de": "NVIDIA", "0x1002": "AMD"}
 
@@ -92,8 +96,11 @@ def platform() -> str:
 
 @cache
 def kernel_devices() -> frozenset[int]:
-    """Those of the file systems at and under /proc and /sys."""
-    with suppress(OSError), open("/proc/self/mountinfo", errors="replace") as mounts:
+    """Returns the device numbers of the file systems at and under /proc and /sys."""
+    with (
+        log.ignoring(OSError, while_="listing mounts"),
+        open("/proc/self/mountinfo", errors="replace") as mounts,
+    ):
         found = re.findall(r"^\d+ \d+ (\d+):(\d+) \S+ /(?:proc|sys)[/ ]", mounts.read(), re.MULTILINE)
         return frozenset(os.makedev(int(major), int(minor)) for major, minor in found)
     return frozenset()
@@ -106,8 +113,6 @@ def sysctl(name: str) -> int | str | None:
 
 
 def which(program: str) -> str | None:
-    import shutil
-
     found = shutil.which(program)
     return found and os.path.abspath(found)
 
@@ -120,7 +125,6 @@ def bash() -> str:
 def allows_perf_events() -> bool:
     """Tries it, since a container's system call filter can refuse what the sysctl allows."""
     import ctypes
-    import struct
 
     perf_event_open = {"x86_64": 298, "aarch64": 241}.get(os.uname().machine)
     # A software clock of this process, disabled, and counting user space only.

@@ -10,7 +10,7 @@ _PREFIXES = "kmgt"
 
 
 def parse_duration(written: object) -> float:
-    """Seconds, from `90`, `1h30m`, `30d` or `12:00:00`. `m` is always minutes."""
+    """Returns seconds, from `90`, `1h30m`, `30d` or `12:00:00`. `m` is always minutes."""
     text = str(written).strip().lower()
     if re.fullmatch(_NUMBER, text):
         return float(text)
@@ -24,7 +24,7 @@ def parse_duration(written: object) -> float:
 
 
 def parse_size(written: object) -> int:
-    """Bytes, from `1000`, `50GB` (powers of 1000) or `4GiB` and `4G` (powers of 1024)."""
+    """Returns bytes, from `1000`, `50GB` (powers of 1000) or `4GiB` and `4G` (powers of 1024)."""
     match = re.fullmatch(rf"({_NUMBER}) ?(?:([kmgt])(i?b|i)?|b)?", str(written).strip().lower())
     if not match:
         raise FlowError(f"'{written}' is not a size", "write 500MB, 50GB or 4GiB")
@@ -49,7 +49,7 @@ def format_duration(seconds: float) -> str:
 
 
 def spell_duration(seconds: float) -> str:
-    """In words, where `7m` could be taken for months."""
+    """Uses words, since `7m` could be taken for months."""
     for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
         if seconds >= length and seconds % length == 0:
             return counted(int(seconds // length), unit)

@@ -14,8 +14,8 @@ from engine.cli.terminal.output import one_line, print_json, print_warning
 from engine.cli.terminal.streams import output_error
 from engine.commands.find_steps import find_steps, matching_steps, what_became_of
 from engine.errors import FlowError, describe
-from engine.results.events import EVENTS
 from engine.results.folder import Results
+from engine.results.journal import EVENTS
 from engine.results.records import RunRecord, StepRecord
 
 _CHUNK_BYTES = 1 << 20

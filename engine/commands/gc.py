@@ -173,8 +173,7 @@ def _recorded(results: Results, heads: list[RunHead]) -> dict[Line, Policies]:
 def _unlisted(results: Results, ledger: Ledger, leftovers: Sequence[Leftover]) -> list[str]:
     listed = {name for holdings in ledger.values() for trace in holdings.traces for name in trace.files}
     listed |= {os.path.relpath(path, results.root) for leftover in leftovers for path in leftover.paths}
-    files = (f"{folder}/{name}" for folder, _, names in os.walk(results.traces) for name in names)
-    return sorted({os.path.relpath(file, results.root) for file in files} - listed)
+    return sorted(set(results.trace_files()) - listed)
 
 
 def _refresh_dashboard(results: Results) -> list[Exception]:

@@ -26,7 +26,8 @@ from engine.execute.processes import Tree
 from engine.execute.scratch import Scratch
 from engine.execute.sealing import LeakedSecret, seal
 from engine.execute.workspace import Workspace
-from engine.files import file_name, open_up, remove_tree
+from engine.files import open_up, remove_tree
+from engine.paths import file_name
 from engine.store import locks
 from engine.store.cache import Record
 from engine.store.digests import digest_bytes

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterable, Iterator
 
 from engine.execute.failures import StepFailure
-from engine.files import link_chain
+from engine.paths import link_chain
 from engine.store.trees import Listing
 
 _ELF, _SCRIPT = b"\x7fELF", b"#!"

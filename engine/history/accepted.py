@@ -14,11 +14,11 @@ from engine.errors import FlowError, suggest
 from engine.history import verdicts as gate
 from engine.history.keys import SeriesKey, select
 from engine.measure import storage
-from engine.results.folder import Results, read_stored, reading, write_stored
+from engine.results.folder import ACCEPTANCE_PREFIX, Results, read_stored, reading, write_stored
 from engine.results.records import RunRecord
 
 FORMAT = 1
-PREFIX = "accepted-"
+PREFIX = ACCEPTANCE_PREFIX
 
 
 class Level(Struct):

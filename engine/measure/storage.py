@@ -8,8 +8,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from engine.files import file_name, remove_tree
+from engine.files import remove_tree
 from engine.measure.records import FORMAT, Benchmark, Measurements
+from engine.paths import file_name
 from engine.results.folder import Results, read_stored, reading, write_stored
 from engine.results.records import RunRecord, StepRecord
 

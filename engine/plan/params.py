@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from engine.errors import FlowError, suggest
-from engine.files import is_local
+from engine.paths import is_local
 from engine.spec.places import Place, WorkflowError, WorkflowErrors
 from engine.spec.scalars import as_text, parse_scalar, type_name
 from engine.spec.workflow import read_limited

@@ -13,10 +13,10 @@ from msgspec import Struct
 
 from engine import __version__
 from engine.errors import FlowError
-from engine.files import make_shared_folders, write_atomically
+from engine.files import write_atomically
+from engine.permissions import locked, make_shared_folders
 from engine.report.datafiles import encode_data, read_data, remove_folders, short_digest
 from engine.results.folder import DamagedFile, Results, reading
-from engine.results.permissions import locked
 from engine.results.records import RunHead, RunRecord
 
 _PAGE = Path(__file__).parent / "page"
@@ -83,7 +83,7 @@ def _update(results: Results, live: RunRecord | None, *, thorough: bool) -> Path
         before = _Runs(_RELEASE, [], [], {})
     runs = list(_write_runs(results, data / "runs", {run.id: run for run in before.runs}, live))
     histories = dict(_write_histories(results, data / "history", runs, before, thorough=thorough))
-    traces = list(_trace_files(results))
+    traces = list(results.trace_files())
     results.check_stopped()
     write_atomically(data / "traces.js", encode_data(traces, packed=True))
     # Last, so that an update that is cut short is done again.
@@ -115,13 +115,6 @@ def _write_histories(
             write_history(results, members[0].workflow, members[0].label, folder / scope)
             written = version
         yield scope, written
-
-
-def _trace_files(results: Results) -> Iterator[str]:
-    for folder, _, names in os.walk(results.traces):
-        results.check_stopped()
-        relative = os.path.relpath(folder, results.root)
-        yield from (f"{relative}/{name}" for name in names)
 
 
 def _write_runs(

@@ -13,8 +13,9 @@ from typing import TypeVar
 import msgspec
 from blake3 import blake3
 
-from engine.files import make_shared_folders, write_atomically
+from engine.files import write_atomically
 from engine.measure import units
+from engine.permissions import make_shared_folders
 
 T = TypeVar("T")
 

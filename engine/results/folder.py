@@ -1,7 +1,6 @@
 """The results folder: where each thing is, and reading and writing its versioned files."""
 
 import copy
-import fcntl
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,11 +12,21 @@ import msgspec
 
 from engine import derived
 from engine.errors import FlowError, describe, suggest
-from engine.files import make_shared_folders, write_atomically
-from engine.results.events import recover
+from engine.files import walk, write_atomically
+from engine.permissions import is_locked, make_shared_folders
+from engine.results.journal import EVENTS, RUNNING, Journal, recover
 from engine.results.records import FORMAT, RunHead, RunRecord, StepRecord
 
 T = TypeVar("T")
+
+PIN = "pinned"
+ACCEPTANCE_PREFIX = "accepted-"
+RUN_FILES = {
+    "run.json", EVENTS, "logs", PIN, "measurements", "measurements.json", "gate.json", "summaries",
+    "recipe.zip", "report.md", "flow.d",
+}  # fmt: skip
+"""What flow writes into a run's folder, besides acceptances and hidden files. Retention takes any other name
+for a file of the user's, and keeps the run. A new kind of file goes into `flow.d/`, and needs no entry."""
 
 _MOST_NAMED = 3
 
@@ -27,12 +36,12 @@ class DamagedFile(FlowError):
 
 
 class UnreadableFile(DamagedFile):
-    """One that may be whole, but that this user cannot read now."""
+    """A stored file that may be whole, but that this user cannot read now."""
 
 
 @contextmanager
 def reading() -> Iterator[None]:
-    """For stored files. That one is absent stays a FileNotFoundError, which callers tell apart."""
+    """Turns an error in reading a stored file into UnreadableFile, unless the file is merely absent."""
     try:
         yield
     except FileNotFoundError:
@@ -109,7 +118,7 @@ class Results:
 
     @contextmanager
     def skipping_damaged(self, run_id: str) -> Iterator[None]:
-        """For a loop over runs, which goes on without one that cannot be read or has just been removed."""
+        """Lets a loop over runs go on without one that cannot be read or has just been removed."""
         try:
             with reading():
                 yield
@@ -120,14 +129,14 @@ class Results:
 
     @contextmanager
     def warning_of_damage(self) -> Iterator[None]:
-        """For a part of a run that its reader can do without."""
+        """Turns damage into a warning, for a part of a run that its reader can do without."""
         try:
             yield
         except DamagedFile as error:
             self.warn(error.problem)
 
     def own_folders(self) -> list[Path]:
-        """Those that flow writes. Anything else in the results folder is the user's."""
+        """Lists the folders that flow writes. Anything else in the results folder is the user's."""
         others = [self.root / name for name in ("runs", "bisections", ".publishing")]
         return [self.runs, self.traces, self.report, self.published, self.packages, self.index, *others]
 
@@ -155,16 +164,24 @@ class Results:
     def save(self, run: RunRecord) -> None:
         write_stored(self.runs / run.id / "run.json", run, durable=run.measured)
 
+    def open_journal(self, run: RunRecord) -> Journal:
+        """Makes the run's folder. The record is saved now, and again when the journal is closed."""
+        return Journal(self.run_folder(run.id), lambda: self.save(run))
+
     def is_running(self, run_id: str) -> bool:
-        with suppress(FileNotFoundError), reading(), open(self.runs / run_id / ".running", "rb") as marker:
-            try:
-                fcntl.flock(marker, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-        return False
+        with reading():
+            return is_locked(self.runs / run_id / RUNNING)
 
     def is_pinned(self, run_id: str) -> bool:
-        return os.path.exists(f"{self.runs}/{run_id}/pinned")
+        return os.path.exists(f"{self.runs}/{run_id}/{PIN}")
+
+    def trace_files(self) -> Iterator[str]:
+        """Yields the files under `traces/`, relative to the results folder."""
+        top = f"{self.traces}/."
+        for path, _ in walk(top):
+            self.check_stopped()
+            if not os.path.isdir(path):
+                yield f"traces{path.removeprefix(top)}"
 
     def heads(self) -> list[RunHead]:
         """Every run, oldest first. Only new and changed records are read."""

@@ -2,17 +2,19 @@
 
 import ctypes
 import os
+import re
 import stat
 from collections.abc import Callable
 from pathlib import Path
 
+from engine import log
 from engine.errors import describe
-from engine.files import make_shared_folders, remove_tree, share, walk
+from engine.files import remove_tree, walk
+from engine.permissions import locked, make_shared_folders, share
 from engine.results.folder import Results
-from engine.results.permissions import locked
 
 _CURRENT_FOLDER, _EXCHANGE = -100, 2
-_STAGED = ".publishing-"
+STAGED_COPY = r"\.publishing-[0-9a-f]{8}"
 
 
 def publish(results: Results, name: str, fill: Callable[[str], None]) -> None:
@@ -21,7 +23,7 @@ def publish(results: Results, name: str, fill: Callable[[str], None]) -> None:
     target = results.published / name
     # Beside the target: `published` may lead to another disk, and another user's folder can be renamed
     # only within its parent.
-    new, old = (results.published / f"{_STAGED}{os.urandom(4).hex()}" for _ in range(2))
+    new, old = (results.published / f".publishing-{os.urandom(4).hex()}" for _ in range(2))
     with locked(results.root / ".publishing" / "lock", results.check_stopped):
         try:
             fill(str(new))
@@ -30,20 +32,23 @@ def publish(results: Results, name: str, fill: Callable[[str], None]) -> None:
                 if os.path.lexists(target):
                     os.rename(target, old)
                 os.rename(new, target)
+            log.info("published", name=name, path=target)
         finally:
             _remove_staged(results)
 
 
 def _share_folders(top: Path) -> None:
-    """So that the next to publish can remove them."""
+    """Lets the next user who publishes remove them."""
     for path, status in walk(str(top)):
         if stat.S_ISDIR(status.st_mode):
             share(path)
 
 
 def _remove_staged(results: Results) -> None:
-    """With what killed runs have left."""
-    for staged in results.published.glob(f"{_STAGED}*"):
+    """Also removes what killed runs have left."""
+    for staged in results.published.iterdir():
+        if not re.fullmatch(STAGED_COPY, staged.name):
+            continue
         try:
             remove_tree(staged)
         except OSError as error:
@@ -51,6 +56,6 @@ def _remove_staged(results: Results) -> None:
 
 
 def _exchange(one: Path, other: Path) -> bool:
-    """False where there is nothing to swap with, or the file system cannot swap (NFS)."""
+    """Returns False where there is nothing to swap with, or the file system cannot swap (NFS)."""
     swap = getattr(ctypes.CDLL(None), "renameat2", None)
     return bool(swap and swap(_CURRENT_FOLDER, bytes(one), _CURRENT_FOLDER, bytes(other), _EXCHANGE) == 0)

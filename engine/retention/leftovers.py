@@ -16,8 +16,8 @@ from msgspec import Struct
 
 from engine.files import remove_tree
 from engine.results.captures import files_of
-from engine.results.events import EVENTS
 from engine.results.folder import DamagedFile, Results
+from engine.results.journal import EVENTS
 from engine.retention.ledger import Ledger
 from engine.retention.marks import STAGED_FILE
 from engine.retention.removal import check_removable

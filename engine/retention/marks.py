@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 
 from engine.errors import legible
-from engine.results.events import EVENTS
+from engine.results.journal import EVENTS
 from engine.retention.sizes import names_in
 from engine.store.locks import try_lock
 

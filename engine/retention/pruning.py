@@ -9,9 +9,9 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from engine.errors import FlowError
-from engine.files import make_shared_folders, remove_tree
+from engine.files import remove_tree
+from engine.permissions import locked, make_shared_folders
 from engine.results.folder import Results
-from engine.results.permissions import locked
 from engine.retention.ledger import Ledger, is_trace_file
 from engine.retention.marks import PIN, is_held, is_readable, marks, users_file, users_log
 from engine.retention.policy import Verdict

@@ -24,7 +24,9 @@ from engine.execute.context import Context
 from engine.execute.failures import Cancelled
 from engine.execute.host_files import scan_inputs
 from engine.execute.secrets import MASK, Secrets
-from engine.files import file_name, make_shared_folders, write_atomically
+from engine.files import write_atomically
+from engine.paths import file_name
+from engine.permissions import make_shared_folders
 from engine.plan.graph import reach
 from engine.plan.planner import Planner
 from engine.plan.replay import Replay, tool_paths

@@ -85,7 +85,7 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
     with closing(context.cache):
         with _connected(plan, context) as executor:
             cancel_orphans(context)
-            journal = recorder.journal = Journal(context.results, run)
+            journal = recorder.journal = context.results.open_journal(run)
             for warning in plan.warnings:
                 recorder.warned(warning)
             for problem in dict.fromkeys(error.problem for error in unchecked):

@@ -18,7 +18,8 @@ from msgspec import Struct, field
 
 from engine import derived, log
 from engine.errors import FlowError, describe
-from engine.files import make_shared_folder, write_atomically
+from engine.files import write_atomically
+from engine.permissions import make_shared_folder
 from engine.store import trees
 from engine.store.leases import Lease
 

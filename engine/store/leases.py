@@ -15,7 +15,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from engine.files import make_shared_folder, remove_tree
+from engine.files import remove_tree
+from engine.permissions import make_shared_folder
 from engine.store.locks import open_lock, try_lock
 
 EndedJobs = Callable[[set[str]], set[str]]

@@ -12,7 +12,7 @@ from blake3 import blake3
 from msgspec import Raw, Struct, field, msgpack
 
 from engine import host
-from engine.files import link_chain
+from engine.paths import link_chain
 from engine.store import globs
 from engine.store.digests import DIGEST_BYTES, digest_bytes, digest_file
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from engine.errors import FlowError, suggest
 from engine.execute.secrets import Secrets
-from engine.files import file_name, make_shared_folders
+from engine.paths import file_name
+from engine.permissions import make_shared_folders
 from engine.results.captures import claim_of, files_of, note_capture
 from engine.results.folder import Results
 from engine.results.records import Capture, RunRecord

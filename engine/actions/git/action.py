@@ -23,7 +23,8 @@ from engine.errors import FlowError, legible
 from engine.execute.action import Action
 from engine.execute.context import Context
 from engine.execute.workspace import Workspace
-from engine.files import is_local, remove_tree
+from engine.files import remove_tree
+from engine.paths import is_local
 from engine.plan.settings import flag
 from engine.plan.step import Step
 from engine.spec.scalars import as_text

@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from engine.errors import FlowError, suggest
-from engine.files import is_local, remove_tree
+from engine.files import remove_tree
+from engine.paths import is_local
 from engine.store import locks
 from engine.store.cache import Cache
 from engine.store.digests import digest_bytes

@@ -12,7 +12,8 @@ from engine.actions.delegation import delegate
 from engine.errors import FlowError, describe
 from engine.execute.action import Action
 from engine.execute.context import Context
-from engine.files import remove_tree, share
+from engine.files import remove_tree
+from engine.permissions import share
 from engine.plan.deferred import words
 from engine.plan.step import Step
 from engine.results.folder import UnreadableFile, read_stored, write_stored

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from engine.actions.git.mirrors import without_credentials
-from engine.files import is_local
 from engine.measure.records import Benchmark
 from engine.measure.units import format_value
+from engine.paths import is_local
 from engine.plan.step import Step
 from engine.results.records import RunRecord
 from engine.spec.scalars import as_text

@@ -20,10 +20,11 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from engine.errors import FlowError, describe
-from engine.files import make_shared_folders, remove_tree
+from engine.files import remove_tree
 from engine.history import accepted
 from engine.lab.remote.bucket import Bucket, Damaged, Unavailable
 from engine.lab.remote.packing import Archive, Expired, Shelf
+from engine.permissions import make_shared_folders
 from engine.results.folder import Results, reading
 from engine.store.digests import digest_bytes
 from engine.store.trees import list_tree

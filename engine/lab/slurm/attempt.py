@@ -10,11 +10,11 @@ from engine.errors import FlowError
 from engine.execute.context import Context, flow_command
 from engine.execute.failures import Cancelled
 from engine.execute.jobs import Job, Outcome, Task, not_run
-from engine.files import file_name
 from engine.lab.slurm import requests
 from engine.lab.slurm.controller import PATIENCE_SECONDS, Controller, Ticket
 from engine.lab.slurm.endings import Mishap, judge
 from engine.lab.slurm.mailbox import OUTPUT, Mailbox, Order, Result
+from engine.paths import file_name
 from engine.quantities import spell_duration
 from engine.results.logs import tail
 
