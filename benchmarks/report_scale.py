@@ -28,8 +28,7 @@ from playwright.sync_api import sync_playwright
 
 from engine.gate.judge import judge, runs_to_keep
 from engine.gate.settings import read_settings
-from engine.history import series
-from engine.history import verdicts as gate
+from engine.history import series, verdicts
 from engine.measure import storage
 from engine.measure.records import Benchmark, Measurement, Measurements
 from engine.results.folder import Results
@@ -107,8 +106,8 @@ def judge_latest(results):
     """What the `gate` action does."""
     run = results.find()
     settings = read_settings({}, run)
-    history = series.load(results, run.workflow, run.label, until=run.timestamp, without=run.id)
-    gate.save(results, run.id, judge(history, run, storage.load(results, run), settings))
+    history = series.load_history(results, run.workflow, run.label, until=run.timestamp, without=run.id)
+    verdicts.save(results, run.id, judge(history, run, storage.load(results, run), settings))
     runs_to_keep(history, settings)
 
 

@@ -25,24 +25,23 @@ class Gate(Action):
 
     def perform(self, space: Workspace) -> None:
         from engine.gate import wording
-        from engine.gate.judge import judge, runs_to_keep
+        from engine.gate.judge import history_before, judge, runs_to_keep
         from engine.gate.settings import read_settings
-        from engine.gate.suspects import history_before
-        from engine.history import verdicts as gate
+        from engine.history import verdicts
         from engine.measure import storage
 
         results, run = space.context.results.stopped_by(space.check_stopped), space.context.run
         settings = read_settings(space.fields(), run)
         history = history_before(results, run, settings)
-        verdicts = judge(history, run, storage.load(results, run), settings, space.check_stopped)
-        needed = {*verdicts.baseline_runs, *runs_to_keep(history, settings)}
+        judged = judge(history, run, storage.load(results, run), settings, space.check_stopped)
+        needed = {*judged.baseline_runs, *runs_to_keep(history, settings)}
         space.check_stopped()
         with _SAVING:
-            earlier = gate.load(results, run.id)
-            gate.save(results, run.id, gate.merged(earlier, verdicts) if earlier else verdicts)
+            earlier = verdicts.load(results, run.id)
+            verdicts.save(results, run.id, verdicts.merged(earlier, judged) if earlier else judged)
             run.relies_on = sorted(needed.union(run.relies_on))
-        space.regressed = verdicts.regressed
-        space.log.write("".join(f"{line}\n" for line in wording.account(verdicts)))
+        space.regressed = judged.regressed
+        space.log.write("".join(f"{line}\n" for line in wording.account(judged)))
 
 
 ACTION = Gate()

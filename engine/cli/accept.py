@@ -6,8 +6,7 @@ from engine.cli import completion
 from engine.cli.options import json_option, results_option
 from engine.cli.terminal.output import print_json, print_warning
 from engine.errors import FlowError
-from engine.history import accepted
-from engine.history import verdicts as gate
+from engine.history import accepted, verdicts
 from engine.measure.units import format_value
 from engine.results.folder import DamagedFile, Results
 from engine.results.records import RunRecord
@@ -27,7 +26,7 @@ def command(names: tuple[str, ...], note: str, results: Results, as_json: bool) 
     run, patterns = _run_and_patterns(results, names)
     levels = accepted.choose(results, run, patterns)
     file = accepted.save(results, run.id, levels, note)
-    judged = gate.load(results, run.id)
+    judged = verdicts.load(results, run.id)
     if judged and (judged.workflow, judged.label) != (run.workflow, run.label):
         print_warning(
             f"this run has the label '{run.label}', but its gate judges against '{judged.label}' of"

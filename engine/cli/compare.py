@@ -9,7 +9,7 @@ from engine import wildcards
 from engine.cli.options import json_option, results_option
 from engine.cli.terminal.output import console, print_json, print_table
 from engine.errors import FlowError, suggest
-from engine.gate.stack import Difference, Side, differences
+from engine.gate.causes import Difference, Side, differences
 from engine.measure import storage
 from engine.measure.comparison import RunComparison, compare_runs
 from engine.measure.records import Comparison

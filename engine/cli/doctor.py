@@ -9,7 +9,7 @@ from engine.cli.options import json_option, results_option
 from engine.cli.terminal.output import console, one_line, print_json
 from engine.commands import doctor as checkup
 from engine.lab import doctor as lab_doctor
-from engine.measure import doctor
+from engine.measure import machine
 from engine.results.folder import Results
 from engine.store.cache import default_home
 
@@ -35,7 +35,7 @@ def command(slurm: bool, sbatch: Sequence[str], results: Results, as_json: bool)
         "Running": [*essential, *checkup.storage_checks(home, results)],
         "Programs": checkup.program_checks(),
         "Tracing": checkup.tracing_checks(results),
-        "Quiet measurements": doctor.checks(),
+        "Quiet measurements": machine.checks(),
         "Shared file system": shared,
     }
     fatal = [check for check in (*essential, *(shared if slurm or sbatch else ())) if check.ok is False]
@@ -47,7 +47,7 @@ def command(slurm: bool, sbatch: Sequence[str], results: Results, as_json: bool)
     return 1 if fatal else 0
 
 
-def _print(sections: dict[str, list[doctor.Check]], fatal: list[doctor.Check]) -> None:
+def _print(sections: dict[str, list[machine.Check]], fatal: list[machine.Check]) -> None:
     terminal = console()
     width = max(len(check.name) for checks in sections.values() for check in checks)
     for number, (title, checks) in enumerate(sections.items()):

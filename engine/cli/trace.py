@@ -20,8 +20,7 @@ from engine.trace.export import with_frames, write
 from engine.trace.export.svg import flame_svg
 from engine.trace.formats import FORMATS
 from engine.trace.inputs import Trace
-from engine.trace.summary import OTHER
-from engine.trace.trim import trim
+from engine.trace.summary import OTHER, trim
 
 F = TypeVar("F", bound=Callable[..., Any])
 

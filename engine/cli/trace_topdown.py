@@ -13,10 +13,11 @@ from engine.cli.terminal.traces import plain
 from engine.errors import FlowError
 from engine.measure.perf_stat import PerfStat, read_perf_stat
 from engine.quantities import counted
+from engine.trace.readers import summarize
 from engine.trace.source import open_source
-from engine.trace.summary import summarize
 from engine.trace.topdown import Node, tree
 from engine.trace.topdown.evaluate import Analysis, select
+from engine.trace.topdown.nodes import BrokenNode
 from engine.trace.topdown.tables import load_tables
 
 
@@ -124,7 +125,7 @@ def _printed(file: str, level: int | None) -> list[Node]:
 
 def _check(nodes: Sequence[Node], *, demanded: bool) -> None:
     """One bad formula among hundreds spoils no other, unless it was asked for by name."""
-    bad = [f"{node.name}: {node.problem}" for node in nodes if node.problem.startswith("bad formula")]
+    bad = [f"{node.name}: {node.problem}" for node in nodes if isinstance(node, BrokenNode)]
     if bad and (demanded or len(bad) == len(nodes)):
         raise FlowError(bad[0])
     for problem in bad:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from engine import __version__, host
 from engine.actions.measure import tracer_checks, tracers
-from engine.measure.doctor import Check
+from engine.measure.machine import Check
 from engine.plan.params import Given
 from engine.quantities import counted, format_size
 from engine.results.folder import Results

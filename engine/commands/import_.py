@@ -9,7 +9,7 @@ import msgspec
 from engine.actions.measure.wiring import group_variants
 from engine.errors import FlowError
 from engine.exchange.matching import ANY_ITEM, Alias, Declared
-from engine.measure.naming import benchmark_name, separate_namesakes
+from engine.measure.naming import benchmark_name, disambiguate_names
 from engine.measure.parsers.rules import rules_from
 from engine.plan.deferred import Late, located, render
 from engine.plan.settings import flag
@@ -39,7 +39,7 @@ def read(request: Request, series: dict[str, str]) -> tuple[str, list[Declared]]
     # Another tool's labels know nothing of how namesakes are told apart.
     aliases = {step.id: step.body.get("aliases") for step in benchmarks}
     group_variants(benchmarks, planner.errors)
-    separate_namesakes(benchmarks, planner.errors)
+    disambiguate_names(benchmarks, planner.errors)
     planner.raise_errors()
     declared = []
     for step in benchmarks:

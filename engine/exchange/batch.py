@@ -13,7 +13,7 @@ from engine.results.folder import Results
 
 
 class Batch(Struct):
-    outcomes: dict[str, importing.Outcome] = field(default_factory=dict)
+    outcomes: dict[str, importing.ImportStatus] = field(default_factory=dict)
     """By run id."""
     failed: int = 0
     """How many of the runs hold a failure, or nothing."""

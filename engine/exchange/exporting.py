@@ -126,8 +126,8 @@ def _old_label(benchmark: Benchmark, measurement: Measurement) -> str:
     return title(benchmark.name, measurement.metric, {})
 
 
-def _harness_result(label: str, benchmark: Benchmark, measurement: Measurement) -> harness.Result:
-    return harness.Result(
+def _harness_result(label: str, benchmark: Benchmark, measurement: Measurement) -> harness.HarnessResult:
+    return harness.HarnessResult(
         label=label,
         name=label,
         value=measurement.median,

@@ -19,7 +19,7 @@ class NotResults(FlowError):
     """Sound JSON of another kind, such as a dashboard's data or a trace."""
 
 
-class Result(Struct, kw_only=True):
+class HarnessResult(Struct, kw_only=True):
     label: str
     value: float | None
     command: list[str] | str | None = None
@@ -44,7 +44,7 @@ class Platform(Struct, kw_only=True):
 
 
 class HarnessRun(Struct, kw_only=True):
-    results: list[Result]
+    results: list[HarnessResult]
     name: str = "This PR"
     hostname: str = "Unknown"
     git_hash: str | None = ""

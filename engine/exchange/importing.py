@@ -10,7 +10,7 @@ from blake3 import blake3
 from msgspec import Struct, field
 
 from engine import __version__
-from engine.exchange.harness import HarnessRun, Result
+from engine.exchange.harness import HarnessResult, HarnessRun
 from engine.exchange.matching import Matcher, Target
 from engine.measure import storage, units
 from engine.measure.records import Benchmark, Better, Measurement, Measurements
@@ -18,7 +18,7 @@ from engine.measure.statistics import summarise
 from engine.results.folder import DamagedFile, Results
 from engine.results.records import RunRecord
 
-Outcome = Literal["new", "updated", "unchanged"]
+ImportStatus = Literal["new", "updated", "unchanged"]
 
 UNMATCHED_METRIC = "value"
 
@@ -36,7 +36,7 @@ class Destination(Struct, kw_only=True):
 class Imported(Struct, kw_only=True):
     run: RunRecord
     measurements: Measurements
-    outcome: Outcome = "new"
+    outcome: ImportStatus = "new"
     matched: set[str] = field(default_factory=set)
     unmatched: dict[str, str] = field(default_factory=dict)
     """The reason, by old label."""
@@ -103,7 +103,7 @@ def _earlier_import(results: Results, run_id: str) -> tuple[RunRecord, Measureme
 def _benchmarks(
     old: HarnessRun, matcher: Matcher, to: Destination, earlier: list[Benchmark], imported: Imported
 ) -> list[Benchmark]:
-    by_label: dict[str, list[Result]] = {}
+    by_label: dict[str, list[HarnessResult]] = {}
     for result in old.results:
         by_label.setdefault(result.label, []).append(result)
     targets = _targets(list(by_label), matcher, imported.unmatched)
@@ -164,7 +164,7 @@ def _benchmark(target: Target, to: Destination) -> Benchmark:
     )
 
 
-def _add(benchmark: Benchmark, repeats: list[Result], target: Target | None) -> None:
+def _add(benchmark: Benchmark, repeats: list[HarnessResult], target: Target | None) -> None:
     command = repeats[0].command or ""
     benchmark.command = command if isinstance(command, str) else " ".join(command)
     if flaw := next(filter(None, map(_flaw, repeats)), ""):
@@ -175,7 +175,7 @@ def _add(benchmark: Benchmark, repeats: list[Result], target: Target | None) -> 
         benchmark.error = ""
 
 
-def _flaw(result: Result) -> str:
+def _flaw(result: HarnessResult) -> str:
     if not result.passed:
         return "the harness recorded it as not passed"
     if result.value is None or not math.isfinite(result.value):
@@ -185,7 +185,7 @@ def _flaw(result: Result) -> str:
     return ""
 
 
-def _measurement(benchmark: str, repeats: list[Result], target: Target | None) -> Measurement:
+def _measurement(benchmark: str, repeats: list[HarnessResult], target: Target | None) -> Measurement:
     samples = [result.value or 0.0 for result in repeats]
     unit = units.normalise(repeats[0].unit)
     better: Better = "lower" if repeats[0].lower_is_better else "higher"

@@ -1,21 +1,24 @@
 """Holds a run's measurements against their history, and gives the gate's verdicts."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from statistics import fmean, median
+from typing import Any
 
 import numpy as np
 
+from engine.errors import FlowError
 from engine.gate.baselines import Past, find_series, least_history, look_back, regressions
-from engine.gate.settings import Limits, Settings
+from engine.gate.settings import GateSettings, Limits, read_settings
 from engine.history.changes import find_changes
 from engine.history.keys import matches
-from engine.history.series import History, Series
-from engine.history.verdicts import Gate, Judgement
+from engine.history.series import History, Series, load_history
+from engine.history.verdicts import GateRecord, Judgement
 from engine.measure.comparison import compare_variants
 from engine.measure.records import Benchmark, Comparison, Measurement, Measurements
 from engine.measure.units import format_change
 from engine.quantities import counted
+from engine.results.folder import Results
 from engine.results.records import RunRecord
 
 _MISSED_FOR = 5
@@ -28,10 +31,10 @@ def judge(
     history: History,
     run: RunRecord,
     measurements: Measurements,
-    settings: Settings,
+    settings: GateSettings,
     check_stopped: Callable[[], None] = lambda: None,
-) -> Gate:
-    gate = Gate(workflow=history.workflow, label=history.label)
+) -> GateRecord:
+    gate = GateRecord(workflow=history.workflow, label=history.label)
     gated = [benchmark for benchmark in measurements.benchmarks if benchmark.gated]
     subjects = []
     for benchmark in gated:
@@ -56,7 +59,7 @@ def judge(
     return gate
 
 
-def runs_to_keep(history: History, settings: Settings) -> set[str]:
+def runs_to_keep(history: History, settings: GateSettings) -> set[str]:
     """The runs that the next gate will need, for benchmarks that this run left out too."""
     needed = np.zeros(len(history.runs), np.bool_)
     widest = max([settings.general.window, *(own.get("window", 0) for own in settings.overrides.values())])
@@ -138,7 +141,7 @@ def _recent_whole_run(history: History, count: int) -> int:
 
 
 def _vanished(
-    history: History, run: RunRecord, measurements: Measurements, settings: Settings
+    history: History, run: RunRecord, measurements: Measurements, settings: GateSettings
 ) -> Iterator[Judgement]:
     """Gated series that recent runs had on this kind of host, and that this run neither has nor failed."""
     in_series = [benchmark for benchmark in measurements.benchmarks if benchmark.variant is None]
@@ -187,7 +190,7 @@ def _lost_metric(history: History, benchmark: Benchmark, series: Series, limits:
     return was_gated and any(found is series for found in find_series(history, benchmark, metric))
 
 
-def _comparisons(benchmarks: list[Benchmark], settings: Settings) -> list[Comparison]:
+def _comparisons(benchmarks: list[Benchmark], settings: GateSettings) -> list[Comparison]:
     """The A/Bs are compared anew, since the gate's metrics and thresholds may be others than the run's."""
 
     def judged_by(variant: Benchmark) -> tuple[list[Measurement], float]:
@@ -199,7 +202,7 @@ def _comparisons(benchmarks: list[Benchmark], settings: Settings) -> list[Compar
     return [found for found in comparisons if found.benchmark in gated]
 
 
-def _notes(history: History, run: RunRecord, gated: list[Benchmark], settings: Settings) -> Iterator[str]:
+def _notes(history: History, run: RunRecord, gated: list[Benchmark], settings: GateSettings) -> Iterator[str]:
     """Says where the gate checks less than its author will think."""
     measured = [benchmark for benchmark in gated if benchmark.measurements]
     hosts = {benchmark.host for benchmark in measured if benchmark.variant is None}
@@ -221,3 +224,34 @@ def _notes(history: History, run: RunRecord, gated: list[Benchmark], settings: S
         yield f"run {history.unreadable[0]} cannot be read, and is left out of the history"
     elif history.unreadable:
         yield f"{len(history.unreadable):,} runs cannot be read, and are left out of the history"
+
+
+def is_suspect(
+    results: Results, run: RunRecord, benchmark: Benchmark, gates: Iterable[Mapping[str, Any] | None]
+) -> bool:
+    """`gates` are the blocks of the run's `gate` steps. With none, nothing is suspect."""
+    if benchmark.error or not benchmark.gated or benchmark.variant is not None:
+        return False
+    for block in gates:
+        try:
+            settings = read_settings(block, run)
+        except FlowError:
+            continue  # The gate itself will say what is wrong with it.
+        history = history_before(results, run, settings)
+        limits = settings.limits(benchmark)
+        for measured in limits.gated(benchmark):
+            baseline = look_back(history, benchmark, measured, limits).baseline
+            if baseline and baseline.suspects(measured.median):
+                return True
+    return False
+
+
+_histories: dict[tuple[str, str, str], History] = {}
+
+
+def history_before(results: Results, run: RunRecord, settings: GateSettings) -> History:
+    """Read once a run, so that its benchmarks and its gate all see the same history."""
+    key = run.id, settings.workflow, settings.label
+    if key not in _histories:
+        _histories[key] = load_history(results, *key[1:], until=run.timestamp, without=run.id)
+    return _histories[key]

@@ -29,7 +29,7 @@ class Limits(Struct, frozen=True):
         return [measured for measured in benchmark.measurements if matches(measured.metric, self.metrics)]
 
 
-class Settings(Struct):
+class GateSettings(Struct):
     workflow: str
     label: str
     """`workflow` and `label` are the baseline's."""
@@ -47,13 +47,13 @@ class Settings(Struct):
         return limits
 
 
-def read_settings(block: Mapping[str, Any] | None, run: RunRecord) -> Settings:
+def read_settings(block: Mapping[str, Any] | None, run: RunRecord) -> GateSettings:
     """The schema has checked the block's shape, but not what its expressions gave."""
     block = block or {}
     baseline = block.get("baseline")
     scope = baseline if isinstance(baseline, Mapping) else {"label": baseline}
     workflow, label = (scope.get(key) for key in ("workflow", "label"))
-    return Settings(
+    return GateSettings(
         workflow=run.workflow if workflow in (None, "") else str(workflow),
         label=run.label if label in (None, "") else str(label),
         general=Limits(**_limits(block)),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from engine.history.verdicts import Gate, Judgement
+from engine.history.verdicts import GateRecord, Judgement
 from engine.measure.records import Comparison
 from engine.measure.units import format_change, format_interval, format_value
 from engine.quantities import counted
@@ -41,7 +41,7 @@ def describe_comparison(comparison: Comparison) -> str:
     return f"{name} is {comparison.verdict} than {comparison.baseline} ({change})"
 
 
-def tally(gate: Gate) -> str:
+def tally(gate: GateRecord) -> str:
     """`1 worse, 98 within noise, 1 with too little history`"""
     compared = [comparison.verdict for comparison in gate.other_comparisons]
     counts = {
@@ -57,7 +57,7 @@ def tally(gate: Gate) -> str:
     return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) or "no series to judge"
 
 
-def account(gate: Gate) -> Iterator[str]:
+def account(gate: GateRecord) -> Iterator[str]:
     """All that the gate has to say."""
     yield f"against '{gate.label}' of '{gate.workflow}': {tally(gate)}"
     yield from map(describe, gate.having("worse", "better"))
@@ -65,7 +65,7 @@ def account(gate: Gate) -> Iterator[str]:
     yield from caveats(gate)
 
 
-def caveats(gate: Gate) -> Iterator[str]:
+def caveats(gate: GateRecord) -> Iterator[str]:
     """All that is neither a regression nor a pass."""
     yield from map(describe, gate.having("failed", "missing", "changed"))
     young = gate.having("new")

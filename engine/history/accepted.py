@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from engine.errors import FlowError, suggest
-from engine.history import verdicts as gate
+from engine.history import verdicts
 from engine.history.keys import SeriesKey, select
 from engine.measure import storage
 from engine.results.folder import ACCEPTANCE_PREFIX, Results, read_stored, reading, write_stored
@@ -72,7 +72,7 @@ def choose(results: Results, run: RunRecord, patterns: Sequence[str]) -> list[Le
             names.update(found)
         chosen = [benchmark for benchmark in usable if benchmark.name in names]
     else:
-        judged = gate.load(results, run.id)
+        judged = verdicts.load(results, run.id)
         worse = {judgement.key("", "") for judgement in judged.having("worse")} if judged else set()
         chosen = [
             b for b in usable if any(SeriesKey.of("", "", b, m.metric) in worse for m in b.measurements)

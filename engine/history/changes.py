@@ -20,7 +20,7 @@ SHORTEST = 3
 _RAMP_KNOTS = 12
 
 
-class Change(Struct, frozen=True):
+class ChangePoint(Struct, frozen=True):
     kind: Literal["shift", "drift"]
     start: int
     """The position of the first point that is off the old level."""
@@ -34,7 +34,7 @@ class Change(Struct, frozen=True):
         return self.after / self.before if self.before else None
 
 
-class Segment(Struct, frozen=True):
+class Plateau(Struct, frozen=True):
     start: int
     stop: int
     level: float
@@ -42,7 +42,7 @@ class Segment(Struct, frozen=True):
     """The standard deviation from run to run."""
 
 
-def find_changes(values: Values, threshold: float = 0.02) -> list[Change]:
+def find_changes(values: Values, threshold: float = 0.02) -> list[ChangePoint]:
     """The shifts and drifts of more than `threshold`, oldest first."""
     fit = _Fit(values)
     steps = fit.steps(threshold)
@@ -52,16 +52,16 @@ def find_changes(values: Values, threshold: float = 0.02) -> list[Change]:
     return [change for change in changes if _matters(change.before, change.after, threshold)]
 
 
-def find_shifts(values: Values, threshold: float) -> list[Change]:
+def find_shifts(values: Values, threshold: float) -> list[ChangePoint]:
     """Like `find_changes`, but a drift comes as a flight of shifts."""
     return _Fit(values).steps(threshold)
 
 
-def segments(values: Values, changes: list[Change]) -> list[Segment]:
+def segments(values: Values, changes: list[ChangePoint]) -> list[Plateau]:
     """The level stretches between the changes."""
     starts, stops = [0, *(change.end for change in changes)], [*(c.start for c in changes), len(values)]
     return [
-        Segment(start, stop, float(np.median(values[start:stop])), _noise(values[start:stop]))
+        Plateau(start, stop, float(np.median(values[start:stop])), _noise(values[start:stop]))
         for start, stop in zip(starts, stops, strict=True)
         if stop > start
     ]
@@ -149,12 +149,12 @@ class _Fit:
                     best, most = start + width + at, gains[at]
         return best
 
-    def steps(self, threshold: float) -> list[Change]:
+    def steps(self, threshold: float) -> list[ChangePoint]:
         cuts = list(self._cuts)
         while cuts:
             edges = [0, *cuts, len(self._values)]
             levels = [float(np.median(self._values[start:stop])) for start, stop in pairwise(edges)]
-            steps = [Change("shift", cut, cut, *levels[at : at + 2]) for at, cut in enumerate(cuts)]
+            steps = [ChangePoint("shift", cut, cut, *levels[at : at + 2]) for at, cut in enumerate(cuts)]
             # Small steps in one direction may add up to a drift, so they are judged together.
             small = set()
             for _, alike in groupby(steps, key=lambda step: step.after > step.before):
@@ -166,7 +166,7 @@ class _Fit:
             cuts = [cut for cut in cuts if cut not in small]
         return []
 
-    def as_drifts(self, flight: list[Change], cuts: list[int]) -> list[Change]:
+    def as_drifts(self, flight: list[ChangePoint], cuts: list[int]) -> list[ChangePoint]:
         """Replaces shifts in one direction by a drift, where a slope fits them as well."""
         if not flight:
             return []
@@ -181,7 +181,7 @@ class _Fit:
         before, after = flight[:largest], flight[largest + 1 :]
         return [*self.as_drifts(before, cuts), flight[largest], *self.as_drifts(after, cuts)]
 
-    def _best_slope(self, start: int, stop: int) -> tuple[Change, float]:
+    def _best_slope(self, start: int, stop: int) -> tuple[ChangePoint, float]:
         """The best fit that is level, then sloped, then level; and its squared error."""
         values = self._smooth[start:stop]
         knots = np.unique(np.linspace(0, len(values) - 1, _RAMP_KNOTS).round())
@@ -194,5 +194,5 @@ class _Fit:
         best = int((rises * overlaps).argmax())
         levels = self._offset + values.mean() + rises[best] * (np.array([0, 1]) - means[best])
         before, after = (np.exp(levels) if self._logarithmic else levels).tolist()
-        drift = Change("drift", start + int(begins[best]) + 1, start + int(ends[best]), before, after)
+        drift = ChangePoint("drift", start + int(begins[best]) + 1, start + int(ends[best]), before, after)
         return drift, float(values.var() * len(values) - rises[best] * overlaps[best])

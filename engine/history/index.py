@@ -10,8 +10,7 @@ import numpy as np
 import zstandard
 
 from engine import derived
-from engine.history import accepted
-from engine.history import verdicts as gate
+from engine.history import accepted, verdicts
 from engine.measure import storage
 from engine.measure.records import Better
 from engine.results.folder import Results
@@ -19,7 +18,7 @@ from engine.results.records import RunHead
 
 _VERSION = 2
 _SETTLED_NS = 2_100_000_000
-_SOURCES = ("measurements", gate.FILE, accepted.PREFIX)
+_SOURCES = ("measurements", verdicts.FILE, accepted.PREFIX)
 
 POINT = np.dtype([("median", "<f8"), ("low", "<f4"), ("high", "<f4"), ("worse", "?"), ("accepted", "?")])
 
@@ -110,7 +109,7 @@ def _stamp(results: Results, head: RunHead) -> bytes:
 
 
 def _make(results: Results, head: RunHead, stamp: bytes) -> Entry:
-    judged = gate.load(results, head.id)
+    judged = verdicts.load(results, head.id)
     worse = {_name(judgement) for judgement in judged.having("worse")} if judged else set()
     levels = {_name(level) for acceptance in accepted.load(results, head.id) for level in acceptance.levels}
     columns, numbers = {}, {}
@@ -131,5 +130,5 @@ def _make(results: Results, head: RunHead, stamp: bytes) -> Entry:
     return Entry(stamp, results.load(head.id).partial, zstandard.compress(layout, 1), points.tobytes())
 
 
-def _name(marked: gate.Judgement | accepted.Level) -> tuple[str, str, str, tuple[tuple[str, str], ...]]:
+def _name(marked: verdicts.Judgement | accepted.Level) -> tuple[str, str, str, tuple[tuple[str, str], ...]]:
     return marked.benchmark, marked.metric, marked.host, tuple(sorted(marked.series.items()))

@@ -15,8 +15,6 @@ from engine.measure import units
 from engine.results.folder import Results
 from engine.results.records import RunHead
 
-__all__ = ["Column", "History", "Series", "SeriesKey", "load", "scopes"]
-
 _Indices = NDArray[np.int32]
 
 
@@ -61,7 +59,7 @@ def scopes(results: Results) -> list[tuple[str, str]]:
     return sorted({(head.workflow, head.label) for head in results.heads() if head.measured})
 
 
-def load(
+def load_history(
     results: Results, workflow: str, label: str, *, until: datetime | None = None, without: str = ""
 ) -> History:
     """The points up to a time, except those of one run. Only new and changed runs are read in full."""

@@ -54,7 +54,7 @@ class Judgement(Struct, kw_only=True, omit_defaults=True):
         return SeriesKey(workflow, label, self.benchmark, self.metric, self.host, series)
 
 
-class Gate(Struct, kw_only=True):
+class GateRecord(Struct, kw_only=True):
     format: int = FORMAT
     workflow: str
     label: str
@@ -77,7 +77,7 @@ class Gate(Struct, kw_only=True):
         return bool(self.comparisons or self.having("worse"))
 
 
-def merged(first: Gate, second: Gate) -> Gate:
+def merged(first: GateRecord, second: GateRecord) -> GateRecord:
     """Two gates of one run as one. Of two verdicts on a series, the graver stands."""
     judgements: dict[SeriesKey, Judgement] = {}
     for judgement in (*first.judgements, *second.judgements):
@@ -87,7 +87,7 @@ def merged(first: Gate, second: Gate) -> Gate:
         )
     lost = {(c.benchmark, c.metric): c for c in (*second.comparisons, *first.comparisons)}
     others = {(c.benchmark, c.metric): c for c in (*second.other_comparisons, *first.other_comparisons)}
-    return Gate(
+    return GateRecord(
         workflow=first.workflow,
         label=first.label,
         baseline_runs=sorted({*first.baseline_runs, *second.baseline_runs}),
@@ -102,13 +102,13 @@ def _path(results: Results, run_id: str) -> Path:
     return results.run_folder(run_id) / FILE
 
 
-def load(results: Results, run_id: str) -> Gate | None:
+def load(results: Results, run_id: str) -> GateRecord | None:
     """None for a run without a gate."""
     try:
-        return read_stored(_path(results, run_id), Gate, FORMAT)
+        return read_stored(_path(results, run_id), GateRecord, FORMAT)
     except FileNotFoundError:
         return None
 
 
-def save(results: Results, run_id: str, gate: Gate) -> None:
+def save(results: Results, run_id: str, gate: GateRecord) -> None:
     write_stored(_path(results, run_id), gate)

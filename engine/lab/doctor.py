@@ -19,7 +19,7 @@ from engine.lab.slurm import commands as slurm_commands
 from engine.lab.slurm import probe, requests
 from engine.lab.slurm.controller import Controller, Ticket
 from engine.lab.slurm.mailbox import OUTPUT, await_file
-from engine.measure.doctor import Check
+from engine.measure.machine import Check
 from engine.quantities import spell_duration
 from engine.results.logs import tail
 from engine.store.cache import Cache

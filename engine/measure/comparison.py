@@ -128,14 +128,14 @@ def _key(benchmark: Benchmark, name: str | None = None) -> tuple[str, frozenset[
 def _matched(
     old: list[Benchmark], new: list[Benchmark]
 ) -> Iterator[tuple[Benchmark | None, Benchmark | None]]:
-    """The `series` map only tells namesakes apart, so that a CPU run compares with a GPU run."""
+    """The `series` map only separates equal names, so that a CPU run compares with a GPU run."""
     left = {_key(benchmark): benchmark for benchmark in old}
-    namesakes = Counter(benchmark.name for benchmark in old) | Counter(benchmark.name for benchmark in new)
+    uses = Counter(benchmark.name for benchmark in old) | Counter(benchmark.name for benchmark in new)
     known_as = {
         name: _key(benchmark)
         for benchmark in old
         for name in (*benchmark.aliases, benchmark.name)
-        if namesakes[name] <= 1
+        if uses[name] <= 1
     }
     for benchmark in new:
         names = [benchmark.name, *benchmark.aliases]

@@ -1,9 +1,9 @@
-"""The settings of this machine that move a benchmark's result, and the CPUs to pin one to."""
+"""This machine as a place to measure: its settings, its noise and the remedies, and the CPUs to pin to."""
 
 import os
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from engine import host
 from engine.errors import FlowError
@@ -21,7 +21,7 @@ class Pinning(NamedTuple):
 
 
 def facts() -> dict[str, str]:
-    """All that is recorded of this host."""
+    """Returns all that is recorded of this host."""
     parts = {
         "cpu": host.cpu_model(),
         "cpus": str(os.cpu_count()),
@@ -31,7 +31,7 @@ def facts() -> dict[str, str]:
 
 
 def settings(root: Path = SYS) -> dict[str, str]:
-    """Those that this host shows. They stay the same from run to run unless someone changes them."""
+    """Returns the settings that this host shows, which only a person changes from run to run."""
     governors = {_read(path) for path in root.glob(f"{_CPUS}/cpufreq/policy*/scaling_governor")}
     huge_pages = re.search(r"\[(\w+)\]", _read(root / "kernel/mm/transparent_hugepage/enabled"))
     found = {
@@ -49,8 +49,8 @@ def settings(root: Path = SYS) -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def check_pin(written: Any) -> None:
-    """Only its form, since the step may run on another host."""
+def check_pin(written: object) -> None:
+    """Checks only the form of `pin`, since the step may run on another host."""
     if isinstance(written, dict):
         if written.keys() != {"node"} or not str(written["node"]).isdecimal():
             raise FlowError("pin: a map must name a NUMA node by its number", _PIN_FORMS)
@@ -58,12 +58,12 @@ def check_pin(written: Any) -> None:
         _written_cpus(written)
 
 
-def _written_cpus(written: Any) -> tuple[int, ...]:
+def _written_cpus(written: object) -> tuple[int, ...]:
     return _cpu_list(",".join(map(str, written)) if isinstance(written, list) else str(written))
 
 
-def pinning_from(written: Any, root: Path = SYS) -> Pinning:
-    """From a benchmark's `pin`."""
+def pinning_from(written: object, root: Path = SYS) -> Pinning:
+    """Resolves a benchmark's `pin` on this host."""
     if written is None or written is False:
         return Pinning()
     if written == "auto":
@@ -126,3 +126,63 @@ def _read(path: Path) -> str:
         return path.read_text().strip()
     except OSError:
         return ""
+
+
+class Check(NamedTuple):
+    name: str
+    ok: bool | None
+    """None where the host does not tell."""
+    detail: str
+    remedy: str = ""
+
+
+_HIDDEN = "not shown by this host, as is usual in a virtual machine"
+
+
+def checks(root: Path = SYS) -> list[Check]:
+    found = settings(root)
+    intel = (root / _CPUS / "intel_pstate/no_turbo").exists()
+    no_turbo = (
+        f"echo 1 | sudo tee {SYS / _CPUS}/intel_pstate/no_turbo"
+        if intel
+        else f"echo 0 | sudo tee {SYS / _CPUS}/cpufreq/boost"
+    )
+
+    def setting(name: str, key: str, quiet: str, remedy: str) -> Check:
+        if key not in found:
+            return Check(name, None, _HIDDEN)
+        return Check(name, True, quiet) if found[key] == quiet else Check(name, False, found[key], remedy)
+
+    load = os.getloadavg()[0]
+    idle = load < busy_cpus()
+    isolated = found.get("isolated_cpus")
+    isolate = "for steady short benchmarks, boot with isolcpus=LIST and write `pin: auto`"
+    advice = [
+        setting("CPU governor", "governor", "performance", "sudo cpupower frequency-set -g performance"),
+        setting("turbo", "turbo", "off", no_turbo),
+        setting("SMT", "smt", "off", f"echo off | sudo tee {SYS / _CPUS}/smt/control"),
+        Check("isolated CPUs", True, isolated) if isolated else Check("isolated CPUs", None, "none", isolate),
+        Check(
+            "load", idle, f"{load:.2f} over the last minute", "" if idle else "stop what `top` shows at work"
+        ),
+    ]
+    if "power" in found:
+        advice.append(Check("power", False, "on battery", "plug it in"))
+    return advice
+
+
+def busy_cpus() -> float:
+    """How many CPUs' worth of other work makes this machine a noisy one."""
+    return max(0.5, 0.05 * (os.cpu_count() or 1))
+
+
+def noise(found: dict[str, str], others: float) -> list[str]:
+    """Warnings for a benchmark beside which `others` CPUs were busy. `found` is the machine's settings."""
+    causes = []
+    if others >= busy_cpus():
+        causes.append("other processes were busy beside it")
+    if found.get("governor", "performance") != "performance":
+        causes.append(f"the CPU governor is {found['governor']}")
+    if "power" in found:
+        causes.append("it runs on battery")
+    return [f"the machine is noisy: {cause} (`flow doctor` says how to quieten it)" for cause in causes]

@@ -1,7 +1,6 @@
 """What a benchmark is called in history."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from engine.plan.deferred import is_late
 from engine.plan.step import Step
@@ -14,20 +13,20 @@ def benchmark_name(step_id: str, name: str | None = None, item: str | None = Non
     return f"{name or step_id}/{item}" if item is not None else name or step_id
 
 
-def separate_namesakes(benchmarks: Iterable[Step], errors: list[WorkflowError]) -> None:
+def disambiguate_names(benchmarks: Iterable[Step], errors: list[WorkflowError]) -> None:
     """Benchmarks of one `name` and `series` get what differs in their ids: `suite/NAME[size=1]`.
 
     It takes all of a workflow's benchmarks, or two that are run on different days would share a series.
     """
-    namesakes: dict[tuple[Any, ...], dict[str, list[Step]]] = {}
+    by_name: dict[tuple[str, frozenset[tuple[str, str]], bool], dict[str, list[Step]]] = {}
     for step in benchmarks:
         name, series = step.body.get("name"), step.body.get("series") or {}
         if as_text(None if is_late([name, series]) else name) and isinstance(series, dict):
             labels = frozenset((key, as_text(value)) for key, value in series.items() if value is not None)
             # The variants of one A/B count as one, and are told apart when they are measured.
-            same = namesakes.setdefault((as_text(name), labels, bool(step.group)), {})
+            same = by_name.setdefault((as_text(name), labels, bool(step.group)), {})
             same.setdefault(step.group or step.id, []).append(step)
-    for (name, *_), by_id in namesakes.items():
+    for (name, *_), by_id in by_name.items():
         if len(by_id) > 1:
             _separate(name, by_id, errors)
 
@@ -37,7 +36,8 @@ def _separate(name: str, by_id: dict[str, list[Step]], errors: list[WorkflowErro
     suites_differ, axes_differ = (len(set(parts)) > 1 for parts in zip(*around.values(), strict=True))
     taken: dict[tuple[str, str], Step] = {}
     for shown, steps in by_id.items():
-        suite, axes = around[shown][0] * suites_differ, around[shown][1] * axes_differ
+        suite, axes = around[shown]
+        suite, axes = suite if suites_differ else "", axes if axes_differ else ""
         first = taken.setdefault((suite, axes), steps[0])
         # Only running them shows whether conditions, or items, keep these two apart.
         if first is not steps[0] and not any(s.conditions or s.body.get("each") for s in (first, steps[0])):

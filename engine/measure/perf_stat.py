@@ -72,7 +72,7 @@ class Count(Struct):
     """The CPU, core, socket or thread, where perf did not add them up."""
 
 
-class Metric(Struct):
+class DerivedMetric(Struct):
     """A figure that perf derived."""
 
     name: str
@@ -89,7 +89,7 @@ class Metric(Struct):
 
 class PerfStat(Struct):
     counts: list[Count] = field(default_factory=list)
-    metrics: list[Metric] = field(default_factory=list)
+    metrics: list[DerivedMetric] = field(default_factory=list)
     elapsed: float | None = None
     user: float | None = None
     system: float | None = None
@@ -118,7 +118,7 @@ def _total(counts: list[Count]) -> Count:
 
 def read_perf_stat(lines: Iterable[str], source: str) -> PerfStat:
     """Lines of the measured program, which shares perf's stream, are passed over."""
-    reader = _Reader()
+    reader = _StatReader()
     for number, line in enumerate(lines, 1):
         try:
             reader.read(line.rstrip().lstrip("\ufeff"))
@@ -149,7 +149,7 @@ def _grouped(text: str) -> float:
     return float(f"{re.sub('[^0-9]', '', whole)}.{fraction}")
 
 
-class _Reader:
+class _StatReader:
     def __init__(self) -> None:
         self.stat = PerfStat()
         self._in_report = False
@@ -186,7 +186,7 @@ class _Reader:
         words, last = label.split(), self._last
         if not words or words == ["(null)"]:
             return
-        metric = Metric(" ".join(words), value, "", last.event, self._pmu, running or last.running)
+        metric = DerivedMetric(" ".join(words), value, "", last.event, self._pmu, running or last.running)
         if "_" in words[-1] or (words[0] == "%" and len(words) == 2 and "%  " in label):
             metric.name, metric.unit, metric.event = words[-1], " ".join(words[:-1]), ""
         elif words[0] == "%" or words[:2] == ["of", "all"]:

@@ -40,7 +40,7 @@ def save_part(results: Results, run_id: str, benchmark: Benchmark, host_facts: d
     write_stored(_part(results, run_id, benchmark), part)
 
 
-def namesake(results: Results, run_id: str, benchmark: Benchmark) -> str | None:
+def conflicting_step(results: Results, run_id: str, benchmark: Benchmark) -> str | None:
     """Another step of this run that has measured under this benchmark's name and series."""
     with suppress(FileNotFoundError):
         step = read_stored(_part(results, run_id, benchmark), Measurements, FORMAT).benchmarks[0].step

@@ -6,8 +6,7 @@ import shlex
 from typing import NamedTuple
 
 from engine.errors import describe
-from engine.gate.causes import Cause
-from engine.gate.stack import Difference
+from engine.gate.causes import Cause, Difference
 from engine.results.folder import Results
 from engine.results.logs import printable
 from engine.results.records import RunRecord, StepRecord

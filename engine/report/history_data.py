@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.history import series as all_series
-from engine.history import verdicts as gates
+from engine.history import verdicts
 from engine.history.changes import Values, find_changes, segments
 from engine.history.keys import SeriesKey
-from engine.history.series import History, Series
+from engine.history.series import History, Series, load_history
 from engine.report.datafiles import describe_units, write_folder
 from engine.results.folder import Results
 
@@ -26,7 +25,7 @@ _POINTS_LIKE_A_NAME = 40
 
 
 def write_history(results: Results, workflow: str, label: str, folder: Path) -> None:
-    write_folder(folder, _files(results, all_series.load(results, workflow, label)))
+    write_folder(folder, _files(results, load_history(results, workflow, label)))
 
 
 def _files(results: Results, history: History) -> Iterator[tuple[str, object]]:
@@ -86,12 +85,12 @@ class _Scope:
                 self._last_parsed[line] = max(self._last_parsed.get(line, 0), int(series.runs[-1]))
 
     def overview(self) -> object:
-        verdicts = dict(self._verdicts())
+        latest = dict(self._verdicts())
         rows = []
         for series in self.series:
             self._results.check_stopped()
             run = self._history.runs[series.runs[-1]]
-            verdict = verdicts.get(series.key, "worse" if series.worse[-1] else "")
+            verdict = latest.get(series.key, "worse" if series.worse[-1] else "")
             if self._is_headline(series) or verdict not in ("", *_NO_POINT):
                 template, is_nested, _ = series.newest.step.partition("[")[0].partition("/")
                 rows.append(
@@ -152,9 +151,9 @@ class _Scope:
                         yield series.key, "drifting" if judgement.drifting else judgement.verdict
 
 
-def _judgements(results: Results, run_id: str) -> list[gates.Judgement]:
+def _judgements(results: Results, run_id: str) -> list[verdicts.Judgement]:
     with results.skipping_damaged(run_id):
-        if gate := gates.load(results, run_id):
+        if gate := verdicts.load(results, run_id):
             return gate.judgements
     return []
 

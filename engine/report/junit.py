@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
 from engine.gate import wording
-from engine.history import verdicts as gate
+from engine.history import verdicts
 from engine.measure import storage
 from engine.measure.records import Comparison, Measurements
 from engine.measure.units import format_value
@@ -14,13 +14,13 @@ from engine.report.evidence import log_tail
 from engine.results.folder import Results
 from engine.results.records import RunRecord, StepRecord
 
-Outcome = Literal["passed", "failure", "error", "skipped"]
+_CaseStatus = Literal["passed", "failure", "error", "skipped"]
 
 _LOG_BYTES = 8_000
 _COLOUR_OR_NOT_XML = re.compile(
     r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 )
-_OF_VERDICTS: dict[gate.Verdict, Outcome] = {
+_OF_VERDICTS: dict[verdicts.Verdict, _CaseStatus] = {
     "worse": "failure",
     "failed": "failure",
     "missing": "skipped",
@@ -33,14 +33,14 @@ _OF_VERDICTS: dict[gate.Verdict, Outcome] = {
 
 class _Case(NamedTuple):
     name: str
-    outcome: Outcome
+    outcome: _CaseStatus
     text: str = ""
     seconds: float = 0.0
 
 
 def render(results: Results, run: RunRecord) -> bytes:
     steps = [_step_case(results, run, step) for step in run.steps]
-    judged = gate.load(results, run.id)
+    judged = verdicts.load(results, run.id)
     # A later case replaces an earlier one of its name, which GitLab would show instead.
     benchmarks = {case.name: case for case in _benchmark_cases(storage.load(results, run), judged)}
     cases = [*steps, *benchmarks.values()]
@@ -71,9 +71,9 @@ def _step_case(results: Results, run: RunRecord, step: StepRecord) -> _Case:
     return _Case(step.id, "error" if is_unfinished else "skipped", reason, step.seconds)
 
 
-def _benchmark_cases(measurements: Measurements, judged: gate.Gate | None) -> Iterator[_Case]:
+def _benchmark_cases(measurements: Measurements, judged: verdicts.GateRecord | None) -> Iterator[_Case]:
     for benchmark in measurements.benchmarks:
-        whole = gate.Judgement(benchmark=benchmark.name, series=benchmark.series, verdict="failed")
+        whole = verdicts.Judgement(benchmark=benchmark.name, series=benchmark.series, verdict="failed")
         if benchmark.error:
             yield _Case(wording.subject(whole), "failure", benchmark.error)
         for each in benchmark.headline:
@@ -82,7 +82,7 @@ def _benchmark_cases(measurements: Measurements, judged: gate.Gate | None) -> It
             )
     for judgement in judged.judgements if judged else ():
         yield _Case(wording.subject(judgement), _OF_VERDICTS[judgement.verdict], wording.describe(judgement))
-    outcomes: list[tuple[Outcome, list[Comparison]]] = [
+    outcomes: list[tuple[_CaseStatus, list[Comparison]]] = [
         ("passed", measurements.comparisons),
         ("failure", judged.comparisons if judged else []),
     ]

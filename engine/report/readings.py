@@ -16,7 +16,7 @@ _SMALLEST_SHARE = 0.02
 _GATE_WORDS = {"same": "ok", "new": "new", "changed": "restarted"}
 
 
-class Reading(NamedTuple):
+class BenchmarkRow(NamedTuple):
     """One row, as text."""
 
     benchmark: str
@@ -27,7 +27,7 @@ class Reading(NamedTuple):
     verdict: str
 
 
-class Variant(NamedTuple):
+class VariantRow(NamedTuple):
     """One row of an A/B, as text."""
 
     benchmark: str
@@ -44,7 +44,7 @@ class HotCalls(NamedTuple):
     """Names, with their shares of the self time."""
 
 
-def readings(results: Results, story: Story, *, with_changes: bool = True) -> list[Reading]:
+def readings(results: Results, story: Story, *, with_changes: bool = True) -> list[BenchmarkRow]:
     """The metrics that each benchmark is known by, and any other that the gate judged.
 
     Only `with_changes` is the history read.
@@ -61,7 +61,7 @@ def readings(results: Results, story: Story, *, with_changes: bool = True) -> li
     for benchmark in benchmarks:
         name = qualified(benchmark.name, benchmark.series if benchmark.name in shared else {})
         if benchmark.error:
-            rows.append(Reading(name, "", "", "", "", unmeasured.get(benchmark.step, "failed")))
+            rows.append(BenchmarkRow(name, "", "", "", "", unmeasured.get(benchmark.step, "failed")))
         headline = {measured.metric for measured in benchmark.headline}
         for measured in benchmark.measurements:
             verdict = verdicts.get((benchmark.name, measured.metric, *sorted(benchmark.series.items())), "")
@@ -70,19 +70,19 @@ def readings(results: Results, story: Story, *, with_changes: bool = True) -> li
                 results.check_stopped()
                 change = earlier.change(benchmark, measured) if earlier else ""
                 spread = _spread(measured) + IMPRECISE * (benchmark.stopped in ("budget", "max"))
-                rows.append(Reading(name, measured.metric, median, spread, change, verdict))
+                rows.append(BenchmarkRow(name, measured.metric, median, spread, change, verdict))
     return rows
 
 
-def footnote(rows: list[Reading]) -> str:
+def footnote(rows: list[BenchmarkRow]) -> str:
     if any(row.spread.endswith(IMPRECISE) for row in rows):
         return f"{IMPRECISE} Sampling reached its limit before the precision that was asked for."
     return ""
 
 
-def variants(story: Story) -> list[Variant]:
+def variants(story: Story) -> list[VariantRow]:
     return [
-        Variant(
+        VariantRow(
             c.benchmark,
             c.metric,
             units.format_change(c.ratio),
@@ -127,7 +127,9 @@ class _Earlier:
         from engine.history import series
 
         run = story.run
-        self._history = series.load(results, run.workflow, run.label, until=run.timestamp, without=run.id)
+        self._history = series.load_history(
+            results, run.workflow, run.label, until=run.timestamp, without=run.id
+        )
 
     def change(self, benchmark: Benchmark, measured: Measurement) -> str:
         from engine.gate.baselines import find_series

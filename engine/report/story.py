@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from engine.gate import causes, wording
 from engine.gate.causes import Cause
-from engine.history import verdicts as gates
-from engine.history.verdicts import Gate, Judgement
+from engine.history import verdicts
+from engine.history.verdicts import GateRecord, Judgement
 from engine.measure import storage
 from engine.measure.records import Comparison, Measurements
 from engine.measure.units import format_interval, format_value
@@ -60,7 +60,7 @@ class Finding(Struct, kw_only=True):
 class Story(Struct, kw_only=True):
     run: RunRecord
     measurements: Measurements
-    gate: Gate | None
+    gate: GateRecord | None
     failures: list[StepRecord]
     regressions: list[Finding]
     improvements: list[Finding]
@@ -106,7 +106,7 @@ class Story(Struct, kw_only=True):
 
 def tell(results: Results, run: RunRecord) -> Story:
     measurements = storage.load(results, run)
-    gate = gates.load(results, run.id)
+    gate = verdicts.load(results, run.id)
     # Variants with `gate: false` are meant to differ.
     gated = {benchmark.name for benchmark in measurements.benchmarks if benchmark.gated}
     compared = [comparison for comparison in measurements.comparisons if comparison.benchmark in gated]
@@ -198,7 +198,7 @@ def _blocked(run: RunRecord) -> Iterator[str]:
         yield f"a failure kept {counted(len(names), 'benchmark')} from running: {listed}"
 
 
-def _notes(gate: Gate, measurements: Measurements) -> list[str]:
+def _notes(gate: GateRecord, measurements: Measurements) -> list[str]:
     # A benchmark whose step failed is among the failures already, and the tally counts the new ones.
     failed = {benchmark.name for benchmark in measurements.benchmarks if benchmark.error}
     others = [

@@ -197,13 +197,13 @@ def _with_benchmarks(
 ) -> tuple[list[Step], list[str]]:
     """The steps, and why tracers are left out."""
     from engine.actions.measure import tracer_checks, tracers, wiring
-    from engine.measure.naming import separate_namesakes
+    from engine.measure.naming import disambiguate_names
 
     tracing = tracers.choose(planner, request.trace, request.tracers)
     benchmarks = [step for step in planner.steps.values() if step.action == "measure" and not step.skipped]
     wiring.group_variants(benchmarks, planner.errors)
     if not planner.errors:
-        separate_namesakes(benchmarks, planner.errors)
+        disambiguate_names(benchmarks, planner.errors)
     _checked(planner)
     picked = select(planner.steps, request.targets, request.tags)
     needed = reach(picked, lambda i: planner.steps[i].needs)

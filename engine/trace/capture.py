@@ -8,35 +8,20 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from engine.errors import FlowError, suggest
+from engine.errors import FlowError
 from engine.execute.secrets import Secrets
 from engine.paths import file_name
 from engine.permissions import make_shared_folders
 from engine.results.captures import claim_of, files_of, note_capture
 from engine.results.folder import Results
 from engine.results.records import Capture, RunRecord
-from engine.spec.scalars import as_text
-from engine.trace.formats import FORMATS
-from engine.trace.summary import save_summary, summarize
+from engine.trace.readers import summarize
+from engine.trace.summary import save_summary
 
 COMPRESS_FROM = 32_000_000
 _UNREAD = "raw"
 _LEFT_AS_THEY_ARE = (".zst", ".gz", ".xz", ".zip", ".svg", ".html")
 """Compressed already, or for a browser to open."""
-
-
-def patterns_from(written: object) -> dict[str, str]:
-    """A tracer's `files`, checked: each format by the pattern of what follows the prefix."""
-    files = written if isinstance(written, dict) else {}
-    patterns = {as_text(pattern): as_text(kind) for pattern, kind in files.items() if kind}
-    if not patterns:
-        raise FlowError(
-            "the tracer names no `files`", "write `files: {.out: chrome}`, or `raw` to keep one unread"
-        )
-    for name in patterns.values():
-        if name not in FORMATS:
-            raise FlowError(f"there is no trace format '{name}'", suggest(name, FORMATS, "formats"))
-    return patterns
 
 
 @contextmanager

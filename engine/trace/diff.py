@@ -7,8 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from engine.trace.summary import OTHER, Counter, Kind, Row, Summary
-from engine.trace.trim import short_name
+from engine.trace.summary import OTHER, Counter, Kind, Row, Summary, short_name
 from engine.trace.wording import format_amount, labelled
 
 Cause = Literal[
@@ -29,7 +28,7 @@ _STEADY_CALLS = 10
 _COUNTER_NOISE = 0.05
 
 
-class Change(Struct, kw_only=True):
+class RowChange(Struct, kw_only=True):
     """One row in both traces. Amounts are self times, so that no time counts twice."""
 
     name: str
@@ -68,13 +67,13 @@ class Diff(Struct, kw_only=True):
     explains: bool
     verdict: str
     """One sentence: what grew most, or why the trace does not explain a slowdown."""
-    changes: list[Change]
+    changes: list[RowChange]
     """Largest growth first, largest shrinkage last."""
     counters: list[CounterChange]
     """Those that moved by 5% or more, most first."""
 
     @property
-    def causes(self) -> list[Change]:
+    def causes(self) -> list[RowChange]:
         """What to show beside a regression: the changes that grew by more than noise."""
         return _beyond_noise(self.changes) if self.explains else []
 
@@ -103,7 +102,7 @@ def _weighed(summary: Summary) -> Summary:
     return replace(summary, rows=rows, host_ns=sum(row.calls for row in rows))
 
 
-def _changes(old: Summary, new: Summary) -> list[Change]:
+def _changes(old: Summary, new: Summary) -> list[RowChange]:
     before = {(row.name, row.kind): row for row in old.rows}
     after = {(row.name, row.kind): row for row in new.rows}
     sample = max(_sample_weight(old), _sample_weight(new))
@@ -138,8 +137,8 @@ def _sample_weight(summary: Summary) -> float:
     return widest.total_ns / widest.calls if widest else 0.0
 
 
-def _change(old: Row, new: Row, cause: Cause) -> Change:
-    return Change(
+def _change(old: Row, new: Row, cause: Cause) -> RowChange:
+    return RowChange(
         name=new.name,
         kind=new.kind,
         delta_ns=new.self_ns - old.self_ns,
@@ -151,7 +150,7 @@ def _change(old: Row, new: Row, cause: Cause) -> Change:
     )
 
 
-def _time_change(old: Row, new: Row, unit: str, sample: float) -> Change:
+def _time_change(old: Row, new: Row, unit: str, sample: float) -> RowChange:
     """Samples cannot tell more calls from slower ones."""
     change = _change(old, new, "more time" if new.self_ns > old.self_ns else "less time")
     chance = _SAMPLING_SIGMAS * math.sqrt((old.self_ns + new.self_ns) * sample)
@@ -160,7 +159,7 @@ def _time_change(old: Row, new: Row, unit: str, sample: float) -> Change:
     return change
 
 
-def _call_change(old: Row, new: Row, unit: str) -> Change:
+def _call_change(old: Row, new: Row, unit: str) -> RowChange:
     if not (old.calls and new.calls):
         change = _change(old, new, "new" if new.calls else "gone")
         change.from_calls_ns = change.delta_ns
@@ -196,7 +195,7 @@ def _could_be_chance(old: Row, new: Row) -> bool:
     return delta <= max(_HOST_NOISE, _SINGLE_CALL_NOISE / math.sqrt(old.calls)) * old.self_ns
 
 
-def _ranked(changes: list[Change]) -> list[Change]:
+def _ranked(changes: list[RowChange]) -> list[RowChange]:
     # A slower kernel shows twice, as itself and in the call that waits for it. It is the cause.
     on_device = max(0, sum(change.delta_ns for change in changes if change.kind == "device"))
     weighed = []
@@ -216,11 +215,11 @@ def _ranked(changes: list[Change]) -> list[Change]:
     return sorted(changes, key=lambda change: (-change.share, -change.delta_ns, change.name))
 
 
-def _beyond_noise(changes: list[Change]) -> list[Change]:
+def _beyond_noise(changes: list[RowChange]) -> list[RowChange]:
     return [change for change in changes if change.share > 0 and not change.noise]
 
 
-def _judge(old: Summary, new: Summary, changes: list[Change], slowdown: float | None) -> tuple[bool, str]:
+def _judge(old: Summary, new: Summary, changes: list[RowChange], slowdown: float | None) -> tuple[bool, str]:
     def no(reason: str) -> tuple[bool, str]:
         opening = "The trace does not explain the slowdown" if slowdown else "No slowdown shows"
         return False, f"{opening}: {reason}."

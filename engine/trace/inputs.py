@@ -11,9 +11,9 @@ from engine.errors import FlowError, suggest
 from engine.files import files_within
 from engine.results.folder import Results, read_stored
 from engine.results.records import Capture, RunRecord
-from engine.trace.readers import detect
+from engine.trace.readers import detect, summarize
 from engine.trace.source import open_source
-from engine.trace.summary import FORMAT, Summary, load_summary, summarize
+from engine.trace.summary import FORMAT, Summary, load_summary
 
 _STORED = re.compile(rb'\{\s*"format":\s*\d+,\s*"truncated":')
 

@@ -21,7 +21,7 @@ _GZIP = b"\x1f\x8b"
 _ZSTD = b"\x28\xb5\x2f\xfd"
 
 
-class Source:
+class TraceFile:
     """It can be read once: by `blocks` or by `lines`."""
 
     def __init__(self, name: str, file: BinaryIO, check_stopped: Callable[[], None] = lambda: None) -> None:
@@ -72,9 +72,9 @@ class Source:
 
 
 @contextmanager
-def open_source(path: Path, check_stopped: Callable[[], None] = lambda: None) -> Iterator[Source]:
+def open_source(path: Path, check_stopped: Callable[[], None] = lambda: None) -> Iterator[TraceFile]:
     with open(path, "rb") as file:
-        yield Source(str(path), file, check_stopped)
+        yield TraceFile(str(path), file, check_stopped)
 
 
 def _gathered(pieces: Iterator[bytes]) -> Iterator[bytes]:

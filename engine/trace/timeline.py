@@ -8,8 +8,6 @@ from collections.abc import Hashable
 import numpy as np
 
 from engine.quantities import counted
-from engine.trace.nesting import find_callers, find_depths, pair_marks
-from engine.trace.percentiles import Histograms
 from engine.trace.spool import COLUMNS, Ints, Spool
 from engine.trace.summary import OTHER, Kind, Row
 from engine.trace.tally import ROOT, Label, Tally
@@ -18,6 +16,10 @@ LATEST_NS = 1 << 62
 MOST_NAMES = 50_000
 _LOW = (1 << 32) - 1
 _PENDING = 8192
+# Writers round a span's start and length apart, so a callee may seem to outlast its caller a little.
+_OVERHANG_NS = 1000
+_RATIO = 1.01
+_BUCKETS = 1 << 13
 
 
 class Timeline:
@@ -81,7 +83,7 @@ class Timeline:
             marks = np.concatenate([still_open, block])
             time, flags, site = marks.T
             group = site & ~_LOW | (name_of[site & _LOW] if named else 0)
-            first, last = pair_marks(group, time, flags >> 1, flags & 1, named=named)
+            first, last = _pair_marks(group, time, flags >> 1, flags & 1, named=named)
             self.add_spans(time[first], time[last], site[first])
             unpaired = np.delete(marks, np.concatenate([first, last]), axis=0)
             still_open = unpaired[unpaired[:, 1] & 1 == 1]
@@ -101,7 +103,7 @@ class _Sums:
         self._on_device = np.array([kind == "device" for _, kind in labels], bool)
         self._calls, self._total, self._taken, self._longest = np.zeros((4, len(labels)), np.int64)
         self._shortest = np.full(len(labels), LATEST_NS)
-        self._histograms = Histograms()
+        self._histograms = _Histograms()
         self._own = np.zeros(0, np.int64)
         self._open = np.empty((0, COLUMNS), np.int64)
         self._open_nodes = np.empty(0, np.int64)
@@ -136,7 +138,7 @@ class _Sums:
         node = np.concatenate([self._open_nodes, np.full(len(block), -1)])[order]
         start, end, site = (spans[:, column][order] for column in range(COLUMNS))
         label, new = site & _LOW, node < 0
-        caller, taken = find_callers(site >> 32, start, end)
+        caller, taken = _find_callers(site >> 32, start, end)
         self._place(node, caller, label)
         self._own = np.pad(self._own, (0, len(self._tally.tree.own) - len(self._own)))
         np.add.at(self._own, node[new], (end - start)[new])
@@ -149,7 +151,7 @@ class _Sums:
     def _place(self, node: Ints, caller: Ints, label: Ints) -> None:
         """Fills in each new span's node of the call tree, level by level."""
         new = np.flatnonzero(node < 0)
-        depth = find_depths(caller)[new]
+        depth = _find_depths(caller)[new]
         child, labels = self._tally.tree.child, self._labels
         by_depth = new[np.argsort(depth)]
         for level in np.split(by_depth, np.cumsum(np.bincount(depth))[:-1]):
@@ -178,3 +180,87 @@ class _Sums:
                 tally.tree.own[node] = row.total_ns
         tally.saw_wall(self._last - self._first)
         tally.device_window_ns = self._last - self._first
+
+
+def _find_callers(track: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
+    """For spans sorted by track, start and longest first: each one's caller, or -1, and how much of
+    that caller it takes up. Where callees overlap, the time that they share is taken up once.
+    """
+    caller = np.arange(-1, len(start) - 1)
+    caller[1:][track[1:] != track[:-1]] = -1
+    must_reach = end - np.minimum((end - start) // 4, _OVERHANG_NS)
+    taken_until = start.copy()
+    # A span that ends too soon is passed over with all that it has passed over, so few rounds are needed.
+    searching = np.flatnonzero(caller >= 0)
+    while len(searching):
+        candidate = caller[searching]
+        too_short = end[candidate] < must_reach[searching]
+        searching, candidate = searching[too_short], candidate[too_short]
+        taken_until[searching] = np.maximum(taken_until[searching], end[candidate])
+        caller[searching] = caller[candidate]
+        searching = searching[caller[searching] >= 0]
+    taken = np.maximum(np.minimum(end, end[caller]) - taken_until, 0)
+    return caller, np.where(caller >= 0, taken, 0)
+
+
+def _find_depths(caller: Ints) -> Ints:
+    depth = (caller >= 0).astype(np.int64)
+    above = caller.copy()
+    climbing = np.flatnonzero(above >= 0)
+    while len(climbing):
+        depth[climbing] += depth[above[climbing]]
+        above[climbing] = above[above[climbing]]
+        climbing = climbing[above[climbing] >= 0]
+    return depth
+
+
+def _pair_marks(group: Ints, time: Ints, serial: Ints, begins: Ints, *, named: bool) -> tuple[Ints, Ints]:
+    """The positions of beginnings and of the ends that close them, within each group.
+
+    `serial` is the order of writing. `named` says that a group holds marks of one name only.
+    """
+    order = np.lexsort((serial, time, group))
+    same_group = group[order][1:] == group[order][:-1]
+    shuffled = np.isin(group, group[order][1:][same_group & (np.diff(serial[order]) < 0)])
+    if shuffled.any():
+        # Order of writing settles no tie here. Under one name an end can never precede its beginning;
+        # among several, the likeliest tie is one call ending as the next begins.
+        order = np.lexsort((serial, np.where(shuffled, -begins if named else begins, 0), time, group))
+    steps = 2 * begins[order] - 1
+    level = np.cumsum(steps) + (steps < 0)
+    by_level = np.lexsort((level, group[order]))
+    order, level = order[by_level], level[by_level]
+    first, second = order[:-1], order[1:]
+    paired = (begins[first] > begins[second]) & (group[first] == group[second]) & (level[:-1] == level[1:])
+    in_writing = np.argsort(serial[first[paired]])
+    return first[paired][in_writing], second[paired][in_writing]
+
+
+class _Histograms:
+    """Percentiles of many series at once, within 0.5%, from buckets of equal ratio."""
+
+    def __init__(self) -> None:
+        self._keys: Ints = np.empty(0, np.int64)
+        self._counts: Ints = np.empty(0, np.int64)
+
+    def add(self, series: Ints, values: Ints) -> None:
+        # Bucket 0 is for zero.
+        buckets = np.where(values > 0, np.log(np.maximum(values, 1)) / np.log(_RATIO) + 1, 0).astype(np.int64)
+        keys, counts = np.unique(series * _BUCKETS + buckets, return_counts=True)
+        places = np.searchsorted(self._keys, keys)
+        known = places < len(self._keys)
+        known[known] = self._keys[places[known]] == keys[known]
+        self._counts[places[known]] += counts[known]
+        self._keys = np.insert(self._keys, places[~known], keys[~known])
+        self._counts = np.insert(self._counts, places[~known], counts[~known])
+
+    def percentile(self, series: Ints, percent: int, least: Ints, greatest: Ints) -> Ints:
+        """By nearest rank. Each of `series` must have a value."""
+        below = np.concatenate([[0], np.cumsum(self._counts)])
+        first = below[np.searchsorted(self._keys, series * _BUCKETS)]
+        count = below[np.searchsorted(self._keys, (series + 1) * _BUCKETS)] - first
+        rank = first + (count * percent + 99) // 100
+        buckets = self._keys[np.searchsorted(below, rank) - 1] % _BUCKETS
+        middles = np.where(buckets > 0, np.rint(_RATIO ** (buckets - 0.5)), 0).astype(np.int64)
+        ends = [rank == first + count, rank == first + 1]
+        return np.select(ends, [greatest, least], np.clip(middles, least, greatest))

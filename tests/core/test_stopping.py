@@ -11,7 +11,7 @@ from engine.execute.scratch import copy_writable
 from engine.report import dashboard
 from engine.results.folder import Results
 from engine.store.digests import digest_file
-from engine.trace.summary import summarize
+from engine.trace.readers import summarize
 from support import finish, wait_until
 
 REPORTED = """

@@ -4,8 +4,7 @@ import pytest
 
 from engine.gate.judge import judge
 from engine.gate.settings import read_settings
-from engine.history import series
-from engine.history import verdicts as gate
+from engine.history import series, verdicts
 from engine.measure import storage
 from engine.measure.records import Benchmark, Measurements
 from engine.measure.statistics import summarise
@@ -44,12 +43,12 @@ class Nights:
         if not judged:
             return None
         wanted = read_settings(settings, run)
-        history = series.load(
+        history = series.load_history(
             self.results, wanted.workflow, wanted.label, until=run.timestamp, without=run.id
         )
-        verdicts = judge(history, run, measurements, wanted)
-        gate.save(self.results, run.id, verdicts)
-        return verdicts
+        gate = judge(history, run, measurements, wanted)
+        verdicts.save(self.results, run.id, gate)
+        return gate
 
     def steady(self, level=100, count=10, **fields):
         """Nights that wobble by half a percent."""
@@ -61,7 +60,7 @@ class Nights:
         return judgement.verdict
 
     def medians(self, label="default"):
-        history = series.load(self.results, "nightly", label)
+        history = series.load_history(self.results, "nightly", label)
         return {key.benchmark: found.medians.tolist() for key, found in history.series.items()}
 
 

@@ -1,7 +1,6 @@
 """What is said to lie beneath a regression. Traces of real SYCL programs are in tests/sycl."""
 
-from engine.gate.causes import explain
-from engine.gate.stack import Difference
+from engine.gate.causes import Difference, explain
 from engine.results.records import StepRecord
 
 

@@ -13,7 +13,7 @@ def test_each_part_of_the_key_separates_series(nights):
     nights.add(6, workflow="other")
     nights.add(7, bench(8, "variant", variant="new"))
 
-    history = series.load(nights.results, "nightly", "default")
+    history = series.load_history(nights.results, "nightly", "default")
 
     assert sorted(found.medians.tolist() for found in history.series.values()) == [[1, 7], [2], [3], [4]]
     assert len({key.id for key in history.series}) == 4

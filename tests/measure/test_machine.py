@@ -5,7 +5,7 @@ import os
 import pytest
 
 from engine.errors import FlowError
-from engine.measure import doctor, machine
+from engine.measure import machine
 
 CPU = "devices/system/cpu"
 
@@ -33,7 +33,7 @@ def test_noisy_settings_are_recorded_and_come_with_remedies(sys_with):
     )
 
     found = machine.settings(root)
-    remedies = {check.name: check.remedy for check in doctor.checks(root) if check.ok is False}
+    remedies = {check.name: check.remedy for check in machine.checks(root) if check.ok is False}
 
     expected = {
         "governor": "performance, powersave",
@@ -43,17 +43,17 @@ def test_noisy_settings_are_recorded_and_come_with_remedies(sys_with):
     }
     assert found == expected | {"kernel": os.uname().release}
     assert "no_turbo" in remedies["turbo"] and {"CPU governor", "SMT"} < remedies.keys()
-    assert "powersave" in doctor.noise(found, others=0)[0]
+    assert "powersave" in machine.noise(found, others=0)[0]
 
 
 def test_quiet_machine_gives_no_warning_until_others_are_busy(sys_with):
     root = sys_with({f"{CPU}/cpufreq/policy0/scaling_governor": "performance", f"{CPU}/cpufreq/boost": 0})
 
-    verdicts = {check.name: check.ok for check in doctor.checks(root)}
+    verdicts = {check.name: check.ok for check in machine.checks(root)}
 
     assert (verdicts["CPU governor"], verdicts["turbo"], verdicts["SMT"]) == (True, True, None)
-    assert doctor.noise(machine.settings(root), others=0.1) == []
-    assert "other processes" in doctor.noise(machine.settings(root), others=os.cpu_count())[0]
+    assert machine.noise(machine.settings(root), others=0.1) == []
+    assert "other processes" in machine.noise(machine.settings(root), others=os.cpu_count())[0]
 
 
 def test_pinning(sys_with):

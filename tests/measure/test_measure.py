@@ -11,7 +11,7 @@ import jsonschema
 import psutil
 import pytest
 
-from engine.measure import doctor
+from engine.measure import machine
 from support import ROOT, finish, wait_until
 
 NOTES = 'env: {NOTES: "${{ env.NOTES }}"}'
@@ -312,7 +312,7 @@ def test_busy_machine_is_reported_once_and_recorded_with_each_benchmark(project,
         steps:
           b: {matrix: {n: [1, 2]}, measure: {warmup: 0, repeat: 1, run: sleep 0.6}}
     """)
-    count = math.ceil(doctor.busy_cpus()) + 1
+    count = math.ceil(machine.busy_cpus()) + 1
     burners = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(count)]
     try:
         run = project.run()

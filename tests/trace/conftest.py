@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from engine.trace.summary import summarize
+from engine.trace.readers import summarize
 
 
 @pytest.fixture

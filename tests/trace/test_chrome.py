@@ -10,7 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from engine.errors import FlowError
-from engine.trace import source, spool, timeline, trim
+from engine.trace import source, spool, timeline
+from engine.trace.summary import FRAMES, ROWS
 
 
 def figures(summary):
@@ -213,8 +214,8 @@ def test_a_stored_summary_is_bounded_and_keeps_the_totals(read, span, monkeypatc
 
     summary = read(events, whole=False)
 
-    assert len(summary.rows) <= trim.ROWS + 1
-    assert len(summary.frames) <= trim.FRAMES
+    assert len(summary.rows) <= ROWS + 1
+    assert len(summary.frames) <= FRAMES
     assert len({row.name for row in summary.rows}) == len(summary.rows)
     assert sum(row.self_ns for row in summary.rows) == summary.frames[0].total_ns == 1e10
     assert sum(row.calls for row in summary.rows) == 3000

@@ -8,7 +8,8 @@ import pytest
 
 from engine.results.folder import Results
 from engine.results.records import Capture, RunRecord, StepRecord
-from engine.trace.summary import save_summary, summarize
+from engine.trace.readers import summarize
+from engine.trace.summary import save_summary
 
 ODD = '=cmd|</text><script>alert("x");\x01]]>'
 

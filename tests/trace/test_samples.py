@@ -4,7 +4,7 @@ import pytest
 
 from engine.errors import FlowError
 from engine.measure.perf_stat import read_perf_stat
-from engine.trace.summary import summarize
+from engine.trace.readers import summarize
 from engine.trace.topdown.evaluate import Analysis, select
 from engine.trace.topdown.tables import load_tables
 

@@ -5,10 +5,9 @@ import pytest
 
 from engine.measure.perf_stat import Count, PerfStat
 from engine.trace.topdown import tree
-from engine.trace.topdown.arithmetic import calculate
 from engine.trace.topdown.evaluate import Analysis, select
 from engine.trace.topdown.events import identify, in_perf_spelling
-from engine.trace.topdown.grammar import FormulaError, parse
+from engine.trace.topdown.formulas import FormulaError, calculate, parse
 from engine.trace.topdown.tables import load_tables
 
 

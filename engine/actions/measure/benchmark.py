@@ -14,7 +14,7 @@ from engine.actions.measure.tracer_checks import try_in
 from engine.actions.measure.tracers import Tracer
 from engine.errors import FlowError
 from engine.execute.workspace import Workspace
-from engine.measure import doctor, machine, statistics, storage
+from engine.measure import machine, statistics, storage
 from engine.measure.naming import benchmark_name
 from engine.measure.records import Benchmark, Stopped
 from engine.measure.sampling import Repeat, Trial, collect
@@ -82,7 +82,7 @@ class Subject:
         """False if its name is taken. Nothing is then stored, or the other's result would be lost."""
         context = self.space.context
         self.record.load, self.record.started = round(os.getloadavg()[0], 2), time.time()
-        if other := storage.namesake(context.results, context.run.id, self.record):
+        if other := storage.conflicting_step(context.results, context.run.id, self.record):
             problem = f"{other} has already measured a benchmark named '{self.record.name}'"
             self.failures.append(FlowError(problem, "put what differs into `name` or `series`"))
             self.is_settled = self._name_is_taken = True
@@ -99,7 +99,7 @@ class Subject:
         if self is not variants[0]:
             record.baseline = variants[0].record.name
         own = [*runs.warnings, *self._incomparable(variants)]
-        self.noise = doctor.noise(machine.settings(), others)
+        self.noise = machine.noise(machine.settings(), others)
         record.warnings = [*own, *self._imprecision(repeat), *self.noise]
         self.space.warnings += [text if self.item is None else f"{self.item}: {text}" for text in own]
         self._save()
@@ -111,7 +111,7 @@ class Subject:
         self.record.started = self.record.started or time.time()
         self.record.error, self.record.measurements = self.space.context.secrets.mask(str(failure)), []
         context = self.space.context
-        if not storage.namesake(context.results, context.run.id, self.record):
+        if not storage.conflicting_step(context.results, context.run.id, self.record):
             self._save()
 
     def wants(self, tracer: Tracer) -> bool:
@@ -164,7 +164,7 @@ class Subject:
         context = self.space.context
         if not (gates := context.options.for_actions.get("gates")):
             return False
-        from engine.gate.suspects import is_suspect
+        from engine.gate.judge import is_suspect
 
         try:
             return is_suspect(context.results, context.run, self.record, gates)

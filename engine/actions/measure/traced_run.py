@@ -20,6 +20,7 @@ from engine.plan.settings import flag
 from engine.results.records import Capture
 from engine.spec.scalars import as_text
 from engine.trace import capture as captures
+from engine.trace.formats import patterns_from
 
 # perf stat and unitrace can exit 0 after the program has died, so a shell notes what became of it.
 _NOTE_STATUS = 'flow_file=$1; shift; "$@"; set -- $?; echo $1 >>"$flow_file"; exit $1'
@@ -60,7 +61,7 @@ def trace(
                 {key: str(place) for key, place in places.items()}
                 | {"name": prefix.name, "benchmark": benchmark.name}
             )
-            patterns = captures.patterns_from(block.get("files"))
+            patterns = patterns_from(block.get("files"))
             with runs.fresh():
                 wall = _run(runs, block, environment)
                 capture.overhead = (

@@ -213,7 +213,7 @@ def _find(planner: Planner, name: str, place: Place) -> Tracer:
 
 
 def _check_files(step: Step) -> None:
-    from engine.trace.capture import patterns_from
+    from engine.trace.formats import patterns_from
 
     files = step.blocks["tracer"].get("files")
     if isinstance(files, dict):

@@ -88,9 +88,9 @@ def run_ended(results: Results, run: RunRecord) -> None:
 
 def _annotate_verdicts(results: Results, run: RunRecord) -> None:
     from engine.gate import causes, wording
-    from engine.history import verdicts as gate
+    from engine.history import verdicts
 
-    judged = gate.load(results, run.id)
+    judged = verdicts.load(results, run.id)
     lost = {(each.benchmark, each.metric) for each in judged.comparisons} if judged else set()
     for cause in causes.explain(results, run):
         lines = [wording.describe(cause.judgement)] if cause.judgement else []

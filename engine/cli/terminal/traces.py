@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from engine.cli.terminal.output import print_table
 from engine.quantities import counted
-from engine.trace.diff import Change, Diff
+from engine.trace.diff import Diff, RowChange
 from engine.trace.summary import Counter, Row, Summary
 from engine.trace.wording import TASK_NOTE, counter_note, format_amount, format_counter, format_number
 
@@ -128,7 +128,7 @@ def print_diff(diff: Diff, top: int) -> None:
         _print_rest(len(diff.counters), top, "counter")
 
 
-def _print_changes(heading: str, changes: Sequence[Change], unit: str) -> None:
+def _print_changes(heading: str, changes: Sequence[RowChange], unit: str) -> None:
     columns = {
         heading: [format_amount(change.delta_ns, unit, signed=True) for change in changes],
         "share": [f"{abs(change.share):.0%}" for change in changes],

@@ -6,9 +6,8 @@ from decimal import Decimal, InvalidOperation
 import msgspec
 from msgspec import Raw
 
-from engine.trace.readers.chrome import NANOSECONDS_FROM, kind_of
-from engine.trace.readers.chrome_events import Events
-from engine.trace.source import Source
+from engine.trace.readers.chrome import NANOSECONDS_FROM, Events, kind_of
+from engine.trace.source import TraceFile
 from engine.trace.summary import Summary
 from engine.trace.wording import labelled
 
@@ -59,7 +58,7 @@ class Repair:
         self._ids: dict[tuple[str, str], int] = {}
         self.dropped = 0
 
-    def events(self, source: Source) -> Iterator[list[Event]]:
+    def events(self, source: TraceFile) -> Iterator[list[Event]]:
         events = Events(source, dict[str, Raw])
         for batch in events:
             repaired = []

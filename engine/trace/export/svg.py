@@ -12,8 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from engine.trace.flame import Box, flame_graph
-from engine.trace.summary import Summary
-from engine.trace.trim import widest_frames
+from engine.trace.summary import Summary, widest_frames
 from engine.trace.wording import format_amount
 
 _MOST_BOXES = 20_000

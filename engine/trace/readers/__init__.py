@@ -5,21 +5,21 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from engine.errors import FlowError, suggest
-from engine.trace.findings import Findings
+from engine.trace.builder import SummaryBuilder
 from engine.trace.formats import FORMATS
 from engine.trace.readers import counts, stacks, unitrace, xpti, zello
-from engine.trace.source import Source, open_source
-from engine.trace.summary import Summary
+from engine.trace.source import TraceFile, open_source
+from engine.trace.summary import Summary, trim
 
 
-def _read_chrome(source: Source, findings: Findings) -> None:
+def _read_chrome(source: TraceFile, builder: SummaryBuilder) -> None:
     # Only this reader always needs NumPy.
     from engine.trace.readers import chrome
 
-    chrome.read(source, findings)
+    chrome.read(source, builder)
 
 
-_READERS: dict[str, Callable[[Source, Findings], None]] = {
+_READERS: dict[str, Callable[[TraceFile, SummaryBuilder], None]] = {
     "chrome": _read_chrome,
     "unitrace": unitrace.read,
     "xpti-table": xpti.read_table,
@@ -44,14 +44,14 @@ _SIGNS = {
 }
 
 
-def detect(source: Source) -> str | None:
+def detect(source: TraceFile) -> str | None:
     for name, sign in _SIGNS.items():
         if sign.search(source.head):
             return name
     return "folded" if stacks.looks_folded(source.head) else None
 
 
-def format_of(source: Source, stated: str) -> str:
+def format_of(source: TraceFile, stated: str) -> str:
     if stated != "auto":
         return stated
     if source.head.startswith("PERFILE2"):
@@ -67,8 +67,14 @@ def format_of(source: Source, stated: str) -> str:
     )
 
 
-def read(files: Mapping[Path, str], check_stopped: Callable[[], None]) -> Summary:
-    findings = Findings()
+def summarize(
+    files: Mapping[Path, str], *, whole: bool = False, check_stopped: Callable[[], None] = lambda: None
+) -> Summary:
+    """One summary of a capture's files, each with its format. It is small enough to store, unless `whole`.
+
+    Files may be compressed with gzip or zstd. One that is not what its format says is a `FlowError`.
+    """
+    builder = SummaryBuilder()
     for path, stated in files.items():
         if stated not in FORMATS:
             raise FlowError(f"'{stated}' is not a trace format", suggest(stated, FORMATS, "formats"))
@@ -76,10 +82,10 @@ def read(files: Mapping[Path, str], check_stopped: Callable[[], None]) -> Summar
             continue
         with open_source(path, check_stopped) as source:
             if source.head.strip():
-                _READERS[format_of(source, stated)](source, findings)
+                _READERS[format_of(source, stated)](source, builder)
             else:
-                findings.warnings.append(f"{path.name} is empty")
+                builder.warnings.append(f"{path.name} is empty")
         if source.truncated:
-            findings.truncated = True
-            findings.warnings.append(f"{path.name} is cut short: only its whole entries count")
-    return findings.summary()
+            builder.truncated = True
+            builder.warnings.append(f"{path.name} is cut short: only its whole entries count")
+    return builder.summary() if whole else trim(builder.summary())

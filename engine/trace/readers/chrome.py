@@ -1,20 +1,24 @@
 """Reads Chrome's Trace Event Format: complete (`X`) events, and begin and end (`B`, `E`) pairs."""
 
+import codecs
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from decimal import Decimal
+from itertools import chain, islice
 from pathlib import Path
+from typing import Generic, TypeVar
 
+import msgspec
 import numpy as np
 from msgspec import Raw, Struct
 from numpy.typing import NDArray
 
 from engine.errors import FlowError
 from engine.quantities import counted
-from engine.trace.findings import Findings
-from engine.trace.readers.chrome_events import Events
-from engine.trace.source import Source
+from engine.trace.builder import SummaryBuilder
+from engine.trace.source import TraceFile
 from engine.trace.spool import Ints
 from engine.trace.summary import Kind
 from engine.trace.timeline import LATEST_NS, Timeline
@@ -33,9 +37,22 @@ _ARRAY_LENGTH = 4096
 
 _Id = int | float | str | None
 _Site = tuple[str, _Id, _Id, _Id, _Id]
+T = TypeVar("T")
+
+_LARGE_EVENT = 1 << 16
+_LARGEST_EVENT = 16 << 20
+_ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[")
+_EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
+_GAP = re.compile(rb"\}\s*,\s*(?=\{)")
+_BETWEEN = re.compile(r"[\s,]*")
+_NEXT_EVENT = re.compile(r"\n\s*(?=[{\]])|\}\s*,\s*(?=\{)")
+_UNESCAPED_NAME = re.compile(r'(\{[^\n{}]*?"name": ?)"([^\n]*?)"(, ?"(?:cat|ph|pid|tid|ts)":[^\n]*\})')
+# The longest token that is no error until its end is known: a pair of \uXXXX escapes.
+_LONGEST_TOKEN = 12
+_DECODING_ERRORS = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
 
-class _Event(Struct, gc=False):
+class _TimedEvent(Struct, gc=False):
     ph: str = ""
     name: _Id = ""
     cat: _Id = ""
@@ -69,9 +86,9 @@ class _Sites(dict[_Site, int]):
         return self[key]
 
 
-def read(source: Source, findings: Findings) -> None:
-    timeline = findings.timeline("timeline")
-    events = Events(source, _Event)
+def read(source: TraceFile, builder: SummaryBuilder) -> None:
+    timeline = builder.timeline("timeline")
+    events = Events(source, _TimedEvent)
     scale, timed, unusable, asynchronous = 0, 0, 0, 0
     for packed, time, length in _columns(events, _Sites(timeline, source.name)):
         site, phase = packed >> 2, packed & 3
@@ -95,15 +112,13 @@ def read(source: Source, findings: Findings) -> None:
             'each is a JSON object with a number as "ts" and, where "ph" is "X", as "dur"',
         )
     if lost:
-        findings.warnings.append(
-            f"{name}: left out: {counted(lost, 'event')} damaged or without a valid time"
-        )
+        builder.warnings.append(f"{name}: left out: {counted(lost, 'event')} damaged or without a valid time")
     if asynchronous:
-        findings.warnings.append(f"{name}: left out: {counted(asynchronous, 'asynchronous span')}")
+        builder.warnings.append(f"{name}: left out: {counted(asynchronous, 'asynchronous span')}")
 
 
 def _columns(
-    events: Events[_Event], sites: _Sites
+    events: "Events[_TimedEvent]", sites: _Sites
 ) -> Iterator[tuple[Ints, NDArray[np.longdouble], NDArray[np.float64]]]:
     """Sites, times and lengths. Events are dropped while still in the cache; arrays want more at once."""
     packed: list[int] = []
@@ -127,3 +142,109 @@ def _exact(numbers: bytes, count: int) -> NDArray[np.longdouble]:
             return parsed
     found = map(_NUMBER.fullmatch, numbers.split(b"\0"))
     return np.fromstring(b",".join(match[1] if match else b"nan" for match in found), np.longdouble, sep=",")
+
+
+class Events(Generic[T]):
+    """Takes a trace apart into batches of events, in bounded memory, mending what writers get wrong."""
+
+    def __init__(self, source: TraceFile, event: type[T]) -> None:
+        self._source = source
+        self._one = msgspec.json.Decoder(event, strict=False)
+        self._many = msgspec.json.Decoder(list[event], strict=False)  # type: ignore[valid-type]
+        self._closed = False
+        self.damaged = 0
+        """Events that could not be read."""
+
+    def __iter__(self) -> Iterator[list[T]]:
+        blocks = self._source.blocks()
+        held = self._after_opening(blocks)
+        while not self._closed:
+            # Doubling keeps the time linear where one event spans many blocks.
+            more = b"".join(islice(blocks, 1 + len(held) // _LARGE_EVENT))
+            held += more
+            events, held = self._all_at_once(held) or self._one_by_one(held, last=False)
+            if not more:
+                last_events, held = self._one_by_one(held, last=True)
+                self._source.truncated |= not self._closed
+                yield events + last_events
+                break
+            yield events
+            if len(held) > _LARGEST_EVENT:
+                raise FlowError(f"{self._source.name}: an event is larger than the limit of 16 MB")
+        if self._closed and b'"ph"' in held + next(blocks, b""):
+            raise FlowError(
+                f"{self._source.name}: more events follow the end of the trace",
+                "give traces as separate files, not joined into one",
+            )
+
+    def _after_opening(self, blocks: Iterator[bytes]) -> bytes:
+        held = next(blocks)
+        if opening := _ARRAY.match(held):
+            return held[opening.end() :]
+        while self._source.head.lstrip().startswith("{"):
+            if opening := _EVENTS_KEY.search(held):
+                return held[opening.end() :]
+            if (block := next(blocks, None)) is None:
+                break
+            held = held[-256:] + block
+        raise FlowError(
+            f"{self._source.name} is not a Chrome trace",
+            'that is a JSON array of events, or an object with such an array as "traceEvents"',
+        )
+
+    def _all_at_once(self, held: bytes) -> tuple[list[T], bytes] | None:
+        """A cut inside a string or an event's arguments leaves bad JSON, so success proves the cut right."""
+        gaps = list(_GAP.finditer(held, max(0, len(held) - 1024))) or list(_GAP.finditer(held))
+        # Objects within an event's arguments seldom begin as events do.
+        opening = held[:64].lstrip().partition(b":")[0]
+        for gap in ([gap for gap in gaps if held.startswith(opening, gap.end())] or gaps)[:-3:-1]:
+            try:
+                events = self._many.decode(b"".join([b"[", memoryview(held)[: gap.start() + 1], b"]"]))
+            except _DECODING_ERRORS:
+                continue
+            return events, held[gap.end() :]
+        return None
+
+    def _one_by_one(self, held: bytes, *, last: bool) -> tuple[list[T], bytes]:
+        text, decoded = codecs.utf_8_decode(held, "replace", last)
+        lenient = json.JSONDecoder(parse_float=Decimal)
+        encoder = msgspec.json.Encoder(decimal_format="number")
+        events: list[T] = []
+        at = 0
+        while (at := _end_of(_BETWEEN.match(text, at))) < len(text):
+            if text[at] == "]":
+                self._closed = True
+                break
+            try:
+                event, at = lenient.raw_decode(text, at)
+            except (ValueError, RecursionError) as error:
+                following = _NEXT_EVENT.search(text, at + 1)
+                if not following or _ends_early(error, text):
+                    break
+                event, at = _with_name_escaped(text[at : following.end()], lenient), following.end()
+            try:
+                events.append(self._one.decode(encoder.encode(event)))
+            except _DECODING_ERRORS:
+                self.damaged += 1
+        return events, text[at:].encode() + held[decoded:]
+
+
+def _end_of(match: re.Match[str] | None) -> int:
+    assert match
+    return match.end()
+
+
+def _ends_early(error: Exception, text: str) -> bool:
+    if not isinstance(error, json.JSONDecodeError):
+        return False
+    return error.msg.startswith("Unterminated") or error.pos >= len(text) - _LONGEST_TOKEN
+
+
+def _with_name_escaped(text: str, decoder: json.JSONDecoder) -> object:
+    """unitrace and the XPTI collectors write names as they are, quotes and backslashes too."""
+    if parts := _UNESCAPED_NAME.match(text):
+        try:
+            return decoder.decode(parts[1] + json.dumps(parts[2]) + parts[3])
+        except (ValueError, RecursionError):
+            pass
+    return None

@@ -10,8 +10,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from engine.errors import FlowError
-from engine.trace.findings import Findings
-from engine.trace.source import Source
+from engine.trace.builder import SummaryBuilder
+from engine.trace.source import TraceFile
 from engine.trace.summary import Counter
 
 # A thread's name may hold spaces and digits, so the fields are told by what follows it.
@@ -38,7 +38,7 @@ class _Sample(Struct):
     """Innermost first."""
 
 
-def read_perf_script(source: Source, findings: Findings) -> None:
+def read_perf_script(source: TraceFile, builder: SummaryBuilder) -> None:
     weights: Counts[tuple[str, ...]] = Counts()
     samples: Counts[tuple[str, ...]] = Counts()
     threads: Counts[str] = Counts()
@@ -49,8 +49,8 @@ def read_perf_script(source: Source, findings: Findings) -> None:
         if not event:
             event, first = sample.event, sample.seconds
         if sample.event != event:
-            findings.warnings.append(f"only samples of {event} count, not those of {sample.event}")
-            findings.warnings[:] = dict.fromkeys(findings.warnings)
+            builder.warnings.append(f"only samples of {event} count, not those of {sample.event}")
+            builder.warnings[:] = dict.fromkeys(builder.warnings)
             continue
         stack = (sample.thread, *reversed(sample.functions or [_UNKNOWN]))
         weights[stack] += sample.period or 1
@@ -63,7 +63,7 @@ def read_perf_script(source: Source, findings: Findings) -> None:
     if not samples:
         if not all(line.startswith("#") for line in source.head.strip().splitlines()):
             raise FlowError(f"{source.name} holds no samples of perf script", "run it without -F")
-        findings.warnings.append(f"{Path(source.name).name} holds no samples")
+        builder.warnings.append(f"{Path(source.name).name} holds no samples")
         return
     unit, scale = "ns", 1.0
     if weights == samples:
@@ -71,24 +71,24 @@ def read_perf_script(source: Source, findings: Findings) -> None:
     elif event == "cycles" and rates:
         # Samples of a thread that keeps running are one period apart, which gives a cycle's length.
         scale = statistics.median_low(rates)
-        findings.warnings.append(f"times are estimated from cycles, at {1 / (scale or 1):.2f} GHz")
+        builder.warnings.append(f"times are estimated from cycles, at {1 / (scale or 1):.2f} GHz")
     elif event not in _CLOCKS:
         unit = event
-    tally = findings.tally("samples", unit)
+    tally = builder.tally("samples", unit)
     if tally.unit != unit:
-        findings.warnings.append(f"{Path(source.name).name} is left out: it is in {unit}, not {tally.unit}")
+        builder.warnings.append(f"{Path(source.name).name} is left out: it is in {unit}, not {tally.unit}")
         return
     for stack, weight in weights.items():
         tally.add_stack(stack[1:], round(weight * scale), samples[stack], thread=stack[0])
-    findings.saw_wall(round((last - first) * 1e9))
-    findings.counters.append(Counter(name="samples", value=samples.total()))
+    builder.saw_wall(round((last - first) * 1e9))
+    builder.counters.append(Counter(name="samples", value=samples.total()))
     if len(threads) > 1:
-        findings.counters.append(Counter(name="threads", value=len(threads)))
+        builder.counters.append(Counter(name="threads", value=len(threads)))
         for rank, (_, count) in enumerate(threads.most_common(_THREADS_LISTED), 1):
-            findings.counters.append(Counter(name="samples", value=count, scope=f"thread {rank}"))
+            builder.counters.append(Counter(name="samples", value=count, scope=f"thread {rank}"))
 
 
-def _samples(source: Source) -> Iterator[_Sample]:
+def _samples(source: TraceFile) -> Iterator[_Sample]:
     sample = None
     for line in source.lines():
         if not line.startswith("\t") and (header := PERF_SCRIPT_SIGN.match(line)):
@@ -137,8 +137,8 @@ def looks_folded(head: str) -> bool:
     return any(";" in line for line in lines) or all(len(line.split()) == 2 for line in lines)
 
 
-def read_folded(source: Source, findings: Findings) -> None:
-    tally = findings.tally("folded stacks", "samples")
+def read_folded(source: TraceFile, builder: SummaryBuilder) -> None:
+    tally = builder.tally("folded stacks", "samples")
     for number, line in enumerate(source.lines(), 1):
         if not line.strip() or line.startswith("#"):
             continue

@@ -8,9 +8,9 @@ from collections import Counter as Counts
 from collections.abc import Callable
 
 from engine.errors import FlowError
-from engine.trace.findings import Findings, Report
+from engine.trace.builder import Report, SummaryBuilder
 from engine.trace.readers.cells import Totals, number, plain, split, unquoted, whole
-from engine.trace.source import Source
+from engine.trace.source import TraceFile
 from engine.trace.summary import Kind, Row
 
 SIGN = re.compile(
@@ -42,8 +42,8 @@ _TITLES = {
 _Cells = dict[str, str]
 
 
-def read(source: Source, findings: Findings) -> None:
-    reader = _Reader(findings)
+def read(source: TraceFile, builder: SummaryBuilder) -> None:
+    reader = _ReportReader(builder)
     for line_number, line in enumerate(source.lines(), 1):
         try:
             reader.read(line.strip(" \n"))
@@ -73,9 +73,9 @@ def _header(line: str) -> tuple[list[str], str] | None:
     return None
 
 
-class _Reader:
-    def __init__(self, findings: Findings) -> None:
-        self._findings = findings
+class _ReportReader:
+    def __init__(self, builder: SummaryBuilder) -> None:
+        self._builder = builder
         self.recognised = False
         self._columns: list[str] = []
         """All but that of the names, which stands at `_name_at`."""
@@ -107,7 +107,7 @@ class _Reader:
         elif header := _header(line):
             self._start_table(*header)
         elif launch := _LAUNCH.search(line):
-            timeline = self._findings.timeline("device timeline")
+            timeline = self._builder.timeline("device timeline")
             site = timeline.site(launch["device"], unquoted(launch["name"]), "device")
             start = whole(launch["start"])
             timeline.add_span(start, max(start, whole(launch["end"])), site)
@@ -129,10 +129,10 @@ class _Reader:
 
     def finish(self) -> None:
         if self._execution_ns:
-            self._findings.saw_wall(self._execution_ns)
+            self._builder.saw_wall(self._execution_ns)
             for report, busy in self._on_device.items():
-                self._findings.tally(report).device_busy_ns += busy
-                self._findings.tally(report).device_window_ns += self._execution_ns
+                self._builder.tally(report).device_busy_ns += busy
+                self._builder.tally(report).device_window_ns += self._execution_ns
         for (scope, column), events in self._stalls.items():
             self._reading(column, events, scope)
 
@@ -182,7 +182,7 @@ class _Reader:
         self, report: Report, name: str, kind: Kind, calls: int, total: int, low: int | None, high: int | None
     ) -> None:
         row = Row(name=name, kind=kind, calls=calls, total_ns=total, self_ns=total, min_ns=low, max_ns=high)
-        self._findings.tally(report).add(row)
+        self._builder.tally(report).add(row)
         if kind == "device":
             self._on_device[report] += total
 
@@ -195,14 +195,14 @@ class _Reader:
         self._add("submission table", name, "device", calls, total, None, None)
         for column in self._columns:
             if column.endswith(" (ns)") and column != "Execute (ns)":
-                self._findings.add_reading(column.removesuffix(" (ns)"), whole(cells[column]), "ns", name)
+                self._builder.add_reading(column.removesuffix(" (ns)"), whole(cells[column]), "ns", name)
 
     def _properties(self, name: str, cells: _Cells) -> None:
         for column, cell in cells.items():
             if column == "Compiled":
-                self._findings.add_reading("Compiled ahead of time", int(cell == "AOT"), scope=name)
+                self._builder.add_reading("Compiled ahead of time", int(cell == "AOT"), scope=name)
             elif cell.isdecimal():
-                self._findings.add_reading(column, int(cell), scope=name)
+                self._builder.add_reading(column, int(cell), scope=name)
 
     def _announce(self, name: str, cells: _Cells) -> None:
         self._announced, self._device, self._launch = (name, cells), cells["Device"], ("", "")
@@ -238,4 +238,4 @@ class _Reader:
 
     def _reading(self, column: str, value: float, scope: str) -> None:
         name, _, unit = column.partition("[")
-        self._findings.add_reading(name, value, unit.rstrip("]"), scope)
+        self._builder.add_reading(name, value, unit.rstrip("]"), scope)

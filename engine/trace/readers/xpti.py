@@ -4,9 +4,9 @@ import re
 from typing import cast, get_args
 
 from engine.errors import FlowError
-from engine.trace.findings import Findings
+from engine.trace.builder import SummaryBuilder
 from engine.trace.readers.cells import Totals, number, plain, split, whole
-from engine.trace.source import Source
+from engine.trace.source import TraceFile
 from engine.trace.summary import Counter, Kind, Row
 
 TABLE_SIGN = re.compile(
@@ -26,7 +26,7 @@ _APPLICATION = re.compile(r"Application:.*\[(\d+),(\d+)\]")
 _SPANS_NOTE = "this report does not tell tasks from calls: a kernel's name stands for host time, not its own"
 
 
-def read_table(source: Source, findings: Findings) -> None:
+def read_table(source: TraceFile, builder: SummaryBuilder) -> None:
     columns: list[str] = []
     separator = ""
     totals = Totals("")
@@ -34,9 +34,9 @@ def read_table(source: Source, findings: Findings) -> None:
         line = written.strip()
         try:
             if line.startswith("# warning:"):
-                findings.warnings.append(line.removeprefix("# warning:").strip())
+                builder.warnings.append(line.removeprefix("# warning:").strip())
             elif note := _NOTE.fullmatch(line):
-                findings.add_reading(note["name"].strip(), number(note["value"]), note["unit"] or "")
+                builder.add_reading(note["name"].strip(), number(note["value"]), note["unit"] or "")
             elif header := TABLE_SIGN.match(line):
                 separator = header[1] or header[2]
                 columns = [column.strip(' "').lower() for column in line.split(separator)]
@@ -54,7 +54,7 @@ def read_table(source: Source, findings: Findings) -> None:
                     continue
                 if len(row) < len(columns):
                     raise ValueError(f"it has {len(row)} cells, and the header {len(columns)}")
-                report = findings.tally("table with self times" if "self" in columns else "timing table")
+                report = builder.tally("table with self times" if "self" in columns else "timing table")
                 report.add(_row(cells))
         except ValueError as error:
             if written.endswith("\n"):
@@ -63,9 +63,9 @@ def read_table(source: Source, findings: Findings) -> None:
     if not columns:
         raise FlowError(f"{source.name} is no XPTI table", "its header starts with Function|Count")
     if "self" not in columns:
-        findings.warnings.append("this table has no self times, so a call within another counts in both")
+        builder.warnings.append("this table has no self times, so a call within another counts in both")
     if "kind" not in columns:
-        findings.warnings.append(_SPANS_NOTE)
+        builder.warnings.append(_SPANS_NOTE)
 
 
 def _row(cells: dict[str, str]) -> Row:
@@ -83,9 +83,9 @@ def _row(cells: dict[str, str]) -> Row:
     return row
 
 
-def read_stack(source: Source, findings: Findings) -> None:
+def read_stack(source: TraceFile, builder: SummaryBuilder) -> None:
     """The view gives order, depth and length, so calls are laid end to end within their callers."""
-    timeline = findings.timeline("stack view")
+    timeline = builder.timeline("stack view")
     # For each open level: where its next callee starts, and where it ends.
     levels = [[0, 1 << 62]]
     recognised = False
@@ -100,11 +100,11 @@ def read_stack(source: Source, findings: Findings) -> None:
                 levels.append([start, end])
                 recognised = True
             elif cost := _HANDLER.search(line):
-                findings.add_reading("event handler cost", number(cost[1]), "ns")
-                findings.add_reading("events", whole(cost[2]))
+                builder.add_reading("event handler cost", number(cost[1]), "ns")
+                builder.add_reading("events", whole(cost[2]))
                 recognised = True
             elif application := _APPLICATION.search(line):
-                findings.saw_wall(whole(application[2]) - whole(application[1]))
+                builder.saw_wall(whole(application[2]) - whole(application[1]))
             elif line.startswith("+-") and not written.endswith("\n"):
                 source.truncated = True
         except ValueError as error:
@@ -112,11 +112,11 @@ def read_stack(source: Source, findings: Findings) -> None:
     if not recognised:
         raise FlowError(f"{source.name} holds no stack view", "its lines look like: +-+  name 60.00 us  […]")
     if len(levels) > 1:
-        findings.warnings.append(_SPANS_NOTE)
+        builder.warnings.append(_SPANS_NOTE)
 
 
-def read_call_log(source: Source, findings: Findings) -> None:
-    tally = findings.tally("untimed log", "calls")
+def read_call_log(source: TraceFile, builder: SummaryBuilder) -> None:
+    tally = builder.tally("untimed log", "calls")
     results = failures = 0
     for line in source.lines():
         if call := CALL_LOG_SIGN.search(line):
@@ -127,4 +127,4 @@ def read_call_log(source: Source, findings: Findings) -> None:
     if not tally.rows:
         raise FlowError(f"{source.name} holds no calls of sycl-trace", "run it with --ur.call or --sycl")
     if results:
-        findings.counters.append(Counter(name="calls that returned an error", value=failures))
+        builder.counters.append(Counter(name="calls that returned an error", value=failures))

@@ -3,8 +3,8 @@
 import re
 
 from engine.errors import FlowError
-from engine.trace.findings import Findings
-from engine.trace.source import Source
+from engine.trace.builder import SummaryBuilder
+from engine.trace.source import TraceFile
 from engine.trace.summary import Counter
 
 SIGN = re.compile(
@@ -20,7 +20,7 @@ _TROUBLE = re.compile(r"Warning ?:+ *(.*?)[ .!]*|((?:Validate Error|Error @|Resu
 _UNITS = {"(null)": "", "percent": "%"}
 
 
-def read(source: Source, findings: Findings) -> None:
+def read(source: TraceFile, builder: SummaryBuilder) -> None:
     units: dict[str, str] = {}
     troubles: dict[str, None] = {}
     verdicts: dict[str, bool] = {}
@@ -36,10 +36,10 @@ def read(source: Source, findings: Findings) -> None:
             in_results = True
         elif in_results and (value := _VALUE.fullmatch(line)):
             reading = float({"true": "1", "false": "0"}.get(value[2], value[2]))
-            findings.add_reading(value[1], reading, units.get(value[1], ""), scope)
+            builder.add_reading(value[1], reading, units.get(value[1], ""), scope)
             values += 1
         elif listed := _GROUP.fullmatch(line):
-            findings.add_reading("metrics", int(listed[2]), scope=listed[1])
+            builder.add_reading("metrics", int(listed[2]), scope=listed[1])
             values += 1
         elif verdict := _VERDICT.fullmatch(line):
             verdicts[verdict[1]] = verdict[2] == "PASS"
@@ -49,9 +49,9 @@ def read(source: Source, findings: Findings) -> None:
     if not values and not any(verdicts.values()):
         what = ", ".join(failures) or "zello_metrics gave no verdict and no values"
         raise FlowError(": ".join([source.name, what, *list(troubles)[:1]]))
-    findings.counters += [Counter(name=f"{test} passed", value=int(ok)) for test, ok in verdicts.items()]
-    findings.warnings += [*failures, *troubles]
+    builder.counters += [Counter(name=f"{test} passed", value=int(ok)) for test, ok in verdicts.items()]
+    builder.warnings += [*failures, *troubles]
     if not verdicts:
         source.truncated = True
     elif not values:
-        findings.warnings.append("zello_metrics prints metric values only with --verboseLevel 1")
+        builder.warnings.append("zello_metrics prints metric values only with --verboseLevel 1")

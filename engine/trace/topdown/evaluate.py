@@ -5,12 +5,13 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from msgspec.structs import asdict
+
 from engine.errors import FlowError, suggest
 from engine.measure.perf_stat import Count, PerfStat
-from engine.trace.topdown.arithmetic import Value, calculate
 from engine.trace.topdown.events import Recorded, identify
-from engine.trace.topdown.grammar import FormulaError, Term, parse
-from engine.trace.topdown.nodes import Node, in_tree_order
+from engine.trace.topdown.formulas import FormulaError, Term, Value, calculate, parse
+from engine.trace.topdown.nodes import BrokenNode, Node, in_tree_order
 from engine.trace.topdown.tables import Metric, Tables
 
 _LITERALS = {
@@ -106,7 +107,7 @@ class Analysis:
         except (FormulaError, RecursionError) as error:
             cause = error if isinstance(error, FormulaError) else "it is nested too deeply"
             node.problem = f"bad formula in {metric.source}: {cause}"
-            return node
+            return BrokenNode(**asdict(node))
         if value is None:
             node.missing = list(evaluation.missing)
         elif not math.isfinite(value * metric.scale):

@@ -27,6 +27,10 @@ class Node(Struct, kw_only=True):
     problem: str = ""
 
 
+class BrokenNode(Node):
+    """A metric whose formula is at fault, whatever was counted."""
+
+
 # perf prints neither parents nor thresholds. These are the first three levels of Intel's method.
 _CHILDREN = {
     "frontend_bound": "fetch_latency fetch_bandwidth",

@@ -28,7 +28,7 @@ Report = Literal[
 ]
 
 
-class Findings:
+class SummaryBuilder:
     def __init__(self) -> None:
         self.truncated = False
         self.warnings: list[str] = []
