@@ -424,6 +424,25 @@ def test_a_replay_finds_the_builds_of_its_run_in_the_cache(project, tmp_path, mo
     assert replay("second")["build"] == "ran"
 
 
+def test_a_recipe_of_format_1_still_runs(project, elsewhere, tmp_path):
+    """The first release stored it: a template, a matrix, an A/B, `each`, path params, git and packages."""
+    shutil.copytree(Path(__file__).parent / "recipe_format1", project.results)
+    [record] = project.results.glob("runs/*/run.json")
+    run = json.loads(record.read_text())
+    [source] = [step for step in run["steps"] if step["id"] == "source"]
+    source["pinned"] |= {"url": str(tmp_path / "repo"), "commit": commit(tmp_path / "repo", {"cost": "1"})}
+    record.write_text(json.dumps(run))
+    commit(tmp_path / "repo", {"cost": "9"})
+    (tmp_path / "sdk").mkdir()
+    (tmp_path / "sdk" / "n").write_text("70000")
+
+    project.flow("repro", "latest", "lib/ab[factor=2]", "items/2", "-o", elsewhere.root)
+    again = elsewhere.run("-p", f"sdk={tmp_path}/sdk")
+
+    assert medians(again) == {"lib/ab[factor=1]": 4321, "lib/ab[factor=2]": 8642, "items/2": 670002}
+    assert [comparison["ratio"] for comparison in again.json["comparisons"]] == [pytest.approx(2)]
+
+
 def test_it_says_why_it_cannot(project):
     project.workflow("steps: {submit: {inputs: [a], measure: {run: 'true', repeat: 1}}}", {"a": "a"})
     stored = project.results / "runs" / project.run().json["id"] / "recipe.zip"
