@@ -3,8 +3,12 @@
 import importlib
 from functools import cache
 
+from engine.errors import FlowError
 from engine.execute.action import Action
+from engine.plan.deferred import located
 from engine.plan.dialect import Block, Dialect
+from engine.plan.planner import Planner
+from engine.plan.step import Step
 
 DIALECT = Dialect(
     actions={
@@ -30,3 +34,22 @@ def action_named(name: str) -> Action:
         module = importlib.import_module(f"{module.__name__}.action")
     action: Action = module.ACTION
     return action
+
+
+def has_benchmarks(planner: Planner) -> bool:
+    """Whether the workflow has steps that `measure.wiring` must see. Importing that takes long."""
+    return any(step.action in ("measure", "gate", "report") for step in planner.steps.values())
+
+
+def checked_steps(planner: Planner) -> list[Step]:
+    """Lets each step's action check it. Returns the steps in order, or raises every error in the workflow."""
+    # A step with an error has lost keys, and more errors about it would only mislead.
+    faulty = {(error.place.file, error.place.keys[:2]) for error in planner.errors}
+    for step in planner.steps.values():
+        if step.body is None or step.skipped or (step.place.file, step.place.keys) in faulty:
+            continue
+        try:
+            action_named(step.action).check(step)
+        except FlowError as error:
+            planner.errors.append(located(error, step.place / step.action))
+    return planner.ordered()

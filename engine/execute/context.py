@@ -45,8 +45,6 @@ class Options(Struct, kw_only=True):
     """The names of all steps' secrets."""
     pins: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By step: what its moving names must stand for."""
-    for_actions: dict[str, Any] = field(default_factory=dict)
-    """Settings that only actions understand."""
 
 
 class Observer:

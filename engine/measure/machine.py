@@ -14,7 +14,7 @@ _CPUS = "devices/system/cpu"
 _PIN_FORMS = "write 2, 0-3,8, auto or {node: 0}"
 
 
-class Pinning(NamedTuple):
+class Affinity(NamedTuple):
     cpus: tuple[int, ...] = ()
     node: int | None = None
     """The NUMA node that memory is bound to."""
@@ -49,7 +49,7 @@ def settings(root: Path = SYS) -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def check_pin(written: object) -> None:
+def check_affinity(written: object) -> None:
     """Checks only the form of `pin`, since the step may run on another host."""
     if isinstance(written, dict):
         if written.keys() != {"node"} or not str(written["node"]).isdecimal():
@@ -62,12 +62,12 @@ def _written_cpus(written: object) -> tuple[int, ...]:
     return _cpu_list(",".join(map(str, written)) if isinstance(written, list) else str(written))
 
 
-def pinning_from(written: object, root: Path = SYS) -> Pinning:
+def affinity_from(written: object, root: Path = SYS) -> Affinity:
     """Resolves a benchmark's `pin` on this host."""
     if written is None or written is False:
-        return Pinning()
+        return Affinity()
     if written == "auto":
-        return Pinning(_quietest(root))
+        return Affinity(_quietest(root))
     allowed = os.sched_getaffinity(0)
     if isinstance(written, dict):
         node = str(written.get("node"))
@@ -75,13 +75,13 @@ def pinning_from(written: object, root: Path = SYS) -> Pinning:
         if not allowed.intersection(cpus):
             nodes = _read(root / "devices/system/node/has_cpu") or "none"
             raise FlowError(f"pin: there is no NUMA node {node} with CPUs to use", f"the nodes are {nodes}")
-        return Pinning(tuple(sorted(allowed.intersection(cpus))), int(node))
+        return Affinity(tuple(sorted(allowed.intersection(cpus))), int(node))
     cpus = _written_cpus(written)
     # The kernel keeps isolated CPUs out of every mask, and lets a process ask for them.
     usable = allowed.union(_cpu_list(_read(root / _CPUS / "isolated")))
     if missing := sorted(set(cpus) - usable):
         raise FlowError(f"pin: CPU {missing[0]} is not available", f"these are: {_spans(sorted(usable))}")
-    return Pinning(cpus)
+    return Affinity(cpus)
 
 
 def _quietest(root: Path) -> tuple[int, ...]:

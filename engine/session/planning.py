@@ -10,14 +10,14 @@ from typing import Any
 from msgspec import Struct, field, structs
 
 from engine import __version__, host
-from engine.actions import DIALECT, action_named
-from engine.errors import FlowError, require_utf8
+from engine.actions import DIALECT, action_named, checked_steps, has_benchmarks
+from engine.errors import require_utf8
+from engine.execute.action import Action
 from engine.execute.context import Context, Options, callers_variables
 from engine.execute.host_files import find_tool, scan_inputs
 from engine.execute.secrets import MASK, Secrets
 from engine.plan.binding import Unmet
-from engine.plan.deferred import is_late, located
-from engine.plan.graph import in_order, reach
+from engine.plan.graph import reach
 from engine.plan.params import Given
 from engine.plan.planner import Planner
 from engine.plan.replay import Replay
@@ -32,8 +32,6 @@ from engine.spec.places import WorkflowError, WorkflowErrors
 from engine.spec.scalars import plain
 from engine.spec.workflow import locate
 from engine.store.cache import Cache, default_home
-
-_OF_BENCHMARKS = ("measure", "gate", "report")
 
 
 class Request(Struct, kw_only=True):
@@ -74,7 +72,12 @@ class Plan(Struct, kw_only=True):
     unmet: list[Unmet]
     retention: after_run.Policies
     stores_recipe: bool
+    actions: dict[str, Action]
+    """Those that have options for this run, by name."""
     warnings: list[str] = field(default_factory=list)
+
+    def action_named(self, name: str) -> Action:
+        return self.actions.get(name) or action_named(name)
 
 
 def open_planner(request: Request, run: RunRecord | None = None, **switches: bool) -> Planner:
@@ -112,12 +115,26 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
     if replay:
         request = structs.replace(request, closing=False)
         _prepare_replay(planner, replay)
-    for_actions: dict[str, Any] = {}
+    actions: dict[str, Action] = {}
     warnings: list[str] = []
-    if any(step.action in _OF_BENCHMARKS for step in planner.steps.values()) or request.tracers:
-        steps, warnings = _with_benchmarks(planner, request, run, for_actions, try_checks=not read_only)
+    if has_benchmarks(planner) or request.tracers:
+        from engine.actions.measure.wiring import wire
+
+        wired = wire(
+            planner,
+            run,
+            targets=request.targets,
+            tags=request.tags,
+            trace_mode=request.trace,
+            tracer_names=request.tracers,
+            baseline=request.baseline,
+            closing=request.closing,
+            on_this_host=request.executor == "local",
+            try_checks=not read_only,
+        )
+        steps, actions, warnings = wired.steps, {"measure": wired.measure}, wired.warnings
     else:
-        steps = _checked(planner)
+        steps = checked_steps(planner)
         if request.targets or request.tags or any(step.lazy_depth for step in steps):
             chosen = reach(
                 select(planner.steps, request.targets, request.tags), lambda i: planner.steps[i].needs
@@ -138,11 +155,9 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
         forced=frozenset(i for pattern in request.forced for i in matching(planner.steps, pattern)),
         secrets=tuple({name for step in planner.steps.values() for name in step.secrets}),
         pins=pins | request.pins,
-        for_actions=for_actions,
     )
     _describe(run, request, planner, Secrets(options.secrets, os.environ))
     run.retention = retention
-    run.measured = any(step.action == "measure" and not step.skipped for step in steps)
     left_out = planner.steps.keys() - {step.id for step in steps} if len(steps) < len(planner.steps) else ()
     return Plan(
         request=request,
@@ -156,6 +171,7 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
         unmet=[unmet for unmet in planner.unmet if _concerns(unmet, steps)],
         retention=retention,
         stores_recipe=stores_recipe,
+        actions=actions,
         warnings=warnings,
     )
 
@@ -174,55 +190,6 @@ def _prepare_replay(planner: Planner, replay: Replay) -> None:
         if isinstance(url := step.body.get("url"), str):
             # The recipe masks the password. With no login, git asks the caller's credential helper.
             step.body = step.body | {"url": re.sub(rf"//[^/@]*{re.escape(MASK)}@", "//", url)}
-
-
-def _checked(planner: Planner) -> list[Step]:
-    # A step with an error has lost keys, and more errors about it would only mislead.
-    faulty = {(error.place.file, error.place.keys[:2]) for error in planner.errors}
-    for step in planner.steps.values():
-        try:
-            if (
-                step.body is not None
-                and not step.skipped
-                and (step.place.file, step.place.keys) not in faulty
-            ):
-                action_named(step.action).check(step)
-        except FlowError as error:
-            planner.errors.append(located(error, step.place / step.action))
-    return planner.ordered()
-
-
-def _with_benchmarks(
-    planner: Planner, request: Request, run: RunRecord, for_actions: dict[str, Any], *, try_checks: bool
-) -> tuple[list[Step], list[str]]:
-    """The steps, and why tracers are left out."""
-    from engine.actions.measure import tracer_checks, tracers, wiring
-    from engine.measure.naming import disambiguate_names
-
-    tracing = tracers.choose(planner, request.trace, request.tracers)
-    benchmarks = [step for step in planner.steps.values() if step.action == "measure" and not step.skipped]
-    wiring.group_variants(benchmarks, planner.errors)
-    if not planner.errors:
-        disambiguate_names(benchmarks, planner.errors)
-    _checked(planner)
-    picked = select(planner.steps, request.targets, request.tags)
-    needed = reach(picked, lambda i: planner.steps[i].needs)
-    run.optional_tracers = [
-        tracer.name
-        for tracer in tracing.tracers
-        if tracer.optional and tracer_checks.options_wanted(planner, tracer, needed)
-    ]
-    is_here = request.executor == "local"
-    warnings = tracer_checks.screen(planner, tracing, needed, try_checks=try_checks) if is_here else []
-    chosen = wiring.connect(planner.steps, picked, [t.step for t in tracing.tracers], closing=request.closing)
-    steps = in_order({step.id: step for step in planner.steps.values() if step.id in chosen})
-    gates = [step for step in steps if step.action == "gate" and not step.skipped]
-    for gate in gates if request.baseline else ():
-        written = (gate.body or {}).get("baseline")
-        baseline = (written if isinstance(written, dict) else {}) | {"label": request.baseline}
-        gate.body = (gate.body or {}) | {"baseline": baseline}
-    for_actions |= {"tracing": tracing, "gates": [gate.body for gate in gates if not is_late(gate.body)]}
-    return steps, warnings
 
 
 def _describe(run: RunRecord, request: Request, planner: Planner, secrets: Secrets) -> None:

@@ -10,7 +10,6 @@ from pathlib import Path
 from msgspec import Struct
 
 from engine import log
-from engine.actions import action_named
 from engine.errors import FlowError, describe
 from engine.execute.context import Context, Observer
 from engine.execute.failures import Cancelled
@@ -91,7 +90,7 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
             for problem in dict.fromkeys(error.problem for error in unchecked):
                 recorder.warned(f"on this host, though perhaps not where the steps run: {problem}")
             shown.planned(len(plan.steps))
-            runner = Runner(plan.steps, action_named, context, executor)
+            runner = Runner(plan.steps, plan.action_named, context, executor)
             with _stoppable(runner, signals), _writing_results(context), closing(journal):
                 _perform(plan, context, runner)
                 _pass_on_warnings(context)

@@ -96,6 +96,15 @@ def test_a_check_that_has_to_wait_fails_the_benchmarks_and_keeps_their_measureme
     assert len({found["benchmark"] for found in run.json["measurements"]}) == 3
 
 
+def test_leaving_out_a_tracer_does_not_stop_a_step_whose_name_starts_like_it(project):
+    project.workflow(WORKFLOW.replace("bench:", "spyglass:"))
+
+    run = project.run("-pverdict=false")
+
+    assert run.json["warnings"] == ["not traced by spy: Ask for the key."]
+    assert "spyglass[n=1]" in run.ran
+
+
 def test_an_optional_tracer_whose_tool_is_missing_is_left_out(project):
     project.workflow(WORKFLOW.replace("activate: [kit]", "tools: [no-such-tracer]"))
 

@@ -1,34 +1,262 @@
 """The `measure` action: one benchmark, the items of `each`, or the variants of an A/B."""
 
+import os
+import shlex
+import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
-from engine.actions.measure.benchmark import Subject
-from engine.actions.measure.runs import Launcher, launching, working_folder
-from engine.actions.measure.settings import check_block
-from engine.actions.measure.tracers import Tracing
-from engine.actions.measure.wiring import compared_at
+from engine import host, log
+from engine.actions.measure.block import aliases_from, check_block, compared_at, read_block, read_workload
+from engine.actions.measure.runs import Launcher, Runs, launching, working_folder
+from engine.actions.measure.traced_run import trace
+from engine.actions.measure.tracer_checks import try_in
+from engine.actions.measure.tracers import Tracer, Tracing
 from engine.errors import FlowError
 from engine.execute.action import Action
 from engine.execute.failures import StepFailure
 from engine.execute.processes import describe_status
 from engine.execute.workspace import Workspace
+from engine.measure import machine, statistics, storage
+from engine.measure.naming import benchmark_name
 from engine.measure.parsers.rules import read_output
 from engine.measure.parsers.text import escaped, legible
-from engine.measure.sampling import collect
+from engine.measure.records import Benchmark, Stopped
+from engine.measure.sampling import Repeat, Trial, collect
+from engine.plan.deferred import words
 from engine.plan.step import Step
+from engine.quantities import counted, spell_duration
 from engine.spec.scalars import as_text
 
-MOST_ITEMS = 10_000
+Gates = Sequence[Mapping[str, Any] | None]
+"""The blocks of a run's gates."""
+
+_MOST_ITEMS = 10_000
 _LISTED_FAILURES = 5
+_SHORTEST_WATCH = 0.5
+"""Seconds of running below which the kernel's ticks say nothing about other processes."""
+
+
+class BenchmarkRunner:
+    """Takes one benchmark, which is one item of one variant, from its block to its stored result.
+
+    Making one raises a FlowError for a block that is wrong.
+    """
+
+    def __init__(
+        self, launcher: Launcher, space: Workspace, item: str | None, variant: tuple[str, str] | None
+    ) -> None:
+        """`variant` is the compared axis, and the value on it."""
+        self.space = space
+        self.item = item
+        self.failures: list[FlowError] = []
+        self.is_settled = False
+        """Whether its result, or its lack of one, is stored."""
+        self.noise: list[str] = []
+        """What was wrong with the machine while it was measured."""
+        self._name_is_taken = False
+        self._launcher = launcher
+        self._variant = variant
+        self._failed_runs: Runs | None = None
+        rendered = self._render(traced=False)
+        self.block = block = read_block(rendered, compared=variant is not None)
+        self.workload = read_workload(rendered)
+        run = self.workload.run
+        mask = space.context.secrets.mask
+        name, *aliases = mask(self._names())
+        self.record = Benchmark(
+            name=name,
+            step=space.step.id,
+            item=None if item is None else mask(item),
+            series=block.series,
+            host=host.kind(),
+            hostname=os.uname().nodename,
+            variant=mask(variant[1]) if variant else None,
+            threshold=block.threshold,
+            aliases=aliases,
+            group=mask(block.group),
+            tags=list(space.step.tags),
+            description=space.step.description,
+            gated=block.gate,
+            command=mask(run.strip() if isinstance(run, str) else shlex.join(words(list(run)))),
+            method=self.workload.method,
+            versions=_versions(space),
+            sources=[step.id for step in space.lineage if step.pinned],
+        )
+        self._runs = Runs(launcher, space, self.workload, self.record.name)
+        self.trial = Trial(self._runs.sample, block.warmup)
+
+    def name_variant(self) -> None:
+        if self._variant:
+            self.record.name += self.space.context.secrets.mask("[{}={}]".format(*self._variant))
+            self._runs.title = self.record.name
+
+    def begin(self) -> bool:
+        """Returns False if its name is taken. Nothing is then stored, or the other's result would be lost."""
+        context = self.space.context
+        self.record.load, self.record.started = round(os.getloadavg()[0], 2), time.time()
+        if other := storage.conflicting_step(context.results, context.run.id, self.record):
+            problem = f"{other} has already measured a benchmark named '{self.record.name}'"
+            self.failures.append(FlowError(problem, "put what differs into `name` or `series`"))
+            self.is_settled = self._name_is_taken = True
+        return not other
+
+    def conclude(
+        self, stopped: Stopped, repeat: Repeat, variants: "list[BenchmarkRunner]", gates: Gates
+    ) -> None:
+        """Stores what the trial has found. `variants` are those of its A/B that have a result."""
+        if self.trial.failure:
+            self.fail(self.trial.failure)
+            return
+        record, runs = self.record, self._runs
+        record.measurements, record.stopped = self.trial.measurements(record.name), stopped
+        others = runs.others / runs.wall if runs.wall >= _SHORTEST_WATCH else 0.0
+        if self is not variants[0]:
+            record.baseline = variants[0].record.name
+        own = [*runs.warnings, *self._incomparable(variants)]
+        self.noise = machine.noise(machine.settings(), others)
+        record.warnings = [*own, *self._imprecision(repeat), *self.noise]
+        self.space.warnings += [text if self.item is None else f"{self.item}: {text}" for text in own]
+        self._save()
+        if self._is_suspect(gates):
+            self._measure_again()
+
+    def fail(self, failure: FlowError) -> None:
+        self._note(failure, self._runs)
+        self.record.started = self.record.started or time.time()
+        self.record.error, self.record.measurements = self.space.context.secrets.mask(str(failure)), []
+        context = self.space.context
+        if not storage.conflicting_step(context.results, context.run.id, self.record):
+            self._save()
+
+    def wants(self, tracer: Tracer) -> bool:
+        """A benchmark that has failed is not traced."""
+        unfit = self.record.error or self._name_is_taken
+        return not unfit and self.block.traceable and self.block.trace.get(tracer.name) is not False
+
+    def trace(self, tracer: Tracer, environment: Callable[[], dict[str, str]]) -> None:
+        """Makes one traced run. Its failure stops no other, and leaves the measurements standing."""
+        runs = None
+        try:
+            options = tracer.options(self.block.trace.get(tracer.name), self.space.step.place.folder)
+            check = try_in(self.space, tracer, options, environment())
+            if not check.passed and tracer.optional:
+                self.space.context.observer.warned(tracer.not_traced(check.said))
+                return
+            if not check.passed:
+                raise FlowError(f"it cannot trace on this host: {check.said}")
+            workload = read_workload(self._render(traced=True))
+            runs = Runs(self._launcher, self.space, workload, f"{self.record.name} under {tracer.name}")
+            block_for = partial(tracer.block, self.space, options=options, checked=check.values)
+            same_work = (workload.run, workload.setup) == (self.workload.run, self.workload.setup)
+            trace(runs, self.record, tracer.name, environment(), block_for, same_work=same_work)
+        except FlowError as failure:
+            self.space.check_stopped()
+            self._note(FlowError(f"under {tracer.name}: {failure.problem}", failure.hint), runs)
+
+    def log_failure_again(self) -> None:
+        if self._failed_runs:
+            self._failed_runs.log_ending_again()
+
+    def _incomparable(self, variants: "list[BenchmarkRunner]") -> list[str]:
+        first = variants[0]
+        if self._variant and len(variants) == 1:
+            return ["no other variant has a result to compare it with"]
+        lacking = [metric for metric in self.trial.headline if not first.trial.samples_in(metric, self.trial)]
+        lost = [metric for metric in first.trial.headline if metric not in self.trial.samples]
+        names = ", ".join((lacking + lost)[:5])
+        why = f"it and {first.record.name} do not both give that, in units that convert"
+        return [f"{names} is not compared: {why}"] if names else []
+
+    def _note(self, failure: FlowError, runs: Runs | None) -> None:
+        if not self.failures:
+            self._failed_runs = runs
+        self.failures.append(failure)
+
+    def _is_suspect(self, gates: Gates) -> bool:
+        if not gates:
+            return False
+        from engine.gate.judge import is_suspect
+
+        # The gate will say what is wrong with the history.
+        with log.ignoring(FlowError, while_="comparing a fresh result with its history"):
+            return is_suspect(self.space.context.results, self.space.context.run, self.record, gates)
+        return False
+
+    def _measure_again(self) -> None:
+        self.space.log.write(f"flow: {self.record.name} looks like a regression, so it is measured again\n")
+        again = Trial(self._runs.sample)
+        collect([again], Repeat(self.trial.count, self.trial.count))
+        if again.failure:
+            self.fail(again.failure)
+            return
+        for measurement in self.record.measurements:
+            measurement.repeated = again.samples_in(measurement.metric, self.trial)
+        self._save()
+
+    def _save(self) -> None:
+        context = self.space.context
+        storage.save_part(context.results, context.run.id, self.record, machine.facts())
+        self.is_settled = True
+
+    def _render(self, *, traced: bool) -> dict[str, Any]:
+        body = {key: value for key, value in self.space.step.body.items() if key != "each"}
+        item = {"item": self.item} if "each" in self.space.step.body else {}
+        block: dict[str, Any] = self.space.render(body, traced=traced, **item)
+        return block
+
+    def _names(self) -> list[str]:
+        """Its name and its former names. To each that does not tell the items apart, the item is added."""
+        names = [self.block.name or self.space.step.id, *self.block.aliases]
+        if self.item is None:
+            return names
+        written = {key: self.space.step.body.get(key) for key in ("name", "aliases")}
+        try:
+            other = self.space.render(written, traced=False, item=f"?{self.item}?")
+        except FlowError:
+            return names
+        regardless = {as_text(other["name"]) or self.space.step.id, *aliases_from(other["aliases"])}
+        return [benchmark_name(name, item=self.item) if name in regardless else name for name in names]
+
+    def _imprecision(self, repeat: Repeat) -> list[str]:
+        record = self.record
+        if record.stopped not in ("max", "budget") or record.variant is not None:
+            return []
+        reached = [statistics.precision(measurement.samples) for measurement in record.headline]
+        worst = max((precision for precision in reached if precision is not None), default=None)
+        limit = (
+            "the most allowed" if record.stopped == "max" else f"all that fit {spell_duration(repeat.budget)}"
+        )
+        runs = f"{counted(self.trial.count, 'run')}, {limit}"
+        if None in reached or worst is None:
+            return [f"the median has no interval after {runs}"]
+        return [
+            f"the median is within ±{worst:.1%}, not the ±{repeat.precision * 100:g}% asked for, after {runs}"
+        ]
+
+
+def _versions(space: Workspace) -> dict[str, str]:
+    """Where two steps give different versions of one thing, both are kept."""
+    found: dict[str, set[str]] = {}
+    for step in space.lineage:
+        for key, version in step.values.items():
+            if key.startswith("version."):
+                found.setdefault(key.removeprefix("version."), set()).add(version)
+    return {name: ", ".join(sorted(versions)) for name, versions in sorted(found.items())}
 
 
 class Measure(Action):
     cached = False
     exclusive = True
+
+    def __init__(self, tracing: Tracing, gates: Gates = ()) -> None:
+        """A result that one of the `gates` would suspect is measured again."""
+        self._tracing = tracing
+        self._gates = gates
 
     def check(self, step: Step) -> None:
         check_block(step.body, step.place / "measure")
@@ -37,50 +265,51 @@ class Measure(Action):
         self.perform_together([space])
 
     def perform_together(self, spaces: list[Workspace]) -> None:
-        tracing: Tracing = spaces[0].context.options.for_actions.get("tracing") or Tracing()
+        tracing = self._tracing
         with launching(spaces[0]) as launcher:
-            subjects = {space: _subjects(launcher, space) for space in spaces}
-            by_item: dict[str | None, list[Subject]] = {}
-            for own in subjects.values():
-                for subject in own:
-                    by_item.setdefault(subject.item, []).append(subject)
+            runners = {space: _runners(launcher, space) for space in spaces}
+            by_item: dict[str | None, list[BenchmarkRunner]] = {}
+            for own in runners.values():
+                for runner in own:
+                    by_item.setdefault(runner.item, []).append(runner)
             for variants in by_item.values():
                 _tell_apart(variants)
             if tracing.mode != "exclusive":
-                _measure_all(list(by_item.values()))
-                _warn_of_noise(spaces[0], [subject for own in subjects.values() for subject in own])
+                _measure_all(list(by_item.values()), self._gates)
+                _warn_of_noise(spaces[0], [runner for own in runners.values() for runner in own])
             # Last, so that a tracer that hangs costs no measurement.
-            for space, own in subjects.items():
+            for space, own in runners.items():
                 _trace_all(space, own, tracing)
-        for space, own in subjects.items():
-            if failed := [subject for subject in own if subject.failures]:
+        for space, own in runners.items():
+            if failed := [runner for runner in own if runner.failures]:
                 space.failure = _failure(failed)
                 if len(own) > 1 or len(tracing.tracers) > 1:
                     # The terminal shows the end of the log, where other runs may have written since.
                     failed[0].log_failure_again()
 
 
-ACTION = Measure()
+ACTION = Measure(Tracing())
+"""A run uses the one that `wiring.wire` makes for it."""
 
 
-def _subjects(launcher: Launcher, space: Workspace) -> list[Subject]:
-    """None for a step that cannot even begin, which must not take the other variants with it."""
+def _runners(launcher: Launcher, space: Workspace) -> list[BenchmarkRunner]:
+    """A step that cannot even begin has none, and must not take the other variants with it."""
     try:
-        subjects = [Subject(launcher, space, item, _variant(space.step)) for item in _items(space)]
-        _refuse_namesakes(subjects)
-        return subjects
+        runners = [BenchmarkRunner(launcher, space, item, _variant(space.step)) for item in _items(space)]
+        _refuse_duplicate_names(runners)
+        return runners
     except FlowError as failure:
         space.failure = failure
         return []
 
 
-def _refuse_namesakes(subjects: list[Subject]) -> None:
+def _refuse_duplicate_names(runners: list[BenchmarkRunner]) -> None:
     items: dict[tuple[str, frozenset[tuple[str, str]]], str | None] = {}
-    for subject in subjects:
-        name = subject.record.name
-        other = items.setdefault((name, frozenset(subject.record.series.items())), subject.item)
-        if other != subject.item:
-            raise StepFailure(f"`name` calls both '{other}' and '{subject.item}' '{name}'")
+    for runner in runners:
+        name = runner.record.name
+        other = items.setdefault((name, frozenset(runner.record.series.items())), runner.item)
+        if other != runner.item:
+            raise StepFailure(f"`name` calls both '{other}' and '{runner.item}' '{name}'")
 
 
 def _variant(step: Step) -> tuple[str, str] | None:
@@ -113,71 +342,71 @@ def _items(space: Workspace) -> Sequence[str | None]:
             raise StepFailure(problem, "have it print UTF-8, for example through iconv")
     if not items:
         raise StepFailure("`each` listed no names", "it must print one a line, on standard output")
-    if len(items) > MOST_ITEMS:
-        raise StepFailure(f"`each` listed {len(items):,} names, and the limit is {MOST_ITEMS:,}")
+    if len(items) > _MOST_ITEMS:
+        raise StepFailure(f"`each` listed {len(items):,} names, and the limit is {_MOST_ITEMS:,}")
     return list(items)
 
 
-def _tell_apart(variants: list[Subject]) -> None:
+def _tell_apart(variants: list[BenchmarkRunner]) -> None:
     """Variants that the workflow gives one `name` get their value added to it."""
-    namesakes = Counter(subject.record.name for subject in variants)
-    for subject in variants:
-        if subject.is_named and (namesakes[subject.record.name] > 1 or len(variants) == 1):
-            subject.name_variant()
+    uses = Counter(runner.record.name for runner in variants)
+    for runner in variants:
+        if runner.block.name and (uses[runner.record.name] > 1 or len(variants) == 1):
+            runner.name_variant()
 
 
-def _measure_all(benchmarks: list[list[Subject]]) -> None:
-    with _recording_the_rest([subject for variants in benchmarks for subject in variants]):
+def _measure_all(benchmarks: list[list[BenchmarkRunner]], gates: Gates) -> None:
+    with _recording_the_rest([runner for variants in benchmarks for runner in variants]):
         for variants in benchmarks:
-            _measure([subject for subject in variants if subject.begin()])
+            _measure([runner for runner in variants if runner.begin()], gates)
 
 
 @contextmanager
-def _recording_the_rest(subjects: list[Subject]) -> Iterator[None]:
+def _recording_the_rest(runners: list[BenchmarkRunner]) -> Iterator[None]:
     """A benchmark that a time-out has cut off has failed. Without a record it would seem to have vanished."""
     try:
         yield
     except FlowError as failure:
-        for subject in subjects:
-            if not subject.is_settled:
-                subject.fail(failure)
+        for runner in runners:
+            if not runner.is_settled:
+                runner.fail(failure)
         raise
 
 
-def _measure(variants: list[Subject]) -> None:
+def _measure(variants: list[BenchmarkRunner], gates: Gates) -> None:
     if not variants:
         return
-    repeat = variants[0].settings.repeat
-    stopped = collect([subject.trial for subject in variants], repeat)
-    survivors = [subject for subject in variants if not subject.trial.failure]
-    for subject in variants:
-        subject.conclude(stopped, repeat, survivors)
+    repeat = variants[0].block.repeat
+    stopped = collect([runner.trial for runner in variants], repeat)
+    survivors = [runner for runner in variants if not runner.trial.failure]
+    for runner in variants:
+        runner.conclude(stopped, repeat, survivors, gates)
 
 
-def _warn_of_noise(space: Workspace, subjects: list[Subject]) -> None:
-    """Once a run. Each benchmark's record has it too."""
-    for text in dict.fromkeys(text for subject in subjects for text in subject.noise):
+def _warn_of_noise(space: Workspace, runners: list[BenchmarkRunner]) -> None:
+    """Gives each warning once a run. Each benchmark's record has it too."""
+    for text in dict.fromkeys(text for runner in runners for text in runner.noise):
         if not any(earlier.endswith(text) for earlier in space.context.run.warnings):
             space.warnings.append(text)
 
 
-def _trace_all(space: Workspace, subjects: list[Subject], tracing: Tracing) -> None:
-    wanted = [(tracer, [s for s in subjects if s.wants(tracer)]) for tracer in tracing.tracers]
-    if tracing.mode == "exclusive" and subjects and not any(traced for _, traced in wanted):
+def _trace_all(space: Workspace, runners: list[BenchmarkRunner], tracing: Tracing) -> None:
+    wanted = [(tracer, [s for s in runners if s.wants(tracer)]) for tracer in tracing.tracers]
+    if tracing.mode == "exclusive" and runners and not any(traced for _, traced in wanted):
         space.log.write("flow: this run only traces, and this benchmark is not to be traced\n")
     for tracer, traced in wanted:
         if tracer.optional and not space.products[tracer.step.id].succeeded:
             continue  # The step that failed has said why.
         environment = cache(partial(tracer.environment, space))
-        for subject in traced:
-            subject.trace(tracer, environment)
+        for runner in traced:
+            runner.trace(tracer, environment)
 
 
-def _failure(failed: list[Subject]) -> StepFailure:
+def _failure(failed: list[BenchmarkRunner]) -> StepFailure:
     problems = [
-        failure.problem if subject.item is None else f"{subject.item}: {failure.problem}"
-        for subject in failed
-        for failure in subject.failures
+        failure.problem if runner.item is None else f"{runner.item}: {failure.problem}"
+        for runner in failed
+        for failure in runner.failures
     ]
     more = [f"and {len(problems) - _LISTED_FAILURES:,} more"] if problems[_LISTED_FAILURES:] else []
     return StepFailure("; ".join(problems[:_LISTED_FAILURES] + more), failed[0].failures[0].hint)

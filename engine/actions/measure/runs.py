@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -14,14 +16,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from engine.actions.measure.commands import small_shell, without_shell
+from engine import host
+from engine.actions.measure.block import Workload
 from engine.errors import FlowError, describe
 from engine.execute.failures import StepFailure
 from engine.execute.guardian import MARKER
 from engine.execute.processes import describe_status
 from engine.execute.workspace import Command, Workspace
 from engine.files import remove_tree
-from engine.measure.machine import Pinning
+from engine.measure.machine import Affinity
 from engine.measure.parsers.readings import Rule, Value
 from engine.measure.parsers.repeats import summarised
 from engine.measure.parsers.rules import parse_first
@@ -30,6 +33,24 @@ from engine.measure.sampling import Sample, SampleFailure
 _LAUNCHER = str(Path(__file__).with_name("launcher.py"))
 _CLOCK_SLACK = 1.0
 _ENDING_BYTES = 2000
+_WORD = r"""(?>(?:[\w@%+:./,=^-]++|'[^']*+'|"[^"$`\\]*+"|\\[^\n])+)"""
+_GAP = r"(?>[ \t]++(?:\\\n[ \t]*+)*)"
+_ONE_COMMAND = re.compile(rf"(?!\w++\+?=|time\s){_WORD}(?>(?:{_GAP}{_WORD})*)")
+
+
+def _without_shell(script: str, path: str) -> list[str] | None:
+    """The arguments, if the script is one program with literal ones. No shell's start is then timed."""
+    if _ONE_COMMAND.fullmatch(script.strip()):
+        words = [shlex.split(word)[0] for word in re.findall(_WORD, script)]
+        # A name that is not on the path may be one of bash's own. If not, bash says so.
+        if "/" in words[0] or shutil.which(words[0], path=path):
+            return words
+    return None
+
+
+def small_shell(environment: Mapping[str, str]) -> str:
+    """The smallest shell that passes every variable on. dash drops exported functions and odd names."""
+    return "/bin/sh" if all(name.isascii() and name.isidentifier() for name in environment) else host.bash()
 
 
 class Usage(Struct):
@@ -39,17 +60,6 @@ class Usage(Struct):
     max_rss: int
     busy: float
     """CPU seconds that the whole machine used meanwhile."""
-
-
-class Recipe(Struct, kw_only=True):
-    """How to run one benchmark, with every expression evaluated."""
-
-    run: Command
-    cwd: str = ""
-    setup: Command | None = None
-    check: Command | None = None
-    rules: list[Rule]
-    pinning: Pinning
 
 
 class Launcher:
@@ -92,11 +102,11 @@ def working_folder(space: Workspace, cwd: str) -> str:
 
 
 class Runs:
-    """Runs one recipe, any number of times. The log gets the first run's output, and a failed one's."""
+    """Runs one workload, any number of times. The log gets the first run's output, and a failed one's."""
 
-    def __init__(self, launcher: Launcher, space: Workspace, recipe: Recipe, title: str) -> None:
+    def __init__(self, launcher: Launcher, space: Workspace, workload: Workload, title: str) -> None:
         self.space = space
-        self.recipe = recipe
+        self.workload = workload
         self.title = title
         self.wall = 0.0
         self.others = 0.0
@@ -137,8 +147,8 @@ class Runs:
             for output in (self.stdout, self.stderr, self._before, self._after):
                 remove_tree(output)
             self.space.reset_scratch()
-            self._folder = working_folder(self.space, self.recipe.cwd)
-            self._script("setup", self.recipe.setup, self._before)
+            self._folder = working_folder(self.space, self.workload.cwd)
+            self._script("setup", self.workload.setup, self._before)
             yield
             shown = self._started == 1
         except OSError as error:
@@ -150,12 +160,12 @@ class Runs:
             self.others -= self._launcher.ask()["cpu"]
 
     def arguments(self) -> list[str]:
-        return self._simple or self.space.argv(self.recipe.run)
+        return self._simple or self.space.argv(self.workload.run)
 
     @cached_property
     def _simple(self) -> list[str] | None:
-        run = self.recipe.run
-        return without_shell(run, self.space.environment["PATH"]) if isinstance(run, str) else None
+        run = self.workload.run
+        return _without_shell(run, self.space.environment["PATH"]) if isinstance(run, str) else None
 
     def time(self, argv: Sequence[str], variables: Mapping[str, str] | None = None) -> Usage:
         return self._launch(argv, variables or {}, (self.stdout, self.stderr), timed=True)
@@ -163,7 +173,7 @@ class Runs:
     def check(self, status: int) -> None:
         if status:
             raise SampleFailure(describe_status(status))
-        self.afterwards("check", self.recipe.check)
+        self.afterwards("check", self.workload.check)
 
     def afterwards(
         self, key: str, command: Command | None, variables: Mapping[str, str] | None = None
@@ -177,7 +187,7 @@ class Runs:
 
     def parse(self) -> list[Value]:
         values: dict[str, Value] = {}
-        for rule in self.recipe.rules:
+        for rule in self.workload.rules:
             for value in self._apply(rule):
                 if values.setdefault(value.name, value) is not value:
                     raise SampleFailure(f"two parsers give '{value.name}'", "give each a `name` of its own")
@@ -217,7 +227,7 @@ class Runs:
         if self._started > 1:
             # Or the report would repeat it for every run.
             environment["FLOW_SUMMARY"] = os.devnull
-        pinning = self.recipe.pinning if timed else Pinning()
+        affinity = self.workload.affinity if timed else Affinity()
         answer = self._launcher.ask(
             shell=small_shell(environment),
             argv=argv,
@@ -226,8 +236,8 @@ class Runs:
             cwd=self._folder,
             stdout=str(outputs[0]),
             stderr=str(outputs[1]),
-            cpus=pinning.cpus,
-            node=pinning.node,
+            cpus=affinity.cpus,
+            node=affinity.node,
             leave_running=not timed,
         )
         return Usage(**answer)

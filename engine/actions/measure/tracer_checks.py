@@ -6,8 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from engine import host
-from engine.actions.measure.tracers import Tracer, Tracing, Trial
+from engine import host, log
+from engine.actions.measure.tracers import CheckResult, Tracer, Tracing
 from engine.errors import FlowError
 from engine.execute.environment import SYSTEM_PATH, base_variables
 from engine.execute.host_files import find_tool
@@ -45,17 +45,18 @@ def screen(planner: Planner, tracing: Tracing, needed: set[str], *, try_checks: 
     for tracer in list(tracing.tracers):
         if not (wanted := options_wanted(planner, tracer, needed)):
             continue
-        refusal = next(unmet_needs(planner, tracer, needed), None)
-        if refusal is None and try_checks and (failed := _first_failed(tracer, wanted)):
-            problem = f"{tracer.name} cannot trace on this host: {failed.said}"
-            error = WorkflowError(tracer.step.place / "tracer" / "check", problem)
-            planner.unmet.append(Unmet(error, tracer.step.id, of_host=True))
-            refusal = failed.said
         # A run that only traces has nothing to do without its last tracer.
-        is_all = tracing.mode == "exclusive" and len(tracing.tracers) == 1
-        if refusal is not None and tracer.optional and not is_all:
+        can_go = tracer.optional and (tracing.mode != "exclusive" or len(tracing.tracers) > 1)
+        lack = next(unmet_needs(planner, tracer, needed), "")
+        refusal = lack or (_first_refusal(tracer, wanted) if try_checks else "")
+        if refusal and can_go:
             tracing.tracers.remove(tracer)
             warnings.append(tracer.not_traced(refusal))
+        # What the host lacks for a step refuses the run by itself.
+        elif refusal and not lack:
+            problem = f"{tracer.name} cannot trace on this host: {refusal}"
+            error = WorkflowError(tracer.step.place / "tracer" / "check", problem)
+            planner.unmet.append(Unmet(error, tracer.step.id, of_host=True))
     return warnings
 
 
@@ -74,7 +75,7 @@ def options_wanted(planner: Planner, tracer: Tracer, needed: set[str]) -> list[d
 
 
 def unmet_needs(planner: Planner, tracer: Tracer, needed: set[str]) -> Iterator[str]:
-    """What this host lacks for the steps that only the tracer needs: a `require`, or a tool."""
+    """Yields what this host lacks for the steps that only the tracer needs: a `require`, or a tool."""
     own = reach([tracer.step.id], lambda i: planner.steps[i].needs) - needed
     for unmet in planner.unmet:
         concerned = {i for i in (*own, *needed) if i.startswith(unmet.prefix)}
@@ -88,14 +89,14 @@ def unmet_needs(planner: Planner, tracer: Tracer, needed: set[str]) -> Iterator[
             yield f"{error.problem}; {error.hint}"
 
 
-def _first_failed(tracer: Tracer, wanted: list[dict[str, Any] | None]) -> Trial | None:
+def _first_refusal(tracer: Tracer, wanted: list[dict[str, Any] | None]) -> str:
     distinct = {repr(options): options for options in wanted if options is not None}
-    trials = (try_ahead(tracer, options) for options in distinct.values())
-    return next((trial for trial in trials if trial and not trial.passed), None)
+    results = (try_ahead(tracer, options) for options in distinct.values())
+    return next((result.said for result in results if result and not result.passed), "")
 
 
-def try_ahead(tracer: Tracer, options: dict[str, Any]) -> Trial | None:
-    """With the caller's PATH, before any step has run. None if the check has to wait for some."""
+def try_ahead(tracer: Tracer, options: dict[str, Any]) -> CheckResult | None:
+    """Tries the check before any step has run, with the caller's PATH. Returns None if it needs a step."""
     source = _BeforeAnyStep({}, {"out": "/nonexistent", "work": "", "jobs": 1, "options": options})
     try:
         script = render(tracer.step.blocks["tracer"].get("check"), source)
@@ -104,39 +105,43 @@ def try_ahead(tracer: Tracer, options: dict[str, Any]) -> Trial | None:
         return None
     if not script or tracer.step.secrets:
         return None
-    if script not in tracer.trials:
+    if (key := (os.uname().nodename, script)) not in tracer.checked:
         path = ":".join([*map(os.path.abspath, os.get_exec_path()), SYSTEM_PATH])
         environment = base_variables() | {"PATH": path, "HOME": os.path.expanduser("~")} | own
         supervisor = Supervisor()
         try:
             with supervisor.tree(_SECONDS) as tree:
-                status, trial = _try(script, environment, tree.call)
+                status, result = _try(tracer.name, script, environment, tree.call)
         except FlowError as error:
-            status, trial = 1, Trial(passed=False, said=f"its check {error.problem}")
+            status, result = 1, CheckResult(passed=False, said=f"its check {error.problem}")
         finally:
             supervisor.close()
+        # A step that the tracer activates may yet bring the program.
         if status == _NOT_FOUND and tracer.step.activate:
             return None
-        tracer.trials[script] = trial
-    return tracer.trials[script]
+        tracer.checked[key] = result
+    return tracer.checked[key]
 
 
-def try_in(space: Workspace, tracer: Tracer, options: dict[str, Any], added: dict[str, str]) -> Trial:
-    """Just before a traced run, unless it was tried already. `added` is the tracer's environment."""
+def try_in(space: Workspace, tracer: Tracer, options: dict[str, Any], added: dict[str, str]) -> CheckResult:
+    """Tries the check just before a traced run. `added` is the tracer's environment."""
     if not (script := tracer.check(space, options)):
-        return Trial(passed=True)
-    if script not in tracer.trials:
-        _, trial = _try(
+        return CheckResult(passed=True)
+    if (key := (os.uname().nodename, script)) not in tracer.checked:
+        _, result = _try(
+            tracer.name,
             script,
             space.environment | added,
             lambda argv, env, **popen: space.call(argv, env=env, check=False, **popen),
         )
-        trial.said = space.context.secrets.mask(trial.said)
-        tracer.trials[script] = trial
-    return tracer.trials[script]
+        result.said = space.context.secrets.mask(result.said)
+        tracer.checked[key] = result
+    return tracer.checked[key]
 
 
-def _try(script: str, environment: dict[str, str], call: Callable[..., int]) -> tuple[int, Trial]:
+def _try(
+    name: str, script: str, environment: dict[str, str], call: Callable[..., int]
+) -> tuple[int, CheckResult]:
     with TemporaryDirectory(prefix="flow-check-") as folder:
         output, values = Path(folder, ".output"), Path(folder, ".values")
         values.touch()
@@ -148,4 +153,5 @@ def _try(script: str, environment: dict[str, str], call: Callable[..., int]) -> 
         pairs = [line.partition("=") for line in values.read_text(errors="replace").splitlines()]
     if status and not said:
         said = f"its check failed: {describe_status(status)}"
-    return status, Trial(passed=not status, said=said, values={name: value for name, _, value in pairs})
+    log.info("tracer checked", tracer=name, status=status, said=said)
+    return status, CheckResult(passed=not status, said=said, values={key: value for key, _, value in pairs})

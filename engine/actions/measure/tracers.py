@@ -1,38 +1,65 @@
 """Finds the tracers that a run asks for: steps of the workflow, or templates of the library."""
 
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct, field, structs
 
 from engine.errors import FlowError, suggest
 from engine.execute.host_files import find_tool
 from engine.execute.products import Real, activations, names_for, variables
+from engine.execute.workspace import Command, Workspace
 from engine.plan.binding import declared_params
 from engine.plan.deferred import Pending, is_late, located, render, words
 from engine.plan.params import Param
 from engine.plan.planner import Planner
 from engine.plan.scope import AlreadyReported, Scope
+from engine.plan.settings import flag
 from engine.plan.step import Step
 from engine.spec.places import Place
 from engine.spec.scalars import as_text
 from engine.spec.workflow import library, locate
+from engine.trace.formats import patterns_from
 
-if TYPE_CHECKING:
-    from engine.execute.workspace import Workspace
-
-MODES = ("inclusive", "exclusive", "off")
+_MODES = ("inclusive", "exclusive", "off")
 
 
-class Trial(Struct, kw_only=True):
+class CheckResult(Struct, kw_only=True):
     """What became of a tracer's `check`."""
 
     passed: bool
     said: str = ""
     """The last line of its output."""
     values: dict[str, str] = field(default_factory=dict)
+
+
+class TracerBlock(Struct, kw_only=True):
+    """A `tracer` block, as it is rendered for one traced run."""
+
+    wrap: list[str]
+    direct: bool
+    env: dict[str, str]
+    finish: Command | None
+    files: dict[str, str]
+    """The format of each file that it writes, by pattern."""
+
+
+def _read_block(block: Mapping[str, Any]) -> TracerBlock:
+    files, wrap = patterns_from(block.get("files")), block.get("wrap")
+    try:
+        wrapper = shlex.split(wrap) if isinstance(wrap, str) else list(filter(None, words(wrap)))
+    except ValueError as error:
+        raise FlowError(f"the tracer's `wrap` is not a list of words: {error}") from None
+    return TracerBlock(
+        wrap=wrapper,
+        direct=flag(block.get("direct") or False),
+        env={name: as_text(value) for name, value in (block.get("env") or {}).items() if value is not None},
+        finish=block.get("finish"),
+        files=files,
+    )
 
 
 class Tracer(Struct):
@@ -42,17 +69,17 @@ class Tracer(Struct):
     """Those of its template, which are its options. One that is no template takes any option."""
     defaults: dict[str, Any]
     optional: bool = False
-    trials: dict[str, Trial] = field(default_factory=dict)
-    """By script, so that each is tried once however many benchmarks there are."""
+    checked: dict[tuple[str, str], CheckResult] = field(default_factory=dict)
+    """By host and script, so that each is tried once however many benchmarks there are."""
 
     def not_traced(self, reason: str) -> str:
         return f"not traced by {self.name}: {reason}"
 
     def options(self, given: Any, folder: str) -> dict[str, Any]:
-        """With a benchmark's own. A relative path is taken from `folder`."""
+        """Returns a benchmark's options over the defaults. A relative path is taken from `folder`."""
         return self.defaults | _converted(self.name, self.params, given, folder)
 
-    def environment(self, space: "Workspace") -> dict[str, str]:
+    def environment(self, space: Workspace) -> dict[str, str]:
         """What its step's `env`, `secrets`, `tools` and `activate` add to a benchmark's environment."""
         step, product = self.step, space.products[self.step.id]
         if not product.succeeded:
@@ -70,20 +97,19 @@ class Tracer(Struct):
         found = space.activated(snippets, found, own) if snippets else found
         return {name: value for name, value in found.items() if space.environment.get(name) != value}
 
-    def check(self, space: "Workspace", options: dict[str, Any]) -> str:
+    def check(self, space: Workspace, options: dict[str, Any]) -> str:
         """Its `check` script, if it has one."""
         written = self.step.blocks["tracer"].get("check")
         return as_text(render(written, self._source(space, {"options": options})) or "")
 
     def block(
-        self, space: "Workspace", capture: dict[str, str], options: dict[str, Any], checked: dict[str, str]
-    ) -> dict[str, Any]:
+        self, space: Workspace, capture: dict[str, str], options: dict[str, Any], checked: dict[str, str]
+    ) -> TracerBlock:
         """Its `tracer` block, for a traced run within a benchmark's workspace."""
         source = self._source(space, {"capture": capture, "options": options, "checked": checked})
-        block: dict[str, Any] = render(self.step.blocks["tracer"], source)
-        return block
+        return _read_block(render(self.step.blocks["tracer"], source))
 
-    def _source(self, space: "Workspace", names: dict[str, Any]) -> Real:
+    def _source(self, space: Workspace, names: dict[str, Any]) -> Real:
         out = space.products[self.step.id].out
         return Real(space.products, names_for(self.step, out, space.context) | names)
 
@@ -142,13 +168,14 @@ def choose(planner: Planner, mode: str | None, names: Sequence[str] | None) -> T
 
 
 def _check_benchmarks(planner: Planner) -> None:
-    """Each benchmark's `trace`, also for tracers that this run does not use."""
+    """Checks each benchmark's `trace`, also for tracers that this run does not use."""
     params_of = cache(partial(_params_of, planner))
     reported: set[str] = set()
     for step in planner.steps.values():
         is_live = step.action == "measure" and not step.skipped and isinstance(step.body, dict)
-        written = step.body.get("trace") if is_live else None
-        for name, given in written.items() if isinstance(written, dict) else ():
+        if not is_live or not isinstance(written := step.body.get("trace"), dict):
+            continue
+        for name, given in written.items():
             try:
                 known = given if isinstance(given, dict) or not is_late(given) else None
                 _converted(name, params_of(name), known, step.place.folder)
@@ -162,7 +189,7 @@ def _check_benchmarks(planner: Planner) -> None:
 
 
 def _params_of(planner: Planner, name: str) -> dict[str, Param] | None:
-    """None where any option is allowed, or the options cannot be known."""
+    """Returns None where any option is allowed, or the options cannot be known."""
     root = planner.scope
     if name not in root.declared:
         written, place = _bundled_params(planner, name, root.place)
@@ -187,8 +214,8 @@ def _bundled_params(planner: Planner, name: str, place: Place) -> tuple[dict[str
 
 
 def _mode(written: Any) -> str:
-    if written not in MODES:
-        raise FlowError(f"there is no trace mode '{written}'", suggest(str(written), MODES, "modes"))
+    if written not in _MODES:
+        raise FlowError(f"there is no trace mode '{written}'", suggest(str(written), _MODES, "modes"))
     return str(written)
 
 
@@ -213,8 +240,6 @@ def _find(planner: Planner, name: str, place: Place) -> Tracer:
 
 
 def _check_files(step: Step) -> None:
-    from engine.trace.formats import patterns_from
-
     files = step.blocks["tracer"].get("files")
     if isinstance(files, dict):
         files = {pattern: "raw" if is_late(kind) else kind for pattern, kind in files.items()}

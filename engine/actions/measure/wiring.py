@@ -3,28 +3,74 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from engine.errors import suggest
+from msgspec import Struct
+
+from engine.actions import checked_steps
+from engine.actions.measure import tracer_checks, tracers
+from engine.actions.measure.action import Measure
+from engine.actions.measure.block import compared_at
+from engine.measure.naming import disambiguate_names
 from engine.plan.deferred import is_late
-from engine.plan.graph import Steps, dependants, reach
+from engine.plan.graph import Steps, dependants, in_order, reach
+from engine.plan.planner import Planner
 from engine.plan.step import Step
+from engine.plan.targets import select
+from engine.results.records import RunRecord
 from engine.spec.places import WorkflowError
 
-CLOSING = ("gate", "report")
+_CLOSING = ("gate", "report")
 
 
-def compared_at(step: Step) -> tuple[int, str] | None:
-    """The level of a benchmark's path at which it is compared, and the axis. The innermost wins."""
-    if axis := step.body.get("compare"):
-        levels = [level for level, segment in enumerate(step.path) if axis in dict(segment.parts)]
-        if is_late(axis) or not levels:
-            axes = [name for segment in step.path for name, _ in segment.parts]
-            place = step.place / "measure" / "compare"
-            if is_late(axis):
-                raise WorkflowError(place, "`compare` must be known before anything runs")
-            raise WorkflowError(place, f"the matrix has no axis '{axis}'", suggest(axis, axes, "axes"))
-        return levels[-1], axis
-    compared = [(level, segment.compare) for level, segment in enumerate(step.path) if segment.compare]
-    return compared[-1] if compared else None
+class Wired(Struct):
+    steps: list[Step]
+    """Those of the run, each after the ones that it waits for."""
+    measure: Measure
+    warnings: list[str]
+    """Why tracers are left out."""
+
+
+def wire(
+    planner: Planner,
+    run: RunRecord,
+    *,
+    targets: Sequence[str],
+    tags: Sequence[str],
+    trace_mode: str | None,
+    tracer_names: Sequence[str] | None,
+    baseline: str | None,
+    closing: bool,
+    on_this_host: bool,
+    try_checks: bool,
+) -> Wired:
+    """Chooses the steps of a run of a workflow with benchmarks. Raises every error in the workflow."""
+    tracing = tracers.choose(planner, trace_mode, tracer_names)
+    benchmarks = [step for step in planner.steps.values() if step.action == "measure" and not step.skipped]
+    group_variants(benchmarks, planner.errors)
+    if not planner.errors:
+        disambiguate_names(benchmarks, planner.errors)
+    checked_steps(planner)
+    picked = select(planner.steps, targets, tags)
+    needed = reach(picked, lambda i: planner.steps[i].needs)
+    run.optional_tracers = [
+        tracer.name
+        for tracer in tracing.tracers
+        if tracer.optional and tracer_checks.options_wanted(planner, tracer, needed)
+    ]
+    warnings = tracer_checks.screen(planner, tracing, needed, try_checks=try_checks) if on_this_host else []
+    chosen = _connect(planner.steps, picked, [tracer.step for tracer in tracing.tracers], closing=closing)
+    steps = in_order({step.id: step for step in planner.steps.values() if step.id in chosen})
+    run.measured = any(step.action == "measure" and not step.skipped for step in steps)
+    gates = [step for step in steps if step.action == "gate" and not step.skipped]
+    if baseline:
+        for gate in gates:
+            _set_baseline(gate, baseline)
+    return Wired(steps, Measure(tracing, [gate.body for gate in gates if not is_late(gate.body)]), warnings)
+
+
+def _set_baseline(gate: Step, label: str) -> None:
+    block = gate.body or {}
+    written = block.get("baseline")
+    gate.body = block | {"baseline": (written if isinstance(written, dict) else {}) | {"label": label}}
 
 
 def group_variants(benchmarks: Iterable[Step], errors: list[WorkflowError]) -> None:
@@ -41,7 +87,7 @@ def group_variants(benchmarks: Iterable[Step], errors: list[WorkflowError]) -> N
             step.group = "/".join(shown)
 
 
-def connect(steps: Steps, picked: Iterable[str], tracers: Sequence[Step], *, closing: bool) -> set[str]:
+def _connect(steps: Steps, picked: Iterable[str], tracing: Sequence[Step], *, closing: bool) -> set[str]:
     """Returns all that a run of the `picked` steps takes in. Without `closing`, no gate and no report."""
     groups: dict[str, list[Step]] = defaultdict(list)
     for step in steps.values():
@@ -49,7 +95,7 @@ def connect(steps: Steps, picked: Iterable[str], tracers: Sequence[Step], *, clo
             if step.group:
                 groups[step.group].append(step)
             if step.body.get("traceable") is not False:
-                step.after = tuple(dict.fromkeys(i for tracer in tracers for i in (tracer.id, *tracer.needs)))
+                step.after = tuple(dict.fromkeys(i for tracer in tracing for i in (tracer.id, *tracer.needs)))
 
     def brought_in(step_id: str) -> list[str]:
         step = steps[step_id]
@@ -62,12 +108,12 @@ def connect(steps: Steps, picked: Iterable[str], tracers: Sequence[Step], *, clo
         for variant in variants:
             variant.after = tuple(i for i in shared if i not in variant.needs)
 
-    closers = [step for step in steps.values() if step.action in CLOSING]
+    closers = [step for step in steps.values() if step.action in _CLOSING]
     if not closing:
         return chosen - _with_followers(closers, steps)
     if any(steps[i].action == "measure" and not steps[i].skipped for i in chosen):
         chosen = reach([*chosen, *(step.id for step in closers if not step.lazy_depth)], brought_in)
-    for action in CLOSING:
+    for action in _CLOSING:
         own = [step for step in closers if step.action == action and not step.skipped]
         later = _with_followers(own, steps)
         for step in own:

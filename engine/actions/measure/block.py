@@ -7,19 +7,42 @@ import msgspec
 from blake3 import blake3
 from msgspec import Struct
 
-from engine.actions.measure.runs import Recipe
-from engine.errors import FlowError
-from engine.measure.machine import check_pin, pinning_from
+from engine.errors import FlowError, suggest
+from engine.execute.workspace import Command
+from engine.measure.machine import Affinity, affinity_from, check_affinity
+from engine.measure.parsers.readings import Rule
 from engine.measure.parsers.rules import rules_from
 from engine.measure.sampling import Repeat, count_from, repeat_from
 from engine.measure.units import share_from
 from engine.plan.deferred import is_late, located
 from engine.plan.settings import flag
+from engine.plan.step import Step
 from engine.spec.places import Place, WorkflowError
 from engine.spec.scalars import as_text
 
 
-class Settings(Struct, kw_only=True):
+class Workload(Struct, kw_only=True):
+    """What one run of a benchmark does. A traced run may have another than the timed ones."""
+
+    run: Command
+    cwd: str
+    setup: Command | None
+    check: Command | None
+    rules: list[Rule]
+    affinity: Affinity
+
+    @property
+    def method(self) -> str:
+        """Leaves the command out: an edit to it must not hide a regression by starting history afresh."""
+        ways = {msgspec.json.encode([r.kind, r.regex, r.json, r.csv, r.match, r.decimal]) for r in self.rules}
+        affinity = [len(self.affinity.cpus), self.affinity.node is not None]
+        return blake3(b"".join(sorted(ways)) + msgspec.json.encode(affinity)).hexdigest(6)
+
+
+class MeasureBlock(Struct, kw_only=True):
+    """How a benchmark is named, sampled and judged. Its `Workload` has the block's other keys."""
+
+    name: str
     warmup: int
     repeat: Repeat
     threshold: float | None
@@ -41,18 +64,23 @@ def check_block(block: Any, place: Place) -> None:
             if key == "parse":
                 entries = written if isinstance(written, list) else [written]
                 rules_from([entry for entry in entries if not is_late(entry)])
-            elif not is_late(written):
-                check_pin(written) if key == "pin" else settings_from({key: written})
+            elif is_late(written):
+                continue
+            elif key == "pin":
+                check_affinity(written)
+            else:
+                read_block({key: written})
         except FlowError as error:
             raise located(error, place / key) from None
 
 
-def settings_from(block: Mapping[str, Any], *, compared: bool = False) -> Settings:
+def read_block(block: Mapping[str, Any], *, compared: bool = False) -> MeasureBlock:
     given = {key: value for key, value in block.items() if value is not None}
     for key in ("series", "trace"):
         if not isinstance(given.get(key, {}), dict):
             raise FlowError(f"`{key}` must be a map")
-    return Settings(
+    return MeasureBlock(
+        name=as_text(given.get("name")),
         warmup=count_from(given.get("warmup", 1), "warmup", 0),
         repeat=repeat_from(given.get("repeat"), compared=compared),
         threshold=share_from(given["threshold"], "threshold") if "threshold" in given else None,
@@ -71,21 +99,29 @@ def aliases_from(written: object) -> list[str]:
     return [as_text(alias) for alias in aliases if not isinstance(alias, dict | None)]
 
 
-def recipe_from(block: Mapping[str, Any]) -> Recipe:
+def read_workload(block: Mapping[str, Any]) -> Workload:
     if not block.get("run"):
         raise FlowError("`measure` has nothing to `run`")
-    return Recipe(
+    return Workload(
         run=block["run"],
         cwd=as_text(block.get("cwd") or ""),
         setup=block.get("setup"),
         check=block.get("check"),
         rules=rules_from(block.get("parse")),
-        pinning=pinning_from(block.get("pin")),
+        affinity=affinity_from(block.get("pin")),
     )
 
 
-def method_of(recipe: Recipe) -> str:
-    """The command is left out: an edit to it must not hide a regression by starting history afresh."""
-    ways = {msgspec.json.encode([r.kind, r.regex, r.json, r.csv, r.match, r.decimal]) for r in recipe.rules}
-    pinned = [len(recipe.pinning.cpus), recipe.pinning.node is not None]
-    return blake3(b"".join(sorted(ways)) + msgspec.json.encode(pinned)).hexdigest(6)
+def compared_at(step: Step) -> tuple[int, str] | None:
+    """The level of a benchmark's path at which it is compared, and the axis. The innermost wins."""
+    if axis := step.body.get("compare"):
+        levels = [level for level, segment in enumerate(step.path) if axis in dict(segment.parts)]
+        if is_late(axis) or not levels:
+            axes = [name for segment in step.path for name, _ in segment.parts]
+            place = step.place / "measure" / "compare"
+            if is_late(axis):
+                raise WorkflowError(place, "`compare` must be known before anything runs")
+            raise WorkflowError(place, f"the matrix has no axis '{axis}'", suggest(axis, axes, "axes"))
+        return levels[-1], axis
+    compared = [(level, segment.compare) for level, segment in enumerate(step.path) if segment.compare]
+    return compared[-1] if compared else None
