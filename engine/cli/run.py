@@ -40,6 +40,7 @@ def command(as_json: bool, **options: Any) -> int:
     with ProgressPrinter(plan, sys.stderr if as_json or github.ACTIVE else sys.stdout) as progress:
         ended = run_plan(plan, progress)
     if as_json:
+        # Only this needs it, and a run with nothing to do pays for every import.
         from engine.report.run_json import run_document
 
         print_json(run_document(results, ended.run))

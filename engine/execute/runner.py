@@ -241,6 +241,7 @@ class Runner:
             # They may quote a path or a variable, and one stray byte would make the run's record unwritable.
             record.why, record.error = [legible(reason) for reason in record.why], legible(record.error)
             record.started = round(time.monotonic() - self._began - record.seconds, 4)
+        record.after, record.locks = step.after, step.locks
         self.records[step.id], self.products[step.id] = record, outcome.product
         if outcome.remembered:
             context.memory.steps[step.id], self.learnt = outcome.remembered, True

@@ -1,11 +1,23 @@
-"""Questions about a graph of steps: order, cycles, reach and the longest chain."""
+"""Questions about a graph of steps: order, cycles, reach, layers and longest paths.
 
-from collections.abc import Callable, Iterable, Mapping
+What every run asks is answered by hand, because importing networkx would slow a run with nothing to do.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from engine.plan.step import Step
 from engine.spec.places import WorkflowError
 
+if TYPE_CHECKING:
+    import networkx as nx
+
 Steps = Mapping[str, Step]
+Waits = Mapping[str, Collection[str]]
+"""For each node of a graph, the nodes that it waits for."""
+
+_MOST_REDUCTION_WORK = 2_000_000
+"""A transitive reduction takes time in proportion to nodes times edges."""
 
 
 def dependants(steps: Steps) -> dict[str, list[str]]:
@@ -17,7 +29,7 @@ def dependants(steps: Steps) -> dict[str, list[str]]:
 
 
 def in_order(steps: Steps) -> list[Step]:
-    """Each step after those that it waits for, and otherwise as written. Raises for a cycle."""
+    """Puts each step after those that it waits for, and otherwise as written. Raises for a cycle."""
     ordered: dict[str, Step] = {}
     for first in steps.values():
         if first.id in ordered:
@@ -40,7 +52,7 @@ def in_order(steps: Steps) -> list[Step]:
 def _cycle(steps: Steps, start: str) -> WorkflowError:
     import networkx as nx
 
-    graph = nx.DiGraph((step.id, needed) for step in steps.values() for needed in step.waits_for)
+    graph = _digraph({step.id: step.waits_for for step in steps.values()})
     loop = [step_id for step_id, *_ in nx.find_cycle(graph, start)]
     shown = loop if len(loop) <= 20 else [*loop[:10], "…", *loop[-9:]]
     problem = f"these steps need each other in a cycle: {' -> '.join([*shown, loop[0]])}"
@@ -49,7 +61,7 @@ def _cycle(steps: Steps, start: str) -> WorkflowError:
 
 
 def reach(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    """`start`, and all that can be reached from it."""
+    """Gives `start`, and all that can be reached from it."""
     found = set(start)
     unvisited = list(found)
     while unvisited:
@@ -61,10 +73,60 @@ def reach(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> s
 
 
 def chain_lengths(ordered: list[Step], seconds: Callable[[str], float]) -> dict[str, float]:
-    """For each step, the time of the longest chain that starts with it."""
+    """Gives, for each step, the time of the longest chain that starts with it."""
     lengths = dict.fromkeys((step.id for step in ordered), 0.0)
     for step in reversed(ordered):
         length = lengths[step.id] = lengths[step.id] + seconds(step.id)
         for needed in step.waits_for:
             lengths[needed] = max(lengths[needed], length)
     return lengths
+
+
+def _digraph(waits: Waits) -> "nx.DiGraph[str]":
+    """An edge leads from a node to one that it waits for."""
+    import networkx as nx
+
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_nodes_from(waits)
+    graph.add_edges_from((node, other) for node, own in waits.items() for other in own)
+    return graph
+
+
+def layers(waits: Waits) -> dict[str, int]:
+    """Numbers each node from 0, one higher than the highest that it waits for."""
+    import networkx as nx
+
+    generations = nx.topological_generations(_digraph(waits).reverse(copy=False))
+    return {node: layer for layer, nodes in enumerate(generations) for node in nodes}
+
+
+def direct_waits(waits: Waits, nodes: Collection[str]) -> dict[str, set[str]]:
+    """Gives the waits of `nodes` that no longer path implies. A large graph is searched two edges deep."""
+    import networkx as nx
+
+    if nodes and len(waits) * sum(map(len, waits.values())) <= _MOST_REDUCTION_WORK:
+        reduced = nx.transitive_reduction(_digraph(waits))
+        return {node: set(reduced[node]) for node in nodes}
+    return {node: set(waits[node]).difference(*(waits[other] for other in waits[node])) for node in nodes}
+
+
+def without_cycles(waits: Waits) -> dict[str, list[str]]:
+    """Within a cycle, a node keeps only its waits for those that are listed before it."""
+    import networkx as nx
+
+    components = nx.strongly_connected_components(_digraph(waits))
+    component = {node: number for number, nodes in enumerate(components) for node in nodes}
+    rank = {node: number for number, node in enumerate(waits)}
+    return {
+        node: [other for other in own if component[other] != component[node] or rank[other] < rank[node]]
+        for node, own in waits.items()
+    }
+
+
+def longest_path(edges: Iterable[tuple[str, str, float]]) -> list[str]:
+    """Each edge is its start, its end and its length."""
+    import networkx as nx
+
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_weighted_edges_from(edges)
+    return list(nx.dag_longest_path(graph))

@@ -20,7 +20,7 @@ from engine.results.folder import DamagedFile, Results, reading
 from engine.results.records import RunHead, RunRecord
 
 _PAGE = Path(__file__).parent / "page"
-_RELEASE = f"{__version__}-2"
+_RELEASE = f"{__version__}-3"
 """The data files are derived, so a change to their shape only needs a new number here."""
 
 

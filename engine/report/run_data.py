@@ -8,7 +8,9 @@ from msgspec.structs import asdict
 
 from engine.gate.causes import Cause, TraceCause
 from engine.report import evidence
+from engine.report.critical_path import WAIT_WORDS, critical_path
 from engine.report.datafiles import describe_units, write_folder
+from engine.report.step_graph import step_graph
 from engine.report.story import Finding, Story
 from engine.results.folder import DamagedFile, Results
 from engine.results.logs import printable
@@ -81,13 +83,17 @@ def _run(results: Results, story: Story) -> object:
                 "id": step.id,
                 "status": step.status,
                 "action": step.action,
-                "needs": step.needs,
                 "why": step.why,
                 "started": step.started,
                 "seconds": step.seconds,
                 "summary": step.summary and _html(step.summary),
             }
             for step in run.steps
+        ],
+        "graph": step_graph(run),
+        "critical": [
+            {"step": link.step, "wait": link.waited_for and WAIT_WORDS[link.waited_for]}
+            for link in critical_path(run)
         ],
         "failures": [
             _failure(step)

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from engine.report.critical_path import critical_path
 from engine.results.folder import Results
 from engine.results.records import RunRecord
 
@@ -11,6 +12,7 @@ from engine.results.records import RunRecord
 def run_document(results: Results, run: RunRecord) -> dict[str, Any]:
     document: dict[str, Any] = asdict(run) | {"measurements": [], "comparisons": [], "gate": None}
     document["steps"] = [asdict(step) | {"log": results.log_of(run.id, step)} for step in run.steps]
+    document["critical_path"] = critical_path(run)
     if run.measured:
         from engine.history import verdicts
         from engine.measure import storage

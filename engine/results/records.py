@@ -37,6 +37,9 @@ class StepRecord(Struct, omit_defaults=True, gc=False):
     job: str = ""
     """The Slurm job that ran it, on `node`."""
     node: str = ""
+    after: tuple[str, ...] = ()
+    """The steps that it waited for without needing them, as a gate waits for the benchmarks."""
+    locks: tuple[str, ...] = ()
 
 
 class Capture(Struct, omit_defaults=True):

@@ -197,6 +197,7 @@ def test_a_run_shows_its_failures_graph_timeline_and_reasons(week, reader):
     assert "<img src=x> stays text" in reader.card("From step build").inner_text()
     critical = [name.lstrip("◆") for name in page.locator(".timeline .name.critical").all_inner_texts()]
     assert critical[-2:] == ["gate", "report"] and {SLOWER, "copy"} < set(critical)
+    assert "waited for the machine" in page.locator(".timeline .wait").all_inner_texts()
     x = {
         name: page.locator(f".node:has(title:text-is('{name}'))").bounding_box()["x"]
         for name in ("build", "copy", "gate")

@@ -74,7 +74,6 @@ async function runView(params) {
   const [run, story] = await Promise.all([loadRunPart(id, "run"), loadRunPart(id, "story")]);
   const head = byId.get(id);
   const tally = [...groupBy(run.steps, (step) => step.status)].map(([status, steps]) => `${steps.length} ${status}`);
-  const linked = linkSteps(run);
   const failures = h("div.stack");
   const more = inBatches(failures, run.failures, failureCard, MOST_FINDINGS);
   const ordered = run.steps.toSorted((a, b) => WORST_FIRST.indexOf(a.status) - WORST_FIRST.indexOf(b.status));
@@ -94,9 +93,9 @@ async function runView(params) {
       findingsCard({ ...story, failures: [] }, id),
       variantsCard(story, id),
       run.steps.filter((step) => step.summary).map(summaryCard),
-      linked.length > 0 && [
-        card(["Graph ", h("span.quiet.small", dotted(tally))], stepGraph(linked, findStep)),
-        card("Timeline", timeline(linked)),
+      run.steps.some(({ status }) => status !== "skipped") && [
+        card(["Graph ", h("span.quiet.small", dotted(tally))], stepGraph(run.graph, findStep)),
+        card("Timeline", timeline(run)),
       ],
       run.steps.length > 0 && steps,
       capturesCard(run),

@@ -1,78 +1,12 @@
 // A run's steps, drawn: the graph and the timeline.
 "use strict";
 
-const MOST_NODES = 120;
 const MOST_BARS = 60;
 const NODE = { height: 40, gap: 40, down: 50, lane: 14, letters: 30, letterWidth: 7, narrowest: 100 };
-const END_SLACK = 0.02;
 const WORST_FIRST = ["failed", "cancelled", "blocked", "running", "ran", "cached", "skipped"];
 
 function withoutMatrix(id) {
   return id.replace(/\[.*?\](?=\/|$)/g, "");
-}
-
-/** The steps that were not skipped, with the waits that no workflow writes, and marked if they are `critical`. */
-function linkSteps({ steps, captures }) {
-  const linked = new Map(steps.filter(({ status }) => status !== "skipped").map((step) => [step.id, { ...step }]));
-  const doing = (action) => [...linked.values()].filter((step) => step.action === action).map(({ id }) => id);
-  const [benchmarks, gates] = [doing("measure"), doing("gate")];
-  const traced = groupBy(captures, ({ step }) => step);
-  for (const step of linked.values()) {
-    const tracers = (traced.get(step.id) ?? []).map(({ tracer }) => [...linked.keys()].findLast((id) => `${id}/`.startsWith(`${tracer}/`)));
-    const waits = step.action === "gate" ? benchmarks : step.action === "report" ? (gates.length ? gates : benchmarks) : tracers;
-    step.needs = unique([...step.needs, ...waits]).filter((id) => linked.has(id) && id !== step.id);
-  }
-  markCriticalPath(linked);
-  return [...linked.values()];
-}
-
-/** From the last step to end, back through whatever held each one up longest: a dependency, or the benchmark before it. */
-function markCriticalPath(steps) {
-  const end = (step) => step.started + step.seconds;
-  const last = (candidates) => candidates.reduce((a, b) => (!a || end(b) > end(a) ? b : a), null);
-  const worked = [...steps.values()].filter(({ seconds }) => seconds > 0);
-  const behind = (step) => step.needs.map((id) => steps.get(id));
-  for (let step = last(worked); step; ) {
-    step.critical = true;
-    const ended = (other) => !other.critical && other.seconds > 0 && end(other) <= step.started + END_SLACK;
-    // A benchmark has the machine to itself, so it also waits for whatever else runs.
-    step = last((step.action === "measure" ? worked : behind(step)).filter(ended));
-  }
-}
-
-/** One node per step; in a larger graph per matrix, and then per template. */
-function graphNodes(steps) {
-  const namings = [(id) => id, withoutMatrix, (id) => withoutMatrix(id).split("/")[0]];
-  const limits = [16, MOST_NODES, MOST_NODES];
-  const nameOf = namings.find((name, i) => unique(steps.map(({ id }) => name(id))).length <= limits[i]);
-  if (!nameOf) return null;
-  const nodes = new Map();
-  for (const [name, members] of groupBy(steps, ({ id }) => nameOf(id))) {
-    nodes.set(name, {
-      name,
-      members,
-      status: WORST_FIRST.find((status) => members.some((step) => step.status === status)),
-      needs: unique(members.flatMap((step) => step.needs.map(nameOf))).filter((need) => need !== name),
-    });
-  }
-  for (const node of nodes.values()) node.needs = node.needs.map((need) => nodes.get(need)).filter(Boolean);
-  return [...nodes.values()];
-}
-
-/** Puts each node one column after its latest need, and drops the edges that a longer path implies. */
-function assignColumns(nodes) {
-  function visit(node) {
-    if (node.earlier) return;
-    node.earlier = new Set();
-    node.column = 0; // Merged nodes can form a cycle, which then ends here.
-    node.needs.forEach(visit);
-    node.column = Math.max(-1, ...node.needs.map((need) => need.column)) + 1;
-    node.earlier = new Set(node.needs.flatMap((need) => [need, ...need.earlier]));
-  }
-  nodes.forEach(visit);
-  for (const node of nodes) {
-    node.needs = node.needs.filter((need) => need.column < node.column && !node.needs.some((other) => other.earlier.has(need)));
-  }
 }
 
 /** An edge that crosses a column gets a lane there, or it would seem to end at the node that it passes behind. */
@@ -114,9 +48,9 @@ function graphEdges(item) {
   }));
 }
 
-function stateText({ members, status }) {
-  const count = members.length > 1 ? `${members.filter((step) => step.status === status).length} of ${members.length} ` : "";
-  const seconds = sum(members.map((step) => step.seconds));
+function stateText({ statuses, status, seconds }) {
+  const total = sum(Object.values(statuses));
+  const count = total > 1 ? `${statuses[status]} of ${total} ` : "";
   return `${STATES[status].sign} ${count}${status}${seconds >= 0.05 ? ` · ${formatDuration(seconds)}` : ""}`;
 }
 
@@ -134,10 +68,11 @@ function graphNode(node, choose) {
 }
 
 /** `choose` gets the name of a node that is picked. */
-function stepGraph(steps, choose) {
-  const nodes = graphNodes(steps);
-  if (!nodes) return h("p.quiet", `Too many steps to draw. "flow graph" writes them for Graphviz.`);
-  assignColumns(nodes);
+function stepGraph(graph, choose) {
+  if (!graph) return h("p.quiet", `Too many steps to draw. "flow graph" writes them for Graphviz.`);
+  const nodes = graph.map((node) => ({ ...node, status: WORST_FIRST.find((status) => node.statuses[status]) }));
+  const named = new Map(nodes.map((node) => [node.name, node]));
+  for (const node of nodes) node.needs = node.needs.map((name) => named.get(name));
   const items = [...nodes, ...addLanes(nodes)];
   const { width, height } = layOut(items);
   return h("div.scroll", svg("svg.graph", {
@@ -148,8 +83,9 @@ function stepGraph(steps, choose) {
   }, items.map(graphEdges), nodes.map((node) => graphNode(node, choose))));
 }
 
-function timeline(steps) {
-  const worked = steps.filter((step) => step.seconds > 0 && step.status !== "cached");
+function timeline({ steps, critical }) {
+  const links = new Map(critical.map((link) => [link.step, link]));
+  const worked = steps.filter((step) => step.seconds > 0).map((step) => ({ ...step, critical: links.get(step.id) }));
   const [, end] = extent(worked.map((step) => step.started + step.seconds));
   const shown = worked
     .toSorted((a, b) => !!b.critical - !!a.critical || b.seconds - a.seconds)
@@ -167,9 +103,10 @@ function timeline(steps) {
           h("span.mark", step.critical && "◆"), step.status === "failed" && "✕ ", step.id),
         h("div.track", bar(step)),
         h("span.number", formatDuration(step.seconds)),
+        h("span.wait.quiet", step.critical?.wait && `waited for ${step.critical.wait}`),
       ]),
       h("span"), h("div.axis.quiet", [0, 0.5, 1].map((part) => h("span", formatDuration(end * part))))),
-    h("p.quiet.small", "◆ The critical path: each of these steps waited for the one before, so together they made the run this long.",
+    h("p.quiet.small", "◆ The critical path: each of these steps could start when the one before had ended, so together they made the run this long.",
       worked.length > shown.length && ` ${counted(worked.length - shown.length, "shorter step")} not drawn.`),
   ];
 }
