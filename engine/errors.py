@@ -23,14 +23,20 @@ USERS_ERRORS = (FlowError, OSError, UnicodeEncodeError)
 """What odd input or an odd host can cause. Any other error is a fault of flow's."""
 
 
-def suggest(word: str, known: Iterable[str], plural: str = "choices") -> str:
-    """A hint for a name that is not known: the nearest one, or else what there is."""
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known name that a word is probably a slip for."""
     import difflib
 
     by_folded = {name.casefold(): name for name in known}
-    if close := difflib.get_close_matches(word.casefold(), by_folded, n=1):
-        return f"did you mean '{by_folded[close[0]]}'?"
-    names = sorted(by_folded.values())
+    close = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    return by_folded[close[0]] if close else None
+
+
+def suggest(word: str, known: Iterable[str], plural: str = "choices") -> str:
+    """A hint for a name that is not known: the nearest one, or else what there is."""
+    names = sorted(set(known))
+    if meant := nearest(word, names):
+        return f"did you mean '{meant}'?"
     if not names:
         return f"there are no {plural}"
     return f"the {plural} are {', '.join(names[:12])}{', …' if len(names) > 12 else ''}"

@@ -60,7 +60,7 @@ def find_step(results: Results, run_name: str | None, pattern: str) -> tuple[Run
 def _result_of(results: Results, run: RunRecord, template: str) -> str | None:
     """The step that a `uses` stands for, if that can still be told."""
     try:
-        return planner_of(results, run).scope.leaves(template).one({}).id
+        return planner_of(results, run).scope.candidates(template).one({}).id
     except (FlowError, AlreadyReported):
         return None
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from engine import host
-from engine.errors import describe, suggest
+from engine.errors import describe, nearest
 from engine.execute.context import Context
 from engine.plan.step import Step
 from engine.spec.places import WorkflowError
@@ -99,8 +99,8 @@ def _input_hint(folder: str, pattern: str) -> str:
         return "it is excluded" if os.path.exists(f"{folder}/{pattern}") else "it is a link to nowhere"
     parent = os.path.dirname(pattern)
     beside = os.listdir(f"{folder}/{parent}") if os.path.isdir(f"{folder}/{parent}") else []
-    hint = suggest(pattern, [os.path.join(parent, name) for name in beside])
-    return hint if hint.startswith("did you") else f"inputs are relative to {folder}"
+    meant = nearest(pattern, [os.path.join(parent, name) for name in beside])
+    return f"did you mean '{meant}'?" if meant else f"inputs are relative to {folder}"
 
 
 def tool_path(step: Step, name: str) -> str | None:

@@ -3,9 +3,9 @@
 import os
 import select
 import threading
-from contextlib import suppress
 from pathlib import Path
 
+from engine import log
 from engine.execute.secrets import Secrets
 
 _READ_BYTES = 1 << 16
@@ -56,5 +56,5 @@ class Log:
 
     def _append(self, content: bytes) -> None:
         # On a full disk the pipe must still be drained, or the step would hang.
-        with suppress(OSError):
+        with log.ignoring(OSError, while_="writing a step's log"):
             os.write(self._file, content)

@@ -121,7 +121,7 @@ class LeakedSecret(StepFailure):
 
 
 def _check_outputs(space: Workspace) -> None:
-    for pattern in words(space.render(space.step.outputs)) if space.step.outputs else ():
+    for pattern in words(space.render(space.step.outputs)):
         relative = pattern.removeprefix(f"{space.out}/")
         if "\0" in relative:
             raise StepFailure("a path in `outputs` holds a NUL character")

@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from engine.errors import FlowError, suggest
+from engine.errors import FlowError, nearest, suggest
 from engine.plan.deferred import Pending, is_late, located
-from engine.plan.evaluation import Evaluator, Found
+from engine.plan.evaluation import Dependencies, Evaluator
 from engine.plan.params import Given, Param, with_key
 from engine.plan.scope import AlreadyReported, Scope, Site
 from engine.spec.places import Place, WorkflowError, WorkflowErrors
@@ -45,15 +45,17 @@ class Binder:
     def bind(
         self,
         scope: Scope,
-        given: list[tuple[Given, Found]],
+        given: list[tuple[Given, Dependencies]],
         caller: Site | None,
         asked_at: Place,
         need_all: bool = True,
     ) -> None:
         """Gives each param its value, in order, so that a default can use the params before it."""
         params = declared_params(scope)
+        misspelt = set()
         for item, _ in given:
             if item.name not in params:
+                misspelt.add(nearest(item.name, params))
                 place = item.place or asked_at
                 problem = f"unknown param '{item.name}'" + ("" if item.place else " on the command line")
                 self._errors.append(
@@ -65,7 +67,7 @@ class Binder:
             own = [(item, found) for item, found in given if item.name == name and item.value is not None]
             has_own_step = param.type == "step" and name in scope.workflow.data["steps"]
             if param.required and not own and not has_own_step:
-                if need_all and not any(name in e.hint for e in self._errors if "unknown param" in e.problem):
+                if need_all and name not in misspelt:
                     how = "add it under `with`" if caller else f"pass -p {name}=VALUE"
                     hint = f"{how} ({param.help})" if param.help else how
                     self._errors.append(
@@ -78,8 +80,10 @@ class Binder:
                 self._set(scope, param, own, caller)
                 scope.bad_params.remove(name)
 
-    def _set(self, scope: Scope, param: Param, given: list[tuple[Given, Found]], caller: Site | None) -> None:
-        name, found, place = param.name, Found(), param.place
+    def _set(
+        self, scope: Scope, param: Param, given: list[tuple[Given, Dependencies]], caller: Site | None
+    ) -> None:
+        name, found, place = param.name, Dependencies(), param.place
         folder = scope.place.folder
         value: Any = None
         if not given or given[0][0].keys:
@@ -87,7 +91,7 @@ class Binder:
         for item, mentioned in given:
             # Setting one key of a map keeps the others, and so what they mention.
             found = (
-                Found([*found.lates, *mentioned.lates], found.paths + mentioned.paths)
+                Dependencies([*found.lates, *mentioned.lates], found.paths + mentioned.paths)
                 if item.keys
                 else mentioned
             )
@@ -130,11 +134,11 @@ def _hand(scope: Scope, name: str, step_name: str | None, site: Site) -> str | N
         and step_name not in site.scope.unset_steps
         and not (site.scope is scope and step_name == name)
     ):
-        known = [*site.scope.workflow.data["steps"], *site.scope.handed]
+        known = [*site.scope.workflow.data["steps"], *site.scope.step_params]
         first = step_name.partition("/")[0].partition("[")[0]
         if first not in known:
             raise FlowError(f"unknown step '{step_name}'", suggest(step_name, known, "steps"))
-        scope.handed[name] = site, step_name
+        scope.step_params[name] = site, step_name
     elif name not in scope.workflow.data["steps"]:
         scope.unset_steps.add(name)
         return None

@@ -7,12 +7,12 @@ from typing import Any
 from engine.errors import FlowError
 from engine.plan.deferred import Late, located, words
 from engine.plan.dialect import Block, Dialect
-from engine.plan.evaluation import STEP_NAMES, Evaluator, Found
-from engine.plan.expansion import Declared
+from engine.plan.evaluation import STEP_NAMES, Dependencies, Evaluator
+from engine.plan.expansion import DeclaredStep
 from engine.plan.scope import AlreadyReported, Layer, Scope, Site
 from engine.plan.settings import SETTINGS, flag
 from engine.plan.step import Inputs, Step
-from engine.spec.expressions import Misspelt
+from engine.spec.names import Misspelt
 from engine.spec.places import Place, WorkflowError
 from engine.spec.scalars import as_text
 
@@ -30,21 +30,8 @@ _WITHOUT_DOLLAR = re.compile(r"(?<!\$)\{\{\s*(?:(?:params|vars|matrix|steps)\.[\
 class StepCompiler:
     """Compiles one step. `link` follows when the evaluator has found the steps that it mentions."""
 
-    __slots__ = (
-        "_dialect",
-        "_errors",
-        "_evaluator",
-        "_found",
-        "_settings",
-        "_site",
-        "_templates",
-        "_written",
-        "by_default",
-        "step",
-    )
-
     def __init__(
-        self, declared: Declared, dialect: Dialect, evaluator: Evaluator, errors: list[WorkflowError]
+        self, declared: DeclaredStep, dialect: Dialect, evaluator: Evaluator, errors: list[WorkflowError]
     ) -> None:
         self.step = declared.step
         self._written = declared.written
@@ -52,7 +39,7 @@ class StepCompiler:
         self._dialect = dialect
         self._evaluator = evaluator
         self._errors = errors
-        self._found = Found(misspelt_only=bool(self.step.skipped))
+        self._found = Dependencies(misspelt_only=bool(self.step.skipped))
         self._settings: set[str] = set()
         """The keys of SETTINGS that have a value, which an unset param is not."""
         self._templates: tuple[Scope, ...] = ()
@@ -125,24 +112,23 @@ class StepCompiler:
             body = self._block(self._dialect.actions[step.action], written, site, place)
             step.body = _merged(step.body, body)
         elif key == "inputs":
-            step.inputs = _inputs(words(value(written, site, place, Found(), ())), place)
+            step.inputs = _inputs(words(value(written, site, place, Dependencies(), ())), place)
         elif key in _LATE:
             setattr(step, key, value(written, site, place, found))
         elif key in SETTINGS:
-            if (setting := value(written, site, place, Found(), ())) is not None:
+            if (setting := value(written, site, place, Dependencies(), ())) is not None:
                 setattr(step, key, SETTINGS[key](setting))
                 self._settings.add(key)
         elif key in _MERGED:
             mapping = value(written, site, place, found, () if isinstance(written, str) else STEP_NAMES)
             if not isinstance(mapping, dict | None):
                 raise FlowError(f"`{key}` must be a map")
-            for name in mapping or () if key == "env" else ():
-                if not (as_text(name).isidentifier() and as_text(name).isascii()):
-                    raise FlowError(f"'{name}' cannot name a variable", "use letters, digits and _")
+            if key == "env" and mapping:
+                _check_variable_names(mapping)
             setattr(step, key, (getattr(step, key) or {}) | (mapping or {}))
         elif key in ("needs", "activate"):
             for index, item in enumerate(written if isinstance(written, list) else [written]):
-                for name in words(value(item, site, place / index, Found(), ())):
+                for name in words(value(item, site, place / index, Dependencies(), ())):
                     try:
                         self._depend(key, name, site, own)
                     except FlowError as error:
@@ -151,9 +137,11 @@ class StepCompiler:
             step.conditions += (written.condition,)
             found.lates += written.found.lates
         elif key == "tags":
-            step.tags = tuple(dict.fromkeys((*step.tags, *words(value(written, site, place, Found(), ())))))
+            step.tags = tuple(
+                dict.fromkeys((*step.tags, *words(value(written, site, place, Dependencies(), ()))))
+            )
         elif key == "lazy":
-            lazy = flag(value(written, site, place, Found(), ()) or False)
+            lazy = flag(value(written, site, place, Dependencies(), ()) or False)
             step.lazy_depth = len(step.path) if lazy else self._site.scope.lazy_depth
         elif key == "exports":
             before = len(found.paths)
@@ -189,25 +177,25 @@ class StepCompiler:
         step = self.step
         if name in site.scope.unset_steps:
             return
-        leaves = site.scope.leaves(name)
+        candidates = site.scope.candidates(name)
         if key == "activate":
-            activated = leaves.one(site.axes).id
+            activated = candidates.one(site.axes).id
             if own:
                 step.activate += (activated,)
                 step.needs.append(activated)
             else:
                 self.by_default += (activated,)
             return
-        agreeing = leaves.agreeing(site.axes) if leaves.all else []
-        if leaves.all and not agreeing:
-            leaves.one(site.axes)
-        live = [leaf for leaf in agreeing if not leaf.step.skipped] or agreeing
-        results = [leaf.step.id for leaf in live if own or leaf.step is not step]
+        agreeing = candidates.agreeing(site.axes) if candidates.all else []
+        if candidates.all and not agreeing:
+            candidates.one(site.axes)
+        live = [each for each in agreeing if not each.step.skipped] or agreeing
+        results = [each.step.id for each in live if own or each.step is not step]
         step.needs += results
         if len(results) > 1:
             step.optional |= set(results)
             step.any_of += (tuple(results),)
-        self._templates += tuple(leaf.instance.inner for leaf in live if leaf.instance.inner)
+        self._templates += tuple(each.instance.inner for each in live if each.instance.inner)
 
     def link(self) -> None:
         step, found = self.step, self._found
@@ -238,6 +226,12 @@ def _add_mentions(step: Step, lates: list[Late]) -> None:
             (set(listed) - set(step.needs) | step.optional) - {*certain, *step.activate}
         )
     step.needs += certain + listed
+
+
+def _check_variable_names(env: dict[str, Any]) -> None:
+    for name in map(as_text, env):
+        if not (name.isidentifier() and name.isascii()):
+            raise FlowError(f"'{name}' cannot name a variable", "use letters, digits and _")
 
 
 def _merged(outer: Any, inner: Any) -> Any:

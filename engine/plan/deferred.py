@@ -16,7 +16,7 @@ from engine.spec.quoting import Context, quote
 from engine.spec.scalars import as_text
 
 
-class Picked(Struct, gc=False):
+class StepRefs(Struct, gc=False):
     """The instances that an expression means by `steps.X`."""
 
     own: str | None = None
@@ -29,7 +29,7 @@ class Late(Struct, gc=False):
     place: Place
     names: dict[str, Any]
     """What it uses of the names that planning knew."""
-    steps: dict[str, Picked] = field(default_factory=dict)
+    steps: dict[str, StepRefs] = field(default_factory=dict)
 
 
 class Text(Struct, gc=False):
@@ -132,7 +132,7 @@ def _settled(value: Any, source: Source) -> Any:
     return settled
 
 
-def _view(picked: Picked, source: Source) -> dict[str, Any]:
+def _view(picked: StepRefs, source: Source) -> dict[str, Any]:
     view = source.step(picked.own) if picked.own else {}
     if picked.at:
         view["at"] = lambda **axes: source.step(picked.at[tuple(sorted((k, as_text(axes[k])) for k in axes))])

@@ -7,11 +7,12 @@ from msgspec import Struct, field, structs
 
 from engine import host
 from engine.errors import FlowError, suggest
-from engine.plan.deferred import Late, Pending, Picked, Text, located
+from engine.plan.deferred import Late, Pending, StepRefs, Text, located
 from engine.plan.scope import AlreadyReported, Site
 from engine.plan.step import Step
 from engine.plan.surroundings import Question, Surroundings
-from engine.spec.expressions import Expression, Mention, Misspelt, UnknownName, split, unknown_key
+from engine.spec.expressions import Expression, split
+from engine.spec.names import Mention, Misspelt, UnknownName, unknown_key
 from engine.spec.places import Place, WorkflowError
 from engine.spec.quoting import contexts, quote
 from engine.spec.scalars import as_text
@@ -32,7 +33,7 @@ _NAMES: dict[str, Callable[["Evaluator", Site], Any]] = {
 }
 
 
-class Found(Struct, gc=False):
+class Dependencies(Struct, gc=False):
     """What some expressions turned out to depend on."""
 
     lates: list[Late] = field(default_factory=list)
@@ -63,14 +64,14 @@ class Evaluator:
         self.variables: dict[str | None, tuple[Place, Expression]] = {}
         """Where each of the caller's variables is first used. None stands for all of them."""
         self._errors = errors
-        self._unlinked: list[tuple[Late, list[Mention], Site, Found]] = []
+        self._unlinked: list[tuple[Late, list[Mention], Site, Dependencies]] = []
 
     def value(
         self,
         written: Any,
         site: Site,
         place: Place,
-        found: Found,
+        found: Dependencies,
         late_names: tuple[str, ...] = STEP_NAMES,
         *,
         script: bool = False,
@@ -107,7 +108,7 @@ class Evaluator:
         return written
 
     def condition(
-        self, written: Any, site: Site, place: Place, found: Found, late_names: tuple[str, ...]
+        self, written: Any, site: Site, place: Place, found: Dependencies, late_names: tuple[str, ...]
     ) -> Any:
         """As `value`, where the `${{ }}` may be left out."""
         if isinstance(written, str):
@@ -147,12 +148,14 @@ class Evaluator:
                 pass
         self._unlinked.clear()
 
-    def _report(self, error: FlowError, place: Place, expression: Expression | None, found: Found) -> None:
+    def _report(
+        self, error: FlowError, place: Place, expression: Expression | None, found: Dependencies
+    ) -> None:
         if not found.misspelt_only or isinstance(error, Misspelt):
             self._errors.append(located(error, place, expression))
 
     def _text(
-        self, text: str, site: Site, place: Place, found: Found, late: tuple[str, ...], script: bool
+        self, text: str, site: Site, place: Place, found: Dependencies, late: tuple[str, ...], script: bool
     ) -> Any:
         try:
             literals, expressions = split(text)
@@ -185,7 +188,7 @@ class Evaluator:
         return result if result.holes else result.literals[0]
 
     def _expression(
-        self, expression: Expression, site: Site, place: Place, found: Found, late: tuple[str, ...]
+        self, expression: Expression, site: Site, place: Place, found: Dependencies, late: tuple[str, ...]
     ) -> Any:
         path = expression.path
         if path and path[0] in late:
@@ -219,7 +222,7 @@ class Evaluator:
         return self._waiting(waiting, [m for m in mentions if m.root == "steps"], site, found)
 
     def _late_name(
-        self, expression: Expression, path: tuple[str, ...], site: Site, place: Place, found: Found
+        self, expression: Expression, path: tuple[str, ...], site: Site, place: Place, found: Dependencies
     ) -> Late:
         """The commonest expressions, `out` and `steps.X.out`, without the general analysis."""
         if path[0] != "steps":
@@ -233,7 +236,7 @@ class Evaluator:
         mention = Mention("steps", path[1], "all" if path[2] == "all" else None)
         return self._waiting(Late(expression, place, {}), [mention], site, found)
 
-    def _waiting(self, late: Late, mentions: list[Mention], site: Site, found: Found) -> Late:
+    def _waiting(self, late: Late, mentions: list[Mention], site: Site, found: Dependencies) -> Late:
         found.lates.append(late)
         if mentions:
             self._unlinked.append((late, mentions, site, found))
@@ -245,7 +248,7 @@ class Evaluator:
         expression: Expression,
         site: Site,
         place: Place,
-        found: Found,
+        found: Dependencies,
         late: tuple[str, ...],
     ) -> None:
         root, key, scope = mention.root, mention.key, site.scope
@@ -305,12 +308,12 @@ def _used(names: _Names, mentions: list[Mention]) -> dict[str, Any]:
 def _pick(late: Late, mention: Mention, site: Site) -> list[Step]:
     if mention.key is None:
         raise FlowError("the step's name must be known before anything runs", "write steps.NAME.out")
-    leaves = site.scope.leaves(mention.key)
-    picked = late.steps.setdefault(mention.key, Picked())
+    candidates = site.scope.candidates(mention.key)
+    picked = late.steps.setdefault(mention.key, StepRefs())
     if isinstance(mention.instances, str):
-        picked.all = [leaf.step.id for leaf in leaves.all]
-        return [leaf.step for leaf in leaves.all]
-    step = leaves.one(site.axes, mention.instances or ())
+        picked.all = [each.step.id for each in candidates.all]
+        return [each.step for each in candidates.all]
+    step = candidates.one(site.axes, mention.instances or ())
     if mention.instances is None:
         picked.own = step.id
     else:

@@ -10,7 +10,7 @@ from engine.errors import FlowError, suggest
 from engine.plan import matrix
 from engine.plan.binding import Binder, Unmet, declared_params, reporting
 from engine.plan.deferred import Late, Text, located, words
-from engine.plan.evaluation import Evaluator, Found
+from engine.plan.evaluation import Dependencies, Evaluator
 from engine.plan.matrix import NO_MATRIX, Cell
 from engine.plan.params import Given, Param
 from engine.plan.scope import AlreadyReported, Instance, Layer, Scope, Site
@@ -23,7 +23,7 @@ MAX_USES_DEPTH = 32
 _USES_KEYS = ("uses", "with", "if", "lazy", "needs", "tags", "matrix", "compare", "defaults", "description")
 
 
-class Declared(Struct, gc=False):
+class DeclaredStep(Struct, gc=False):
     """A step whose keys are still to be compiled."""
 
     step: Step
@@ -35,7 +35,7 @@ class Guard(Struct):
     """A condition that waits for steps, with what it mentions."""
 
     condition: Condition
-    found: Found
+    found: Dependencies
 
 
 class Expander:
@@ -45,7 +45,7 @@ class Expander:
         self._errors = errors
         self._count = 0
         self._least: dict[str, int] = {}
-        self.declared: list[Declared] = []
+        self.declared: list[DeclaredStep] = []
         self.unmet: list[Unmet] = []
         self._binder = Binder(evaluator, errors, self.unmet)
         self.params: dict[str, Param] = {}
@@ -56,7 +56,7 @@ class Expander:
             raise too_many_steps(scope.place / "steps")
         self.params = declared_params(scope)
         self._binder.bind(
-            scope, [(item, Found()) for item in given], None, scope.place / "params", need_params
+            scope, [(item, Dependencies()) for item in given], None, scope.place / "params", need_params
         )
         self._declare_all(scope)
         return scope
@@ -95,25 +95,25 @@ class Expander:
                 self._require(requirement, site, place / "require" / index)
         steps_place = place / "steps"
         for name, written in data["steps"].items():
-            if name not in scope.handed:
+            if name not in scope.step_params:
                 self.declare(scope, name, written, steps_place / name)
         scope.result = next(reversed(data["steps"]), "")
         if "result" in data:
             with reporting(self._errors, place / "result"):
                 scope.result = " ".join(
-                    words(self._evaluator.value(data["result"], site, place / "result", Found(), ()))
+                    words(self._evaluator.value(data["result"], site, place / "result", Dependencies(), ()))
                 )
                 first = scope.result.partition("/")[0]
-                if first not in scope.declared and first not in scope.handed:
+                if first not in scope.declared and first not in scope.step_params:
                     scope.broken.add(first)
                     raise FlowError(f"unknown step '{scope.result}'", suggest(first, scope.declared, "steps"))
 
     def _require(self, requirement: dict[str, Any], site: Site, place: Place) -> None:
-        found = Found()
+        found = Dependencies()
         holds = self._evaluator.condition(requirement["that"], site, place / "that", found, ("steps",))
         if is_true(holds) and not isinstance(holds, Late):
             return
-        written = self._evaluator.value(requirement["message"], site, place / "message", Found(), ())
+        written = self._evaluator.value(requirement["message"], site, place / "message", Dependencies(), ())
         message = as_text(written).strip()
         if isinstance(holds, Late):
             site.scope.inherited.append(
@@ -140,13 +140,15 @@ class Expander:
 
     def _sites(self, written: dict[str, Any], scope: Scope, place: Place) -> list[Site]:
         spec, place = scope.workflow.vars.collection(written["matrix"], place / "matrix")
-        found = Found()
+        found = Dependencies()
         where = spec.get("where", True) if isinstance(spec, dict) else True
         if isinstance(spec, dict):
             spec = {key: value for key, value in spec.items() if key != "where"}
 
         def keeps(cell: Cell) -> bool:
-            return is_true(self._evaluator.condition(where, Site(scope, cell), place / "where", Found(), ()))
+            return is_true(
+                self._evaluator.condition(where, Site(scope, cell), place / "where", Dependencies(), ())
+            )
 
         spec = self._evaluator.value(spec, scope.site, place, found, ())
         cells = [NO_MATRIX] if spec is None else matrix.expand(spec, place, None if where is True else keeps)
@@ -165,7 +167,7 @@ class Expander:
         step.matrix_paths = site.paths.within(cell.values)
         guard = None
         if "if" in written:
-            found = Found()
+            found = Dependencies()
             holds = self._evaluator.condition(written["if"], site, place / "if", found, ("steps",))
             reason = f"`if: {' '.join(words(written['if'])).strip()}` is false"
             if isinstance(holds, Late | Text):
@@ -177,7 +179,9 @@ class Expander:
         self._count += 1
         if self._count > MAX_STEPS:
             raise too_many_steps(place)
-        self.declared.append(Declared(step, written | {"if": guard} if "if" in written else written, site))
+        self.declared.append(
+            DeclaredStep(step, written | {"if": guard} if "if" in written else written, site)
+        )
         return Instance(cell, step)
 
     def _use(self, step: Step, written: dict[str, Any], site: Site, guard: Guard | None) -> Instance:
@@ -192,14 +196,14 @@ class Expander:
             problem = f"templates nest more than {MAX_USES_DEPTH} deep"
             raise WorkflowErrors([WorkflowError(place / "uses", problem, "does one use itself?")])
 
-        def setting(key: str, found: Found, late_names: tuple[str, ...] = ()) -> Any:
+        def setting(key: str, found: Dependencies, late_names: tuple[str, ...] = ()) -> Any:
             return self._evaluator.value(written.get(key), site, place / key, found, late_names)
 
-        step.lazy_depth = len(step.path) if is_true(setting("lazy", Found())) else outer.lazy_depth
+        step.lazy_depth = len(step.path) if is_true(setting("lazy", Dependencies())) else outer.lazy_depth
         if step.skipped and "${{" in written["uses"]:
             return self._skip_template(step, site, [])
         try:
-            file = self._loader.locate(" ".join(words(setting("uses", Found()))), place.folder)
+            file = self._loader.locate(" ".join(words(setting("uses", Dependencies()))), place.folder)
         except FlowError as error:
             raise located(error, place / "uses") from None
         workflow = self._loader.load(file, place / "uses")
@@ -208,7 +212,7 @@ class Expander:
         if step.skipped:
             return self._skip_template(step, site, list(workflow.data["steps"]))
 
-        segment = Segment(step.path[-1].name, site.cell.parts, setting("compare", Found()))
+        segment = Segment(step.path[-1].name, site.cell.parts, setting("compare", Dependencies()))
         if segment.compare and segment.compare not in dict(segment.parts):
             hint = suggest(segment.compare, dict(segment.parts), "axes")
             raise WorkflowError(place / "compare", f"the matrix has no axis '{segment.compare}'", hint)
@@ -225,7 +229,7 @@ class Expander:
                 *([Layer(written["defaults"], place / "defaults", site)] if "defaults" in written else ()),
             ],
             inherited=[*outer.inherited, Layer({"needs": written.get("needs"), "if": guard}, place, site)],
-            tags=(*outer.tags, *words(setting("tags", Found()))),
+            tags=(*outer.tags, *words(setting("tags", Dependencies()))),
             lazy_depth=step.lazy_depth,
         )
         arguments = self._arguments(written.get("with", {}), site, place / "with")
@@ -235,20 +239,20 @@ class Expander:
         self._declare_all(scope)
         return Instance(site.cell, inner=scope)
 
-    def _arguments(self, written: Any, site: Site, place: Place) -> dict[str, tuple[Given, Found]]:
+    def _arguments(self, written: Any, site: Site, place: Place) -> dict[str, tuple[Given, Dependencies]]:
         """From a `with`: a map, an expression that gives one, or a list of those, in which the last wins."""
         written, place = site.scope.workflow.vars.collection(written, place)
-        arguments: dict[str, tuple[Given, Found]] = {}
+        arguments: dict[str, tuple[Given, Dependencies]] = {}
         if isinstance(written, list):
             for index, item in enumerate(written):
                 arguments |= self._arguments(item, site, place / index)
         elif isinstance(written, dict):
             for name, value in written.items():
-                found = Found()
+                found = Dependencies()
                 value = self._evaluator.value(value, site, place / name, found, ("steps",))
                 arguments[name] = Given(name, value, place / name), found
         else:
-            found = Found()
+            found = Dependencies()
             given = self._evaluator.value(written, site, place, found, ())
             for values in filter(None, given if isinstance(given, list) else [given]):
                 if not isinstance(values, dict):
@@ -262,5 +266,5 @@ class Expander:
             structs.replace(outer, id=f"{outer.id}/{name}", path=(*outer.path, Segment(name)), needs=[])
             for name in names
         ] or [outer]
-        self.declared += [Declared(step, {}, site) for step in within]
+        self.declared += [DeclaredStep(step, {}, site) for step in within]
         return Instance(site.cell, within[-1], within=within)

@@ -169,7 +169,8 @@ def _combinations(spec: dict[str, Any], place: Place) -> list[Cell]:
         cells = [cell | value for cell, value in itertools.product(cells, _axis(name, values))]
     known = {key for cell in cells for key in cell.axes}
     for index, case in enumerate(_maps(spec.get("exclude"), place / "exclude")):
-        for key in case.keys() - known if known else ():
+        if known and (unknown := case.keys() - known):
+            key = min(unknown)
             hint = suggest(key, known, "axes")
             raise WorkflowError(place / "exclude" / index / key, f"unknown axis '{key}'", hint, of_key=True)
         cells = [cell for cell in cells if not cell.agrees(case)]

@@ -9,7 +9,7 @@ from msgspec import Struct
 from engine.errors import FlowError, suggest
 from engine.paths import is_local
 from engine.spec.places import Place, WorkflowError, WorkflowErrors
-from engine.spec.scalars import as_text, parse_scalar, type_name
+from engine.spec.scalars import as_text, exact_str, parse_scalar, type_name
 from engine.spec.workflow import read_limited
 
 _TYPES = ((bool, "bool"), (int, "int"), (float, "float"), (list, "list"), (dict, "map"))
@@ -78,7 +78,7 @@ def _converted(kind: str, value: Any) -> Any:
             number = int(number)
         fits = isinstance(number, int if kind == "int" else int | float) and not isinstance(number, bool)
         return number if fits else None
-    return "".join(as_text(value))
+    return exact_str(as_text(value))
 
 
 def _parse_inline(text: str) -> Any:

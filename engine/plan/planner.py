@@ -14,7 +14,7 @@ from engine.plan.binding import declared_params
 from engine.plan.compiler import StepCompiler
 from engine.plan.deferred import located
 from engine.plan.dialect import Dialect
-from engine.plan.evaluation import Evaluator, Found
+from engine.plan.evaluation import Dependencies, Evaluator
 from engine.plan.expansion import Expander
 from engine.plan.graph import in_order, reach
 from engine.plan.params import Given
@@ -102,7 +102,7 @@ class Planner:
             written = written.get(key) if written else None
         place = Place(self.workflow.file, tuple(keys))
         try:
-            value = self._evaluator.value(written, Site(self.scope), place, Found(), ())
+            value = self._evaluator.value(written, Site(self.scope), place, Dependencies(), ())
             return None if value is None else convert(value)
         except FlowError as error:
             self.errors.append(located(error, place))
@@ -146,7 +146,9 @@ class Planner:
         additions = []
         for compiler in compilers:
             step, applied = compiler.step, []
-            for activated in () if step.skipped else compiler.by_default:
+            if step.skipped:
+                continue
+            for activated in compiler.by_default:
                 if step.id in required_by(activated):
                     break
                 applied.append(activated)

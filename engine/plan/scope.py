@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from engine.errors import FlowError, suggest
 from engine.plan.matrix import NO_MATRIX, NO_PATHS, AxisPaths, Cell
 from engine.plan.step import Segment, Step
-from engine.spec.expressions import Misspelt
+from engine.spec.names import Misspelt
 from engine.spec.places import Place
 from engine.spec.scalars import as_text
 from engine.spec.workflow import Workflow
@@ -28,7 +28,7 @@ class Instance(Struct, gc=False):
     """For a template that is skipped, and so has no scope."""
 
 
-class Leaf(Struct, gc=False):
+class Candidate(Struct, gc=False):
     """A step that a name can stand for."""
 
     step: Step
@@ -36,27 +36,28 @@ class Leaf(Struct, gc=False):
     instance: Instance
 
 
-class Leaves:
+class Candidates:
     """The steps behind one name, found by the axes that they share with whoever asks."""
 
-    def __init__(self, name: str, leaves: list[Leaf]) -> None:
+    def __init__(self, name: str, candidates: list[Candidate]) -> None:
         self.name = name
-        self.all = leaves
-        self._by_axes: dict[frozenset[str], list[Leaf]] = {}
-        for leaf in leaves if len(leaves) > 1 or (leaves and leaves[0].axes) else ():
-            self._by_axes.setdefault(frozenset(leaf.axes), []).append(leaf)
-        self._indexes: dict[object, dict[tuple[str, ...], list[Leaf]]] = {}
+        self.all = candidates
+        self._by_axes: dict[frozenset[str], list[Candidate]] = {}
+        if len(candidates) > 1 or (candidates and candidates[0].axes):
+            for each in candidates:
+                self._by_axes.setdefault(frozenset(each.axes), []).append(each)
+        self._indexes: dict[object, dict[tuple[str, ...], list[Candidate]]] = {}
 
-    def agreeing(self, axes: dict[str, Any]) -> list[Leaf]:
+    def agreeing(self, axes: dict[str, Any]) -> list[Candidate]:
         if not self._by_axes:
             return self.all
-        found: list[Leaf] = []
-        for own, leaves in self._by_axes.items():
+        found: list[Candidate] = []
+        for own, candidates in self._by_axes.items():
             shared = tuple(sorted(own & axes.keys()))
             if (own, shared) not in self._indexes:
                 index = self._indexes[own, shared] = defaultdict(list)
-                for leaf in leaves:
-                    index[tuple(_label(leaf.axes[axis]) for axis in shared)].append(leaf)
+                for each in candidates:
+                    index[tuple(_label(each.axes[axis]) for axis in shared)].append(each)
             found += self._indexes[own, shared].get(tuple(_label(axes[axis]) for axis in shared), ())
         return found
 
@@ -71,9 +72,9 @@ class Leaves:
         found = self.agreeing(dict(at)) if at else []
         if len(found) != 1:
             found = self.agreeing(axes | dict(at))
-        if len(found) == 1 or (found and all(leaf.step is found[0].step for leaf in found)):
+        if len(found) == 1 or (found and all(each.step is found[0].step for each in found)):
             return found[0].step
-        listed = ", ".join(leaf.step.id for leaf in (found or self.all)[:3])
+        listed = ", ".join(each.step.id for each in (found or self.all)[:3])
         if found:
             hint = f"write steps.{self.name}.at(axis=value) or steps.{self.name}.all, or share its axes"
             raise FlowError(f"'{self.name}' could be any of {len(found)} steps, such as {listed}", hint)
@@ -121,7 +122,7 @@ class Scope(Struct, kw_only=True, eq=False):
     bad_params: set[str] = field(default_factory=set)
     param_paths: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The host paths that each param names, or was made from."""
-    handed: "dict[str, tuple[Site, str]]" = field(default_factory=dict)
+    step_params: "dict[str, tuple[Site, str]]" = field(default_factory=dict)
     """For each `step` param that is set: who handed it in, and by what name."""
     unset_steps: set[str] = field(default_factory=set)
     declared: dict[str, list[Instance]] = field(default_factory=dict)
@@ -133,40 +134,42 @@ class Scope(Struct, kw_only=True, eq=False):
     """`needs` and `if` of the `uses` around it."""
     tags: tuple[str, ...] = ()
     lazy_depth: int = 0
-    _leaves: dict[str, Leaves] = field(default_factory=dict)
+    _candidates: dict[str, Candidates] = field(default_factory=dict)
 
     @property
     def site(self) -> Site:
         """For what has no matrix of its own."""
         return Site(self, NO_MATRIX, self.axis_paths, self.axis_keys)
 
-    def leaves(self, name: str) -> Leaves:
+    def candidates(self, name: str) -> Candidates:
         """`name` may reach into a template, as `outer/inner`, or name one instance."""
-        if name not in self._leaves:
+        if name not in self._candidates:
             try:
-                self._leaves[name] = Leaves(name, self._find(name))
+                self._candidates[name] = Candidates(name, self._find(name))
             except RecursionError:
                 raise FlowError(f"'{name}' stands for itself, through a `step` param or a `result`") from None
-        return self._leaves[name]
+        return self._candidates[name]
 
-    def _find(self, name: str) -> list[Leaf]:
+    def _find(self, name: str) -> list[Candidate]:
         first, _, rest = name.partition("/")
         if first in self.broken or first in self.bad_params:
             raise AlreadyReported
-        if first in self.handed:
-            site, outer_name = self.handed[first]
-            leaves = site.scope.leaves(f"{outer_name}/{rest}" if rest else outer_name)
-            return leaves.agreeing(site.axes) or leaves.all
+        if first in self.step_params:
+            site, outer_name = self.step_params[first]
+            candidates = site.scope.candidates(f"{outer_name}/{rest}" if rest else outer_name)
+            return candidates.agreeing(site.axes) or candidates.all
         if first in self.declared:
-            return [leaf for instance in self.declared[first] for leaf in _open(instance, rest)]
+            return [each for instance in self.declared[first] for each in _open(instance, rest)]
         for instance in self.declared.get(name.partition("[")[0], ()):
-            for leaf in _open(instance, ""):
-                if self.prefix + name in (leaf.step.id, instance.inner and instance.inner.prefix[:-1]):
-                    return [Leaf(leaf.step, {}, instance)]
+            for each in _open(instance, ""):
+                if self.prefix + name in (each.step.id, instance.inner and instance.inner.prefix[:-1]):
+                    return [Candidate(each.step, {}, instance)]
         if first in self.unset_steps:
             hint = f"guard it with `if: ${{{{ params.{first} }}}}`, or a condition in the expression"
             raise FlowError(f"the step param '{first}' is not set", hint)
-        raise Misspelt(f"unknown step '{name}'", suggest(name, [*self.declared, *self.handed], "steps"), name)
+        raise Misspelt(
+            f"unknown step '{name}'", suggest(name, [*self.declared, *self.step_params], "steps"), name
+        )
 
     def steps(self) -> list[Step]:
         """Every step within, at any depth."""
@@ -179,13 +182,13 @@ def steps_of(instance: Instance) -> list[Step]:
     return instance.within or ([instance.step] if instance.step else [])
 
 
-def _open(instance: Instance, rest: str) -> list[Leaf]:
+def _open(instance: Instance, rest: str) -> list[Candidate]:
     axes = instance.cell.axes
     if instance.inner:
-        inner = instance.inner.leaves(rest or instance.inner.result).all
-        return [Leaf(leaf.step, axes | leaf.axes, leaf.instance if rest else instance) for leaf in inner]
+        inner = instance.inner.candidates(rest or instance.inner.result).all
+        return [Candidate(each.step, axes | each.axes, each.instance if rest else instance) for each in inner]
     if instance.step is None:
         raise AlreadyReported
     if rest and not instance.step.skipped:
         raise FlowError(f"'{instance.step.id}' uses no template, so it has no '{rest}'")
-    return [Leaf(instance.step, axes, instance)]
+    return [Candidate(instance.step, axes, instance)]

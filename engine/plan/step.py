@@ -20,7 +20,7 @@ class Segment(Struct, frozen=True, gc=False):
     """The axis that a `uses` compares along."""
 
     def text(self, without: str | None = None) -> str:
-        shown = [part for axis, part in self.parts if axis != without] if self.parts else ()
+        shown = [part for axis, part in self.parts if axis != without]
         return f"{self.name}[{','.join(shown)}]" if shown else self.name
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from jinja2 import nodes
 
 from engine.errors import FlowError
-from engine.spec.expressions import Expression, Mention
-from engine.spec.sandbox import GLOBALS, evaluate_node, parse
+from engine.spec.names import Mention
+from engine.spec.sandbox import GLOBALS, evaluate, parse
 from engine.spec.scalars import as_text, is_true
 
 _PASSING_NODES = (nodes.List, nodes.Dict, nodes.Pair, nodes.Keyword, nodes.Add, nodes.Or)
@@ -17,11 +17,10 @@ _TAKE_UNDEFINED = ("default", "d", "defined", "undefined")
 
 
 def find_mentions(
-    expression: Expression, names: Mapping[str, Any], is_known: Callable[[Mention], bool]
+    source: str, names: Mapping[str, Any], is_known: Callable[[Mention], bool], *, is_condition: bool
 ) -> list[Mention]:
-    is_condition, tree = expression.is_condition, parse(expression.source)
     holds = is_true if is_condition else bool
-    provided_for = _provided_for(expression.source)
+    provided_for = _provided_for(source)
 
     def settle(node: nodes.Expr) -> tuple[list[Mention], bool, Any]:
         """Its mentions, whether its value is known now, and that value."""
@@ -29,7 +28,7 @@ def find_mentions(
             return [], True, node.value
         found = walk(node)
         known = all(map(is_known, found))
-        return found, known, evaluate_node(node, names, is_condition=is_condition) if known else None
+        return found, known, evaluate(node, names, is_condition=is_condition) if known else None
 
     def access(node: nodes.Node) -> list[Mention] | None:
         """For `root.key` and `root[key]`: the mention first, then those of the subscript."""
@@ -79,7 +78,7 @@ def find_mentions(
             return [Mention("steps", step[0].key, member=node.attr), *step[1:]]
         return access(node) or [mention for child in node.iter_child_nodes() for mention in walk(child)]
 
-    return walk(tree)
+    return walk(parse(source))
 
 
 @cache

@@ -6,8 +6,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from engine.errors import FlowError
-from engine.spec.expressions import Raw
-from engine.spec.scalars import as_text
+from engine.spec.scalars import Raw, as_text
 
 _HOLE = "\0"
 _PLAIN = re.compile(r"[\w@%+:./-]+")

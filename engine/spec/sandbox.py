@@ -14,8 +14,8 @@ from jinja2.sandbox import SandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from engine.errors import FlowError, suggest
-from engine.spec.expressions import MAX_RESULT_BYTES, QUOTED, Expression, Raw, UnknownName, unknown_key
-from engine.spec.scalars import ConditionText, as_text
+from engine.spec.names import UnknownName, unknown_key
+from engine.spec.scalars import MAX_RESULT_BYTES, QUOTED, ConditionText, Raw, as_text, exact_str
 
 _STRING_OR_STEP = re.compile(QUOTED + r"|(?<![\w.])steps\.([\w-]+)", re.DOTALL)
 _MOST_BITS = 3322
@@ -250,11 +250,7 @@ def _copied(value: Any) -> Any:
     return list(map(_copied, value)) if isinstance(value, list) else value
 
 
-def evaluate(expression: Expression, names: Mapping[str, Any]) -> Any:
-    return evaluate_node(parse(expression.source), names, is_condition=expression.is_condition)
-
-
-def evaluate_node(node: nodes.Expr, names: Mapping[str, Any], *, is_condition: bool = False) -> Any:
+def evaluate(node: nodes.Expr, names: Mapping[str, Any], *, is_condition: bool = False) -> Any:
     try:
         template = _compile(node, is_condition)
         context = template.new_context(dict(names))
@@ -288,7 +284,7 @@ def _settled(value: Any) -> Any:
         value._fail_with_undefined_error()
     if isinstance(value, str) and type(value) not in (str, Raw):
         # Jinja's Markup would escape, for HTML, any text that it is joined to.
-        return "".join(value)
+        return exact_str(value)
     if isinstance(value, int):
         _limit_digits(value)
     if isinstance(value, Mapping):

@@ -7,6 +7,10 @@ from typing import Any
 
 from engine.errors import FlowError
 
+MAX_RESULT_BYTES = 1_000_000
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+"""Matches a string within an expression."""
+
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -17,6 +21,10 @@ _NUMBER = re.compile(
     r"|(?P<float>[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?)"
     r"|(?P<special>[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))"
 )
+
+
+class Raw(str):
+    """Shell code, spliced into a command on purpose."""
 
 
 class Spelled:
@@ -107,6 +115,11 @@ class ConditionText(str):
     __gt__, __ge__ = _as_spelt(operator.gt), _as_spelt(operator.ge)
 
 
+def exact_str(value: object) -> str:
+    """Text of the class `str` itself. Encoders refuse its subclasses, which `str()` can hand through."""
+    return "".join(str(value))
+
+
 def plain(value: Any) -> Any:
     """The value in JSON's types alone. A number with a spelling of its own becomes that text."""
     if isinstance(value, dict):
@@ -115,7 +128,7 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if value is None or type(value) in (str, bool, float) or (type(value) is int and value.bit_length() < 64):
         return value
-    return "".join(str(value))
+    return exact_str(value)
 
 
 def type_name(value: object) -> str:

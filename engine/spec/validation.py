@@ -9,7 +9,7 @@ from typing import Any
 from jsonschema import Draft7Validator, ValidationError
 
 from engine.bundled import SCHEMAS
-from engine.errors import suggest
+from engine.errors import nearest, suggest
 from engine.spec.places import Place, WorkflowError
 from engine.spec.scalars import as_text, type_name
 
@@ -89,14 +89,19 @@ def _worded(error: ValidationError, place: Place) -> Iterator[WorkflowError]:
         known = schema["properties"]
         for key in instance:
             if key not in known and not any(re.search(p, key) for p in schema.get("patternProperties", ())):
-                hint = _key_hint(key, known)
-                if instance[key] is None and not hint.startswith("did you mean"):
+                if meant := _meant(key, known):
+                    hint = f"did you mean '{meant}'?"
+                elif instance[key] is None:
                     hint = "within { }, a comma ends a value: put text that has one in quotes"
+                else:
+                    hint = suggest(key, known, "keys")
                 yield WorkflowError(place / key, f"unknown key '{key}'", hint, of_key=True)
     elif error.validator == "required":
+        known = schema["properties"]
+        given = {key if key in known else _meant(key, known) for key in instance}
         for key in schema["required"]:
-            if key not in instance and key not in _meant(instance, schema):
-                yield WorkflowError(place, f"{named} needs '{key}'", schema["properties"][key]["description"])
+            if key not in given:
+                yield WorkflowError(place, f"{named} needs '{key}'", known[key]["description"])
     elif "propertyNames" in error.absolute_schema_path:
         problem = f"'{instance}' cannot be a name here"
         yield WorkflowError(place / instance, problem, f"use {schema['title']}", of_key=True)
@@ -106,17 +111,10 @@ def _worded(error: ValidationError, place: Place) -> Iterator[WorkflowError]:
         yield WorkflowError(place, f"{named} must be {_expected(schema)}, not {found}", hint)
 
 
-def _meant(instance: dict[str, Any], schema: dict[str, Any]) -> set[str]:
-    """The keys that the unknown ones are probably slips for."""
-    hints = [_key_hint(key, schema["properties"]) for key in instance if key not in schema["properties"]]
-    return {hint.split("'")[1] for hint in hints if hint.startswith("did you mean")}
-
-
-def _key_hint(key: str, known: dict[str, Any]) -> str:
-    for ours, theirs in _OTHER_TOOLS_KEYS.items():
-        if key in theirs and ours in known:
-            return f"did you mean '{ours}'?"
-    return suggest(key, known, "keys")
+def _meant(key: str, known: dict[str, Any]) -> str | None:
+    """The key that an unknown one is another tool's word for, or a slip for."""
+    translated = (ours for ours, theirs in _OTHER_TOOLS_KEYS.items() if key in theirs and ours in known)
+    return next(translated, None) or nearest(key, known)
 
 
 def _choices(schema: dict[str, Any]) -> list[str]:

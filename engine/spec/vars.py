@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from engine.errors import FlowError, suggest
-from engine.spec.expressions import MAX_RESULT_BYTES, QUOTED, Expression, Misspelt, split
+from engine.spec.expressions import Expression, split
+from engine.spec.names import Misspelt
 from engine.spec.places import Place, WorkflowError
+from engine.spec.scalars import MAX_RESULT_BYTES, QUOTED
 
 _Keys = tuple[str | int, ...]
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct, msgpack
 
+from engine.spec.scalars import exact_str
 from engine.store.sources import EXECUTABLE, listed
 
 FORMAT = 2
@@ -28,11 +29,7 @@ class Manifest(Struct, array_like=True, gc=False):
     """Digests. With no step's name in it, steps that do the same have the same key."""
 
 
-def _number_as_text(value: object) -> str:
-    return "".join(str(value))
-
-
-encode = msgpack.Encoder(order="deterministic", enc_hook=_number_as_text).encode
+encode = msgpack.Encoder(order="deterministic", enc_hook=exact_str).encode
 decode = msgpack.Decoder(Manifest).decode
 
 
@@ -60,19 +57,19 @@ def _differences(
     renewed = {old_needs[name]: digest for name, digest in new_needs.items() if name in old_needs}
     renewed = {before: after for before, after in renewed.items() if before != after}
 
-    def brought_up(value: Any, current: Any) -> Any:
+    def with_new_digests(value: Any, current: Any) -> Any:
         return current if value == current else _replaced(value, renewed)
 
     if old.action != new.action:
         yield "the action changed"
-    elif (fields := brought_up(old.fields, new.fields)) != new.fields:
+    elif (fields := with_new_digests(old.fields, new.fields)) != new.fields:
         if isinstance(fields, dict) and isinstance(new.fields, dict):
             yield from _changed("{}", fields, new.fields)
         else:
             yield "command changed"
-    yield from _changed("`{}`", brought_up(old.settings, new.settings), new.settings)
-    yield from _changed("variable {}", brought_up(old.env, new.env), new.env)
-    if brought_up(old.activate, new.activate) != new.activate:
+    yield from _changed("`{}`", with_new_digests(old.settings, new.settings), new.settings)
+    yield from _changed("variable {}", with_new_digests(old.env, new.env), new.env)
+    if with_new_digests(old.activate, new.activate) != new.activate:
         yield "the activated environment changed"
     yield from _changed("tool {}", old.tools, new.tools)
     yield from (reason.replace("@checkout@/", "") for reason in _changed("path {}", old.paths, new.paths))

@@ -224,9 +224,9 @@ def _find(planner: Planner, name: str, place: Place) -> Tracer:
     if name not in root.declared:
         params, _ = _bundled_params(planner, name, place)
         takes = [key for key, spec in params.items() if isinstance(spec, dict) and spec.get("type") == "step"]
-        bound = {key: key for key in takes if key in root.declared or key in root.handed}
+        bound = {key: key for key in takes if key in root.declared or key in root.step_params}
         planner.add(name, {"uses": f"flow:tracers/{name}", "lazy": True, "with": bound}, place)
-    step = root.leaves(name).one({})
+    step = root.candidates(name).one({})
     if step.skipped:
         raise FlowError(f"the tracer '{name}' is skipped: {step.skipped}")
     if "tracer" not in step.blocks:
