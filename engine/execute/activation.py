@@ -15,28 +15,42 @@ from engine.execute.products import Activation
 
 _OF_THE_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "FLOW_STEP")
 _NOT_FOUND = "127"
-_SOURCE = re.compile(r"(?:\w+=\S* |builtin |command )*(?:source|\.) ")
-_HANDLED = re.compile(r"\|\||&&|^\s*(?:if|elif|while|until)\s")
+_SOURCE = re.compile(r"""(?:\w+=(?:"[^"]*"|'[^']*'|\S)* |builtin |command )*(?:source|\.)(?: |$)""")
 
-# An event is five fields: what happened, the file and the line, the command, and the file in which the last
-# command began. That tells a file that `source` could not read from one that ran and ended badly.
+# An event is five fields: what happened, the file, the line, the command, and who ran last. "own" tells a
+# file that `source` could not read from one that ran and ended badly. DEBUG also fires within the other
+# traps, for a command that it has seen. Other files get the shell's usual options, and may take the ERR trap.
 _WATCH = r"""
+flow_note='printf "%s\0" $? "${BASH_SOURCE-}" $LINENO "$BASH_COMMAND" $flow_last >>"$flow_events"'
+flow_last=own flow_own= flow_other=
 set -ET
-trap 'flow_ran=("${BASH_SOURCE-}" "${flow_ran-}" "$_"); : "${flow_ran[2]}"' DEBUG
-trap 'printf "%s\0" $? "${BASH_SOURCE-}" $LINENO "$BASH_COMMAND" "${flow_ran[1]}" >>"$flow_events"' ERR
+trap "$flow_note" ERR
+trap '[[ ${BASH_SOURCE-} != "$flow_snippet" ]] || { set -ET; trap "$flow_note" ERR; }' RETURN
+trap 'flow_argument=$_
+    if [[ ${BASH_SOURCE-} == "$flow_snippet" ]]; then
+        set -ET
+        [[ $BASH_COMMAND == "$flow_own" || $BASH_COMMAND == "$flow_other" ]] || flow_last=own
+        flow_own=$BASH_COMMAND
+    elif [[ ${BASH_SOURCE-} && ${FUNCNAME-} != command_not_found_handle ]]; then
+        [[ $flow_last == other ]] || set +ET
+        flow_last=other flow_other=$BASH_COMMAND
+    fi
+    : "$flow_argument"' DEBUG
 command_not_found_handle() {
-    printf '%s\0' unknown "${BASH_SOURCE[1]}" "$BASH_LINENO" "$1" "" >>"$flow_events"
+    printf '%s\0' unknown "${BASH_SOURCE[1]-}" "$BASH_LINENO" "$1" "${FUNCNAME[1]-}" >>"$flow_events"
     echo "$1: command not found" >&2
     return 127
 }
-"""
-_UNWATCH = r"""
+source "$flow_snippet"
+flow_status=$?
 set +euET
-trap - DEBUG ERR
+trap - DEBUG ERR RETURN
+[ $flow_status != 2 ] || "$BASH" -n "$flow_snippet" 2>/dev/null || flow_status=syntax
+printf '%s\0' ended "$flow_snippet" 0 $flow_status "" >>"$flow_events"
 """
 _REPORT = r"""
 unset -f command_not_found_handle
-unset flow_events flow_ran
+unset flow_{argument,events,last,note,other,own,snippet,status}
 for flow_function in $(compgen -A function); do export -f $flow_function; done
 /usr/bin/env -0"""
 
@@ -55,28 +69,34 @@ class ActivationShell:
         lines = [f"flow_events={shlex.quote(str(self._events))}"]
         for file, snippet in self._snippets.items():
             Path(file).write_bytes(os.fsencode(snippet.script))
-            ended = f'printf "%s\\0" ended {shlex.quote(file)} 0 $? "" >>"$flow_events"'
-            lines += [_WATCH, f"source {shlex.quote(file)}", ended, _UNWATCH]
+            lines += [f"flow_snippet={shlex.quote(file)}", _WATCH]
         return "\n".join([*lines, f"{_REPORT} >{shlex.quote(str(self._report))}"])
 
     def check(self) -> Iterator[str]:
         """Raises for a missing file or an unknown command that a snippet does not handle. Yields warnings."""
         fields = iter(os.fsdecode(self._events.read_bytes()).split("\0"))
-        for what, file, line, command, last_file in zip(*[fields] * 5, strict=False):
+        for what, file, line, command, within in zip(*[fields] * 5, strict=False):
             if (snippet := self._snippets.get(file)) is None:
                 continue
             exports = f"the `exports` of {snippet.step}"
             if what == "ended":
+                if command == "syntax":
+                    raise StepFailure(f"{exports} have a syntax error")
                 if command != "0":
                     yield f"{exports} ended with status {command}; add `|| true` if that is as meant"
-            elif what == "1" and last_file == file and _SOURCE.match(command):
+            elif what == "unknown":
+                if within == "source" and _is_lost_in_pipe(command, snippet.script, int(line)):
+                    raise _unknown_command(exports, command)
+            elif within == "own" and _SOURCE.match(command):
                 hint = "correct the path, or add `|| true` if the file may be missing"
                 raise StepFailure(f"{exports} cannot read the file of `{command}`", hint)
-            elif (what == _NOT_FOUND and last_file in (file, "environment", "main")) or (
-                what == "unknown" and _is_lost_in_pipe(snippet.script.split("\n")[int(line) - 1 :][:1])
-            ):
-                hint = "name the program under that step's `tools`, or add `|| true` if it may be missing"
-                raise StepFailure(f"{exports} run an unknown command: `{command}`", hint)
+            elif what == _NOT_FOUND and within == "own":
+                raise _unknown_command(exports, command)
+
+    def unfinished(self) -> str:
+        """The step whose snippet ended the shell, if one did."""
+        ended = self._events.read_bytes().split(b"\0")[::5].count(b"ended")
+        return next((snippet.step for snippet in list(self._snippets.values())[ended:]), "an activated step")
 
     def variables(self, own: Mapping[str, str]) -> dict[str, str] | None:
         """None if a snippet ended the shell.
@@ -96,6 +116,17 @@ class ActivationShell:
         }
 
 
-def _is_lost_in_pipe(lines: list[str]) -> bool:
-    """bash reports only a pipeline's last command, so for the others the line itself has to tell."""
-    return any("|" in line and not _HANDLED.search(line) for line in lines)
+def _unknown_command(exports: str, command: str) -> StepFailure:
+    hint = "name the program under that step's `tools`, or add `|| true` if it may be missing"
+    return StepFailure(f"{exports} run an unknown command: `{command}`", hint)
+
+
+def _is_lost_in_pipe(command: str, script: str, line: int) -> bool:
+    """bash reports only a pipeline's last command, so for the others the statement's text has to tell."""
+    for statement in re.finditer(r"(?:\\\n|(?<=[&|])\s*\n|[^;\n])+", script):
+        first, last = (script.count("\n", 0, end) + 1 for end in statement.span())
+        before, found, after = statement[0].partition(command)
+        if first <= line <= last and found:
+            is_handled = re.match(r"\s*(?:if|elif|while|until)\s", before) or re.search(r"\|\||&&", after)
+            return "|" in after and not is_handled
+    return False

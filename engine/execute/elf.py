@@ -16,8 +16,6 @@ class Linking(Struct):
     soname: str
     search_path: list[str]
     """Real paths."""
-    is_runpath: bool
-    """Then LD_LIBRARY_PATH is searched first. An RPATH is searched before it."""
 
 
 def read_linking(path: str) -> Linking | None:
@@ -38,4 +36,4 @@ def read_linking(path: str) -> Linking | None:
     written = ":".join(tags["runpath"] or tags["rpath"]).split(":")
     folders = [re.sub(r"\$ORIGIN|\$\{ORIGIN\}", lambda _: origin, folder) for folder in written]
     search_path = [os.path.realpath(folder) for folder in folders if folder.startswith("/")]
-    return Linking(tags["needed"], "".join(tags["soname"]), search_path, bool(tags["runpath"]))
+    return Linking(tags["needed"], "".join(tags["soname"]), search_path)

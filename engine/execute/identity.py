@@ -154,7 +154,7 @@ def make_product(
         passing = [*identity.needs.values(), *(each.digest for each in product.activations)]
         product.digest = digest_bytes(manifest.encode(sorted(set(passing))))
         product.hands_on = tuple({each for passed in product.activations for each in passed.hands_on})
-    elif action.cached and not step.cache:
+    elif record.runs_from_work or (action.cached and not (step.cache and step.dir is None)):
         product.hands_on += (Declared("probe", product.digest),)
     return product
 
@@ -166,7 +166,7 @@ def _activation(
     out, symbolic = context.cache.out(record.entry), Symbolic(products)
     text = as_text(render(step.exports, symbolic))
     own_tools = {word(os.path.basename(name)): tool for name, tool in identity.files.tools.items()}
-    leads = Leads(identity.declared, str(context.cache.root))
+    leads = Leads(identity.declared, context.cache)
     host_path = any_host_path(str(context.cache.root))
     search = Search(os.fsencode(f"{context.cache.entries}/"), {*leads.needles, *own_tools, host_path})
     search(os.fsencode(text))
@@ -181,7 +181,7 @@ def _activation(
     described = [record.digest, text, *symbolic.opaque, *sorted(each.digest for each in hands_on)]
     if not step.action:
         described += sorted(set(identity.needs.values()))
-    if symbolic.names["work"] in text:
+    if step.dir is not None:
         described.append(identity.key)
     script = as_text(render(step.exports, Real(products, names_for(step, out, context))))
     return Activation(

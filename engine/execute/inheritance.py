@@ -5,8 +5,10 @@ A step has what it declares, and what its dependencies hand on. It hands on what
 a new compiler that makes the same program reruns nothing else.
 """
 
+import json
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import PurePath
@@ -14,10 +16,18 @@ from pathlib import PurePath
 from engine.execute.environment import SYSTEM_PATH
 from engine.execute.host_files import Declared, HostFiles
 from engine.execute.products import Products, activations
+from engine.files import walk
 from engine.plan.step import Step
+from engine.store.cache import Cache
 from engine.store.trees import Needle, Search
 
 _SYSTEM_FOLDERS = SYSTEM_PATH.split(":")
+_MOST_TARGETS = 16
+# Nearly every program or script holds one of these, and the platform is in every key.
+_OF_THE_PLATFORM = (
+    rb"lib(?:64)?/ld-|usr/(?:include|lib/gcc|lib/debug|share/locale)\b|(?:usr/)?bin/(?:sh|bash|env)\b"
+    rb"|dev/(?:null|zero|u?random|std|fd/|tty\b)|proc/self/"
+)
 
 
 def within_reach(step: Step, files: HostFiles, products: Products) -> tuple[Declared, ...]:
@@ -34,8 +44,12 @@ def within_reach(step: Step, files: HostFiles, products: Products) -> tuple[Decl
 class Leads:
     """The texts by which some content can lead a step to each of the things `declared`."""
 
-    def __init__(self, declared: Iterable[Declared], cache_root: str) -> None:
-        self._needles = {each: set(_needles(each, cache_root)) for each in declared}
+    def __init__(self, declared: Iterable[Declared], cache: Cache, *, through_links: bool = False) -> None:
+        """`through_links` adds where the links within a folder lead, which takes a walk through it."""
+        self._needles = {each: set(_needles(each, str(cache.root))) for each in declared}
+        for each, needles in self._needles.items():
+            if through_links and each.kind == "path":
+                needles.update(Needle(os.fsencode(target)) for target in _linked_from(each))
         self.needles: set[Needle] = set().union(*self._needles.values())
 
     def followed(self, search: Search) -> list[Declared]:
@@ -47,7 +61,9 @@ def _needles(declared: Declared, cache_root: str) -> Iterator[Needle]:
     if declared.kind == "probe":
         yield any_host_path(cache_root)
     for path in declared.route:
-        yield Needle(os.fsencode(path))
+        # As it is, as `printf %q` writes it, and as JSON does.
+        for spelling in {path, re.sub(r"[^\w/.+,:@%=-]", r"\\\g<0>", path), json.dumps(path)[1:-1]}:
+            yield Needle(os.fsencode(spelling))
         # A script can add the rest to a folder above. The top ones and the system's are in too many files.
         for folder in map(str, PurePath(path).parents[:-2]):
             if not any(f"{system}/".startswith(f"{folder}/") for system in _SYSTEM_FOLDERS):
@@ -56,6 +72,18 @@ def _needles(declared: Declared, cache_root: str) -> Iterator[Needle]:
             folder, name = os.path.split(path)
             # Every step finds a tool of the system's by its name.
             yield word(name) if folder in _SYSTEM_FOLDERS else Needle(os.fsencode(f"{folder}/"))
+
+
+@cache
+def _linked_from(folder: Declared) -> set[str]:
+    """Where its links lead outside it. In place of many paths, the few folders that hold them."""
+    top = folder.route[-1]
+    links = (path for path, status in walk(top) if stat.S_ISLNK(status.st_mode))
+    targets = {target for target in map(os.path.realpath, links) if not f"{target}/".startswith(f"{top}/")}
+    while len(targets) > _MOST_TARGETS:
+        deepest = max(target.count("/") for target in targets)
+        targets = {os.path.dirname(path) if path.count("/") == deepest else path for path in targets}
+    return targets
 
 
 def word(name: str) -> Needle:
@@ -70,8 +98,8 @@ def _folder_alone(folder: str) -> Needle:
 
 @cache
 def any_host_path(cache_root: str) -> Needle:
-    """An absolute path outside the cache, by itself or after an option such as -I."""
+    """An absolute path, by itself or after an option such as -I. Of the cache, only `work` counts."""
     top_folders = b"|".join(map(re.escape, os.listdir(b"/")))
-    start = rb"/(?:(?<![\w.@-]/)|(?<=-[A-Za-z]/))"
-    outside_cache = rb"(?!%s)" % re.escape(os.fsencode(cache_root[1:]))
-    return Needle(b"/", re.compile(start + outside_cache + rb"(?:%s)/" % top_folders))
+    start = rb"/(?:(?<![\w.@-]/)|(?<=-[A-Za-z]/)|(?<=-isystem/)|(?<=\s@/))"
+    of_cache = re.escape(os.fsencode(cache_root[1:])) + rb"(?!(?:/users/\d+)?/work/)"
+    return Needle(b"/", re.compile(rb"%s(?!%s|%s)(?:%s)/" % (start, of_cache, _OF_THE_PLATFORM, top_folders)))

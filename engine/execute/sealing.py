@@ -41,10 +41,11 @@ def seal(space: Workspace, identity: Identity, *, fetched: bool) -> tuple[Record
     listing = trees.settle(out, trees.list_tree(out))
     runs_from_work = "" if fetched else _runs_from_work(space, listing, written_values)
 
-    leads = Leads(() if fetched else identity.declared, str(context.cache.root))
+    leads = Leads(() if fetched else identity.declared, context.cache, through_links=True)
     secrets = {Needle(piece): context.secrets.pieces[piece] for piece in context.secrets.telltale()}
     checkouts = {Needle(os.fsencode(path)): path for path in context.checkout_paths if path != "/"}
-    needles = {*secrets} if fetched else {*secrets, *checkouts, *leads.needles}
+    in_place = set() if space.step.dir is None else {Needle(os.fsencode(space.cwd))}
+    needles = {*secrets} if fetched else {*secrets, *checkouts, *in_place, *leads.needles}
     search = trees.Search(os.fsencode(f"{context.cache.entries}/"), needles)
     content = trees.digest_tree(out, listing, search, space.check_stopped)
     search.file = "$FLOW_VALUES"
@@ -61,9 +62,9 @@ def seal(space: Workspace, identity: Identity, *, fetched: bool) -> tuple[Record
     described = [content, portable_values, sorted(other.digest for other in referred), sorted(hands_on)]
     if fetched:
         described = [identity.key]
-    elif runs_from_work or (space.step.dir is not None and space.cached):
+    elif runs_from_work or (in_place and (space.cached or in_place & search.found.keys())):
         # Part of what it made lies outside its output.
-        described.append(identity.key)
+        described += [identity.key, _linked_from_host(space, listing) if in_place else []]
     record = Record(
         key=identity.key,
         entry=space.out.name,
@@ -80,6 +81,7 @@ def seal(space: Workspace, identity: Identity, *, fetched: bool) -> tuple[Record
         workflow=context.run.workflow,
         manifest=identity.manifest,
         hands_on=sorted(hands_on),
+        runs_from_work=bool(runs_from_work),
     )
     if fetched or not space.cached:
         return record, ""
@@ -94,13 +96,28 @@ def _records(entries: list[str], cache: Cache) -> Iterator[Record]:
 
 
 def _runs_from_work(space: Workspace, listing: trees.Listing, values: bytes) -> str:
-    """Raises for what is sure to be needed there, and tells of what only seems to be."""
+    """Raises for what is sure to be needed there or in the scratch folder, and tells of what seems to be."""
     folders = TemporaryFolders(str(space.context.cache.own))
-    sets_library_path = "LD_LIBRARY_PATH" in as_text(space.render(space.step.exports))
-    holders = folders.check_output(str(space.out), listing, sets_library_path=sets_library_path)
-    if values and folders.names_program(values):
-        holders.append("$FLOW_VALUES")
-    return f"{holders[0]} names a program in ${{{{ work }}}}, which later builds change" if holders else ""
+    exports = os.fsencode(as_text(space.render(space.step.exports)))
+    named = [
+        *folders.check_output(str(space.out), listing, sets_library_path=b"LD_LIBRARY_PATH" in exports),
+        *(("a value", path) for path in folders.named_in(values)),
+        *(("`exports`", path) for path in folders.named_in(exports)),
+    ]
+    for holder, path in named:
+        if folders.is_work(path):
+            return f"{holder} names {folders.shown(path)}, which later builds change"
+    for holder, path in named[:1]:
+        space.warnings.append(f"{holder} names {folders.shown(path)}, which is removed when the step ends")
+    return ""
+
+
+def _linked_from_host(space: Workspace, listing: trees.Listing) -> list[str]:
+    """The digests of what a step with `dir` has made in place, as far as its output links to that."""
+    links = (f"{space.out}{os.fsdecode(path)}" for path, status in listing if stat.S_ISLNK(status.st_mode))
+    within = f"{os.path.realpath(space.cwd)}/"
+    targets = [target for target in map(os.path.realpath, links) if target.startswith(within)]
+    return [space.context.sources.path(target, fresh=True).digest for target in targets]
 
 
 def _changed_meanwhile(space: Workspace, identity: Identity) -> str:

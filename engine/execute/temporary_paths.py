@@ -7,12 +7,18 @@ import stat
 from collections.abc import Iterable, Iterator
 
 from engine.execute.failures import StepFailure
+from engine.files import walk
 from engine.paths import link_chain
 from engine.store.trees import Listing
 
 _ELF, _SCRIPT = b"\x7fELF", b"#!"
 _LONGEST_SCRIPT = 1 << 20
 _LIBRARY = re.compile(r".*\.so(\.\d+)*")
+_RUNNABLE = re.compile(rf"{_LIBRARY.pattern}|.*\.sh")
+_COMMENT = re.compile(rb"^[ \t]*#.*", re.MULTILINE)
+_FATE_OF_WORK = "later builds change that folder, and it may vanish"
+_FATE_OF_SCRATCH = "that folder is removed when the step ends"
+_LINK_WITH_ORIGIN = "put the library in ${{ out }}, and link with -Wl,-rpath,'$ORIGIN'"
 
 
 class TemporaryFolders:
@@ -20,53 +26,59 @@ class TemporaryFolders:
         self._work, self._scratch = f"{parent}/work/", f"{parent}/scratch/"
         self._path = re.compile(re.escape(os.fsencode(parent)) + rb"/(?:work|scratch)/[^\0\s\"'`;:)]+")
 
-    def check_output(self, out: str, listing: Listing, *, sets_library_path: bool) -> list[str]:
-        """Raises for a link, an interpreter or a library there. Returns scripts that name a program there.
+    def check_output(
+        self, out: str, listing: Listing, *, sets_library_path: bool
+    ) -> Iterator[tuple[str, str]]:
+        """Raises for a link, an interpreter or a library there. Yields the files that may need a path there.
 
         `sets_library_path` tells whether the step's `exports` set LD_LIBRARY_PATH.
         """
         shipped = {os.fsdecode(os.path.basename(path)) for path, _ in listing}
-        scripts = []
         for relative, status in listing:
             name, path = os.fsdecode(relative[1:]), out + os.fsdecode(relative)
             if stat.S_ISLNK(status.st_mode):
                 self._refuse(name, "is a link to", link_chain(path), "copy the file into ${{ out }} instead")
-            elif stat.S_ISREG(status.st_mode) and (status.st_mode & 0o100 or _LIBRARY.fullmatch(name)):
+            elif stat.S_ISREG(status.st_mode) and (status.st_mode & 0o100 or _RUNNABLE.fullmatch(name)):
                 with open(path, "rb") as file:
                     start = file.read(len(_ELF))
-                    script = file.read(_LONGEST_SCRIPT) if start.startswith(_SCRIPT) else b""
+                    is_script = start.startswith(_SCRIPT) or name.endswith(".sh")
+                    script = start + file.read(_LONGEST_SCRIPT) if is_script else b""
                 if start == _ELF:
-                    hint = "put the library in ${{ out }}, and link with -Wl,-rpath,'$ORIGIN'"
-                    self._refuse(name, "loads", self._libraries(path, shipped, sets_library_path), hint)
-                elif script:
-                    interpreter = map(os.fsdecode, (start + script)[2:].split(maxsplit=1)[:1])
+                    for library in self._libraries(path, shipped):
+                        # LD_LIBRARY_PATH can lead to the output's own copy, in the steps that activate it.
+                        if not (sets_library_path and os.path.basename(library) in shipped):
+                            self._refuse(name, "loads", [library], _LINK_WITH_ORIGIN)
+                        elif library.startswith(self._work):
+                            yield name, library
+                if script.startswith(_SCRIPT):
+                    interpreter = map(os.fsdecode, script[2:].split(maxsplit=1)[:1])
                     self._refuse(name, "is run by", interpreter, "install the interpreter into ${{ out }}")
-                    if self.names_program(script):
-                        scripts.append(name)
-        return scripts
+                yield from ((name, named) for named in self.named_in(_COMMENT.sub(b"", script)))
 
-    def names_program(self, text: bytes) -> bool:
-        """Whether it holds the path of a program or a library in `work`, which a later build replaces."""
-        return any(
-            path.startswith(self._work) and os.path.isfile(path) and os.access(path, os.X_OK)
-            for path in map(os.fsdecode, self._path.findall(text))
-        )
+    def named_in(self, text: bytes) -> Iterator[str]:
+        """The files there, and the folders of programs, whose paths a script or a value holds."""
+        for path in map(os.fsdecode, dict.fromkeys(self._path.findall(text))):
+            if os.path.isfile(path) or (
+                path.startswith(self._work)
+                and any(stat.S_ISREG(status.st_mode) and status.st_mode & 0o100 for _, status in walk(path))
+            ):
+                yield path
+
+    def is_work(self, path: str) -> bool:
+        return path.startswith(self._work)
+
+    def shown(self, path: str) -> str:
+        if self.is_work(path):
+            return "/".join(["${{ work }}", *path.removeprefix(self._work).split("/")[1:]])
+        return f"'{os.path.basename(path)}' in the scratch folder"
 
     def _refuse(self, name: str, verb: str, paths: Iterable[str], remedy: str) -> None:
         for path in paths:
-            if path.startswith(self._work):
-                within = path.removeprefix(self._work).partition("/")[2]
-                raise StepFailure(
-                    f"the output '{name}' {verb} ${{{{ work }}}}/{within}",
-                    f"later builds change that folder, and it may vanish: {remedy}",
-                )
-            if path.startswith(self._scratch):
-                raise StepFailure(
-                    f"the output '{name}' {verb} '{os.path.basename(path)}' in the scratch folder",
-                    f"that folder is removed when the step ends: {remedy}",
-                )
+            if path.startswith((self._work, self._scratch)):
+                fate = _FATE_OF_WORK if self.is_work(path) else _FATE_OF_SCRATCH
+                raise StepFailure(f"the output '{name}' {verb} {self.shown(path)}", f"{fate}: {remedy}")
 
-    def _libraries(self, program: str, shipped: set[str], sets_library_path: bool) -> Iterator[str]:
+    def _libraries(self, program: str, shipped: set[str]) -> Iterator[str]:
         """The files that the loader would take for it, as far as the program itself says where to look."""
         from engine.execute.elf import read_linking
 
@@ -92,7 +104,5 @@ class TemporaryFolders:
             paths = (os.path.join(folder, name) for folder in (*linking.search_path, "/"))
             found = [path for path in paths if os.path.isfile(path)]
             lasting = [path for path in found if not path.startswith(self._scratch)]
-            if "/" not in name and name in shipped:
-                # The scratch folder will be gone, and LD_LIBRARY_PATH comes before a RUNPATH.
-                found = [] if sets_library_path and linking.is_runpath else lasting
-            yield from (lasting if found and lasting else found)[:1]
+            # The scratch folder will be gone, and the loader then takes another copy, if there is one.
+            yield from (lasting if lasting or name in shipped else found)[:1]

@@ -178,7 +178,7 @@ class Workspace:
                 self.warnings.append(warning)
         if found is None:
             raise StepFailure(
-                f"the `exports` of an activated step ended the shell ({describe_status(status)})"
+                f"the `exports` of {shell.unfinished()} ended the shell ({describe_status(status)})"
             )
         return found
 

@@ -73,6 +73,8 @@ class Record(Struct, kw_only=True, array_like=True, gc=False):
     manifest: bytes = b""
     hands_on: list[str] = field(default_factory=list)
     """The digests of the tools, `path` params and probes that it can lead another step to."""
+    runs_from_work: bool = False
+    """Then no key finds it."""
 
     def has_same_output(self, other: "Record") -> bool:
         return all(

@@ -14,7 +14,15 @@ FAILING = {
     'eval "$(kondah shell.bash hook)"': UNKNOWN,
     "export V=$(gcc-99 -dumpversion | cut -d. -f1)": UNKNOWN,
     "source <(kondah hook)": UNKNOWN,
-    "source VENDOR; modul load gcc; true": UNKNOWN,
+    "source VENDOR; sloppy; modul load gcc; true": UNKNOWN,
+    "source VENDOR; sloppy; source /missing/vars.sh; true": MISSING,
+    "source TRAPS; modul load gcc; true": UNKNOWN,
+    "source $UNSET; true": MISSING,
+    'X="a b" source /missing/vars.sh; true': MISSING,
+    "cd /tmp && export V=$(nope | head -1)": UNKNOWN,
+    "if true; then export V=$(nope | head -1); fi": UNKNOWN,
+    "export A=1\nif then": "have a syntax error",
+    "exit 3": "ended the shell",
 }
 PASSING = [
     "source /missing/vars.sh || true",
@@ -23,6 +31,10 @@ PASSING = [
     "if modul | grep -q gcc; then :; fi",
     "export V=$(gcc-99 -dumpversion || echo 12)",
     "source VENDOR; sloppy; true",
+    "has_gpu() { nope -L | grep -q GPU; }\nif has_gpu; then :; fi",
+    "nope -L | grep -q GPU \\\n  && export G=1\ntrue",
+    "if true &&\n  nope | grep -q x; then :; fi",
+    "source TRAPS",
     "false; sh -c 'exit 3'; true",
     'mkdir made && cd "$_" && [[ $PWD == */made ]]',
 ]
@@ -32,11 +44,12 @@ WARNING = {"source VENDOR": 127, "source ENDS_BADLY": 1, "[ -d /missing ] && exp
 def test_a_snippets_own_lines_fail_the_step_and_its_status_warns(project):
     vendor = project.write("vendor.sh", "source /missing\nsloppy() { nothing; }\nexport VENDOR=1\nnothing\n")
     ends_badly = project.write("bad.sh", "return 1\n")
+    traps = project.write("traps.sh", "trap 'exit 1' ERR\nhas() { false; true; }\nhas\ntrap - ERR\n")
     snippets = [*FAILING, *PASSING, *WARNING]
     steps = {}
     for number, snippet in enumerate(snippets):
         exports = snippet.replace("VENDOR", str(vendor)).replace("ENDS_BADLY", str(ends_badly))
-        steps[f"env{number}"] = {"exports": exports}
+        steps[f"env{number}"] = {"exports": exports.replace("TRAPS", str(traps))}
         steps[f"use{number}"] = {"activate": [f"env{number}"], "run": "! env | grep flow_e"}
     steps["again"] = {"activate": [f"env{len(snippets) - 1}"], "run": "true"}
     project.write("flow.yaml", json.dumps({"steps": steps}))

@@ -77,6 +77,23 @@ ROUTES = {
         "a": {"dir": ".", "cache": True, "tools": ["say"], "run": "say > made"},
         "last": {"needs": ["a"], "dir": ".", "cache": True, "run": f"cat made {OUT}"},
     },
+    "a link into a dir, with nothing declared": {
+        "a": {"dir": ".", "run": "cp sdk/bin/say built; ln -s $PWD/built ${{ out }}/f"},
+        "last": {"run": f"${{{{ steps.a.out }}}}/f {OUT}"},
+    },
+    "a path into a dir, twice": {
+        "a": {"dir": ".", "tools": ["say"], "run": f"cp sdk/bin/say copied; echo $PWD/copied {OUT}"},
+        "b": {"run": "cp ${{ steps.a.out }}/f ${{ out }}"},
+        "last": {"run": f"sh ${{{{ steps.b.out }}}}/f {OUT}"},
+    },
+    "a link within a path, resolved": {
+        "a": {"run": f"realpath ${{{{ params.view }}}}/say {OUT}"},
+        "last": {"run": f"sh ${{{{ steps.a.out }}}}/f {OUT}"},
+    },
+    "a path with a space, quoted": {
+        "a": {"run": f"printf %q ${{{{ params.spaced }}}} {OUT}"},
+        "last": {"run": f"sh ${{{{ steps.a.out }}}}/f {OUT}"},
+    },
     "dir, with cache left unset": {
         "last": {"dir": ".", "cache": "${{ params.unset }}", "run": f"sdk/bin/say {OUT}"},
     },
@@ -89,7 +106,12 @@ def write_workflow(project, steps):
         "say": {"type": "path", "default": "sdk/bin/say"},
         "map": {"default": {"say": "${{ params.say }}"}},
         "unset": {"type": "bool", "default": None},
+        "view": {"type": "path", "default": "view"},
+        "spaced": {"type": "path", "default": "my view/say"},
     }
+    for view in ("view", "my view"):
+        (project.root / view).mkdir()
+        (project.root / view / "say").symlink_to("../sdk/bin/say")
     named = {
         "folders": {"bin": "${{ params.sdk }}/bin"},
         "say": "${{ vars.folders.bin }}/say",
@@ -127,7 +149,7 @@ def test_what_an_output_does_not_lead_to_is_cut_off(project):
         "probed": {"needs": ["probe"]},
         "built": {"tools": ["say"], "env": {"S": "${{ params.sdk }}"}, "exports": "export P=${{ out }}/bin"},
     }.items():
-        steps[name] = keys | {"run": f"echo {name} {OUT}"}
+        steps[name] = keys | {"run": f"echo '#!/bin/sh\n{name} >/dev/null' {OUT}"}
         steps[f"after-{name}"] = {"activate": [name], "run": f"cat ${{{{ steps.{name}.out }}}}/f"}
     steps["each"] = {"matrix": {"p": ["${{ params.say }}", "/dev/null"]}, "run": "cat ${{ matrix.p }}"}
     write_workflow(project, steps)
@@ -240,6 +262,7 @@ NEEDS = {
 }
 MENTIONS = {
     "debug": "cc -g m.c l.c -o ${{ out }}/app; echo built $W/libl.so in $OLDPWD > ${{ out }}/log",
+    "comment": 'printf "#!/bin/sh\\n# made by $W/libl.so\\n" > ${{ out }}/app; chmod +x ${{ out }}/app',
     "unused-rpath": "cc m.c l.c -Wl,-rpath,$W -o ${{ out }}/app",
     "origin-first": f"{APP} -L. -ll -Wl,-rpath,'$ORIGIN':$W; cp libl.so ${{{{ out }}}}",
     "scratch-is-gone": f"{APP} -L. -ll -Wl,-rpath,$OLDPWD:'$ORIGIN'; cp libl.so ${{{{ out }}}}",
@@ -265,7 +288,8 @@ def test_an_output_may_mention_work_and_scratch_but_not_need_them(project):
     result = project.run(status=1)
 
     assert result.ran == {*MENTIONS, "exported", "use"}
-    assert not result.json["warnings"]
+    [warning] = result.json["warnings"]
+    assert warning.startswith("exported: app names ${{ work }}/libl.so")
     for name, (_, problem) in NEEDS.items():
         assert result.step(name).error.startswith(f"the output 'app' {problem}\n  hint: "), name
 
@@ -283,13 +307,21 @@ def test_a_script_or_a_value_that_names_a_program_in_work_is_never_stale(project
             run: |
               echo echo ${{ params.word }} > ${{ work }}/app; chmod +x ${{ work }}/app
               echo app=${{ work }}/app > $FLOW_VALUES
+          exports:
+            run: echo echo ${{ params.word }} > ${{ work }}/app; chmod +x ${{ work }}/app
+            exports: export PATH=${{ work }}:$PATH
+          relay: {activate: [exports], run: "command -v app > ${{ out }}/f"}
           use: {run: "{ ${{ steps.script.out }}/app; ${{ steps.value.values.app }}; } > ${{ out }}/f"}
+          last: {run: "sh ${{ steps.relay.out }}/f > ${{ out }}/f # ${{ run.id }}"}
+          cached: {run: "sh ${{ steps.relay.out }}/f > ${{ out }}/f"}
     """)
     for word in ("one", "two", "one"):
         result = project.run(f"-pword={word}")
-        assert result.read("use", "f").split() == [word, word]
-        assert "script: app names a program in ${{ work }}" in result.stderr
-    assert result.ran == {"script", "value"}
+        assert [said for step in ("use", "last", "cached") for said in result.read(step, "f").split()] == [
+            word
+        ] * 4
+        assert "script: app names ${{ work }}/app" in result.stderr
+    assert result.ran == {"script", "value", "exports", "last"}
 
 
 def test_a_glob_in_outputs_takes_no_link_to_nowhere(project):
