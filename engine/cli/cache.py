@@ -16,11 +16,10 @@ from engine.files import remove_tree
 from engine.lab.orphans import ended_jobs
 from engine.plan.targets import step_names
 from engine.quantities import counted, format_size
-from engine.retention.collection import collect
-from engine.retention.eviction import Fate, Thing, judge_clearing
-from engine.retention.inventory import Inventory
-from engine.retention.names import own_names
-from engine.retention.remarks import Remarks
+from engine.retention.cache import Inventory, collect, own_names
+from engine.retention.cache_policy import CacheItem, judge_clearing
+from engine.retention.policy import Verdict
+from engine.retention.removal import Remarks
 from engine.store import leases
 from engine.store.cache import Cache, Miss, default_home
 
@@ -37,58 +36,58 @@ def command(context: click.Context, as_json: bool) -> None:
     only * and ? are special in it.
     """
     if context.invoked_subcommand is None:
-        context.invoke(list_things, as_json=as_json)
+        context.invoke(list_items, as_json=as_json)
     elif as_json:
         raise click.UsageError(f"write --json after `{context.invoked_subcommand}`")
 
 
-def _matching(things: Sequence[Thing], patterns: Sequence[str], *, strict: bool = True) -> list[Thing]:
+def _matching(items: Sequence[CacheItem], patterns: Sequence[str], *, strict: bool = True) -> list[CacheItem]:
     if not patterns:
-        return list(things)
-    names = {thing.name: {thing.name, thing.kind, *step_names(thing.step)} - {""} for thing in things}
+        return list(items)
+    names = {item.name: {item.name, item.kind, *step_names(item.step)} - {""} for item in items}
     chosen: set[str] = set()
     for pattern in patterns:
         found = {name for name, own in names.items() if any(wildcards.matches(n, pattern) for n in own)}
         if strict and not found:
-            steps = {thing.step for thing in things if thing.step}
+            steps = {item.step for item in items if item.step}
             raise FlowError(f"nothing in the cache matches '{pattern}'", suggest(pattern, steps, "steps"))
         chosen |= found
-    return [thing for thing in things if thing.name in chosen]
+    return [item for item in items if item.name in chosen]
 
 
 @command.command("list")
 @patterns_argument
 @json_option
-def list_things(patterns: Sequence[str] | None, as_json: bool) -> None:
+def list_items(patterns: Sequence[str] | None, as_json: bool) -> None:
     """List what it holds, largest first."""
     cache = Cache(default_home())
-    things = sorted(_matching(Inventory(cache).look(), patterns or ()), key=lambda thing: -thing.size)
+    items = sorted(_matching(Inventory(cache).look(), patterns or ()), key=lambda item: -item.size)
     held = leases.held(cache.root / "leases", ended_jobs)
-    total = sum(thing.size for thing in things)
+    total = sum(item.size for item in items)
     if as_json:
-        items = [
+        listed = [
             {
-                "kind": thing.kind,
-                "name": thing.name,
-                "step": thing.step,
-                "workflow": thing.workflow,
-                "size": thing.size,
-                "last_used": datetime.fromtimestamp(thing.last_used, UTC),
-                "in_use": thing.lease in held,
-                "refers_to": thing.refers_to,
-                "path": thing.paths[-1],
+                "kind": item.kind,
+                "name": item.name,
+                "step": item.step,
+                "workflow": item.workflow,
+                "size": item.size,
+                "last_used": datetime.fromtimestamp(item.last_used, UTC),
+                "in_use": item.lease in held,
+                "refers_to": item.refers_to,
+                "path": item.paths[-1],
             }
-            for thing in things
+            for item in items
         ]
-        print_json({"home": cache.home, "size": total, "items": items})
+        print_json({"home": cache.home, "size": total, "items": listed})
         return
     sizes: Counter[str] = Counter()
     rows = []
-    for thing in things:
-        sizes[thing.kind] += thing.size
-        used = f"{datetime.fromtimestamp(thing.last_used, UTC):%Y-%m-%d %H:%M}"
-        note = "in use" if thing.lease in held else thing.rubbish
-        rows.append([format_size(thing.size), used, thing.name, thing.workflow, thing.step, note])
+    for item in items:
+        sizes[item.kind] += item.size
+        used = f"{datetime.fromtimestamp(item.last_used, UTC):%Y-%m-%d %H:%M}"
+        note = "in use" if item.lease in held else item.garbage
+        rows.append([format_size(item.size), used, item.name, item.workflow, item.step, note])
     if rows:
         print_columns(
             ["Size", "Last used (UTC)", "Name", "Workflow", "Step", "Notes"], rows, numeric=["Size"]
@@ -106,13 +105,13 @@ def verify(patterns: Sequence[str], as_json: bool) -> int:
     A damaged one is rebuilt by the next run that needs it. Exit status 1 means that there was one.
     """
     cache = Cache(default_home())
-    entries = [thing for thing in _matching(Inventory(cache).look(), patterns) if thing.kind == "entry"]
+    entries = [item for item in _matching(Inventory(cache).look(), patterns) if item.kind == "entry"]
     # Without a record, it is only what a step is writing, or was.
-    entries = [thing for thing in entries if os.path.lexists(f"{cache.records}/{thing.name}")]
+    entries = [item for item in entries if os.path.lexists(f"{cache.records}/{item.name}")]
     damaged = [
-        {"name": thing.name, "step": thing.step, "problem": problem}
-        for thing in entries
-        if (problem := _problem(cache, thing.name))
+        {"name": item.name, "step": item.step, "problem": problem}
+        for item in entries
+        if (problem := _problem(cache, item.name))
     ]
     if as_json:
         print_json({"ok": not damaged, "checked": len(entries), "damaged": damaged})
@@ -148,24 +147,22 @@ def clear(patterns: Sequence[str], as_json: bool) -> int:
     inventory = Inventory(Cache(default_home()))
     _matching(inventory.look(), patterns)
 
-    def judge(things: Sequence[Thing], held: Collection[str]) -> list[Fate]:
-        return judge_clearing(
-            things, held, [thing.name for thing in _matching(things, patterns, strict=False)]
-        )
+    def judge(items: Sequence[CacheItem], held: Collection[str]) -> list[Verdict[CacheItem]]:
+        return judge_clearing(items, held, [item.name for item in _matching(items, patterns, strict=False)])
 
-    collected = collect(inventory, judge, ended_jobs)
+    remarks = Remarks()
+    collected = collect(inventory, judge, ended_jobs, remarks)
     if not patterns:
         for name in own_names(inventory.cache.root, "memory"):
             with suppress(OSError):
                 remove_tree(inventory.cache.root / "memory" / name)
-    remarks = Remarks(problems=collected.problems)
     for warning in remarks.warnings():
         print_warning(warning)
-    removed, kept = ([f.thing.name for f in collected.fates if f.keep == keep] for keep in (False, True))
+    removed, kept = ([v.item.name for v in collected.verdicts if v.keep == keep] for keep in (False, True))
     if as_json:
         print_json({"removed": removed, "kept": kept, "freed": collected.freed})
     else:
-        why = "" if collected.problems else " in use"
+        why = "" if remarks.problems else " in use"
         stay = f"; {counted(len(kept), 'item')}{why} kept" if kept else ""
         print(f"removed {counted(len(removed), 'item')} and freed {format_size(collected.freed)}{stay}")
-    return 1 if collected.problems else 0
+    return 1 if remarks.problems else 0

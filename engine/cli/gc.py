@@ -12,13 +12,13 @@ from msgspec import Struct, field
 from engine.cli import completion
 from engine.cli.options import json_option, param_options, results_option
 from engine.cli.terminal.output import one_line, print_json, print_warning
-from engine.commands.gc import Swept, policies_of, sweep
+from engine.commands.gc import GcReport, gc, policies_of
 from engine.errors import FlowError, describe
 from engine.plan.params import from_command_line
 from engine.quantities import counted, format_size, parse_duration, parse_size
 from engine.results.folder import Results
 from engine.retention.policy import UNMEASURED_RUNS, Policy
-from engine.retention.sizes import size_of
+from engine.retention.removal import size_of
 from engine.store.cache import Cache, default_home
 
 
@@ -93,21 +93,21 @@ def command(
     chosen = policies_of(workflow, params, results, adopted) if workflow else None
     cache = Cache(default_home())
     given = {name: limit for name, limit in limits.items() if limit is not None}
-    swept = sweep(results, cache, chosen, given, dry_run=dry_run)
-    rows = [*_result_rows(swept, results), *_cache_rows(swept, cache)]
-    for warning in swept.remarks.warnings():
+    report = gc(results, cache, chosen, given, dry_run=dry_run)
+    rows = [*_result_rows(report, results), *_cache_rows(report, cache)]
+    for warning in report.remarks.warnings():
         print_warning(one_line(warning))
     if as_json:
-        problems = [f"cannot remove {describe(problem)}" for problem in swept.remarks.problems]
-        print_json({"dry_run": dry_run, "freed": swept.freed, "items": rows, "problems": problems})
+        problems = [f"cannot remove {describe(problem)}" for problem in report.remarks.problems]
+        print_json({"dry_run": dry_run, "freed": report.freed, "items": rows, "problems": problems})
     else:
-        _print(rows, swept.freed, dry_run)
-    return 1 if swept.remarks.has_failed else 0
+        _print(rows, report.freed, dry_run)
+    return 1 if report.remarks.has_failed else 0
 
 
-def _result_rows(swept: Swept, results: Results) -> Iterator[_Row]:
-    for judged in swept.lines:
-        line, policies = "{}, label {}, on {}".format(*judged.line), judged.policies
+def _result_rows(report: GcReport, results: Results) -> Iterator[_Row]:
+    for judged in report.groups:
+        line, policies = "{}, label {}, on {}".format(*judged.group), judged.policies
         logs = "as long as their run" if policies.logs == Policy() else str(policies.logs)
         for kind, title, verdicts, policy in (
             (
@@ -123,27 +123,27 @@ def _result_rows(swept: Swept, results: Results) -> Iterator[_Row]:
             for verdict in verdicts:
                 item = verdict.item
                 group = f"{title} of " + ("{} by {} in ".format(*item.group) if item.group else "") + line
-                fate = verdict.keep, verdict.reason, item.size
-                yield _Row(kind, item.run, *fate, group, str(policy), item.time, files=item.files)
+                columns = verdict.keep, verdict.reason, item.size
+                yield _Row(kind, item.run, *columns, group, str(policy), item.time, files=item.files)
     for run_id, error in results.damaged.items():
         size = size_of(str(results.run_folder(run_id)))
         yield _Row("run", run_id, True, error.problem, size, "runs that cannot be read", "all")
-    for leftover in swept.leftovers:
-        files = [os.path.relpath(path, results.root) for path in leftover.paths]
-        fate = leftover.keep, leftover.reason, leftover.size
-        yield _Row("leftover", files[-1], *fate, "what killed commands left", "none", files=files)
-    for name in swept.unlisted:
+    for leftover in report.leftovers:
+        files = [os.path.relpath(path, results.root) for path in leftover.item.paths]
+        columns = leftover.keep, leftover.reason, leftover.item.size
+        yield _Row("leftover", files[-1], *columns, "what killed commands left", "none", files=files)
+    for name in report.unlisted:
         size = size_of(f"{results.root}/{name}")
         yield _Row("file", name, True, "no run lists it", size, "other files among the traces", "all")
 
 
-def _cache_rows(swept: Swept, cache: Cache) -> Iterator[_Row]:
-    for fate in swept.fates:
-        thing = fate.thing
-        used = datetime.fromtimestamp(thing.last_used, UTC)
-        group, policy = f"the cache in {cache.home}", str(swept.cache_policy)
+def _cache_rows(report: GcReport, cache: Cache) -> Iterator[_Row]:
+    for verdict in report.cache:
+        item = verdict.item
+        used = datetime.fromtimestamp(item.last_used, UTC)
+        group, policy = f"the cache in {cache.home}", str(report.cache_policy)
         yield _Row(
-            thing.kind, thing.name, fate.keep, fate.reason, thing.size, group, policy, used, thing.step
+            item.kind, item.name, verdict.keep, verdict.reason, item.size, group, policy, used, item.step
         )
 
 

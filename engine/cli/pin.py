@@ -8,7 +8,7 @@ from engine.cli import completion
 from engine.cli.options import json_option, results_option
 from engine.cli.terminal.output import print_json
 from engine.results.folder import Results
-from engine.retention.pruning import set_pinned
+from engine.retention.results import set_pinned
 
 _runs_argument = click.argument("names", nargs=-1, metavar="[RUN]...", shell_complete=completion.runs)
 

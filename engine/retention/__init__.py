@@ -1,1 +1,1 @@
-"""What to keep: pure policies, and their application to the results and the cache."""
+"""What to keep. The `*policy` modules judge with no disk or clock, and the others look and remove."""

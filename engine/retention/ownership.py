@@ -1,7 +1,7 @@
 """Tells which of the runs that share a workflow's name are that workflow's own.
 
 Every `*/flow.yaml` is named "flow", folders are moved and copied, and results are merged. So a run is
-the workflow's own only on evidence, and all others are set aside.
+the workflow's own only on evidence, and all others are foreign.
 """
 
 import os
@@ -33,7 +33,9 @@ class Owner(Struct, array_like=True, frozen=True, gc=False):
         return cls(run.source, run.hostname, policy, origin.named, origin.place, origin.steps)
 
 
-class Stranger(Struct, frozen=True):
+class ForeignRun(Struct, frozen=True):
+    """A run that has the workflow's name, but is not known to be its own."""
+
     source: str
     in_doubt: bool
     """False if it is plainly another workflow."""
@@ -45,17 +47,17 @@ class Stranger(Struct, frozen=True):
         return f"it is a run of another workflow, {self.source}"
 
 
-def find_strangers(
+def find_foreign_runs(
     owners: Mapping[str, Owner], workflow: Owner, results_root: Path, adopted: Collection[str] = ()
-) -> dict[str, Stranger]:
-    """Both are by run, and `owners` come newest first. The user has vouched for the `adopted` sources."""
+) -> dict[str, ForeignRun]:
+    """`owners` are by run id, newest first. The user has vouched for the `adopted` sources."""
     evidence = _Evidence(workflow, results_root)
     files: dict[tuple[str, str], list[Owner]] = {}
     for owner in dict.fromkeys(owners.values()):
         files.setdefault((owner.source, owner.hostname), []).append(owner)
     has_moved_in = any(o.steps == workflow.steps and o.place != workflow.place for o in owners.values())
 
-    strangers: dict[Owner, Stranger] = {}
+    foreign: dict[Owner, ForeignRun] = {}
     for (source, hostname), versions in files.items():
         newest = versions[0]
         if not source or source.startswith("import:") or source in adopted:
@@ -65,9 +67,9 @@ def find_strangers(
             doubted = [old for old in versions if has_moved_in and not evidence.resembles(old)]
         else:
             doubted = [] if evidence.vouches_for(newest) else versions
-        strangers |= dict.fromkeys(doubted, Stranger(source, not evidence.is_plainly_another(newest)))
-        evidence.learn([version for version in versions if version not in strangers])
-    return {run: strangers[owner] for run, owner in owners.items() if owner in strangers}
+        foreign |= dict.fromkeys(doubted, ForeignRun(source, not evidence.is_plainly_another(newest)))
+        evidence.learn([version for version in versions if version not in foreign])
+    return {run: foreign[owner] for run, owner in owners.items() if owner in foreign}
 
 
 class _Evidence:
@@ -100,7 +102,7 @@ class _Evidence:
         return self._exists(other.source) or (bool(other.place) and self._exists(moved_to))
 
     def is_plainly_another(self, other: Owner) -> bool:
-        """A neighbour with other steps. One that has moved must have run again, and been seen first."""
+        """Whether it is a neighbour with other steps. One that has moved must have run again since."""
         if not self._is_neighbour(other) or other.steps in self._steps:
             return False
         if self._exists(other.source):
@@ -108,7 +110,7 @@ class _Evidence:
         return other.place in self._places_of_others
 
     def vouches_for(self, other: Owner) -> bool:
-        """For a run at another path, or on another host."""
+        """Whether a run at another path, or on another host, is the workflow's own."""
         workflow = self._workflow
         has_same_policy = other.policy == workflow.policy
         has_same_place = bool(other.place) and other.place == workflow.place

@@ -3,11 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from typing import Generic, TypeVar
 
 from msgspec import Struct
 
 from engine.quantities import format_size, spell_duration
 
+T = TypeVar("T")
+
+DAY = 86400
 CLOCK_SKEW_SECONDS = 60
 """By how much a time may be ahead, as on another host, before it counts as in the future."""
 
@@ -18,7 +22,7 @@ _PERIODS: dict[str, Callable[[datetime], str]] = {
 }
 
 
-class Policy(Struct, frozen=True, omit_defaults=True):
+class Policy(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Keeps whatever any rule keeps, or all if there is no rule, and then trims to `max_size`."""
 
     last: int | None = None
@@ -29,7 +33,7 @@ class Policy(Struct, frozen=True, omit_defaults=True):
     max_size: int | None = None
 
     def rules(self) -> list[str]:
-        """In words, so that `7m` is seen to be minutes."""
+        """Gives each rule in words, so that `7m` is seen to be minutes."""
         rules = [f"last {self.last:,}"] if self.last is not None else []
         rules += [f"within {spell_duration(self.within)}"] if self.within is not None else []
         return rules + [
@@ -41,12 +45,12 @@ class Policy(Struct, frozen=True, omit_defaults=True):
         return (", ".join(self.rules()) or "all") + limit
 
 
-class CachePolicy(Struct, frozen=True, omit_defaults=True):
+class CachePolicy(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     max_size: int | None = None
     unused: float | None = None
 
     def __str__(self) -> str:
-        rule = "all but rubbish" if self.unused is None else f"used within {spell_duration(self.unused)}"
+        rule = "all but garbage" if self.unused is None else f"used within {spell_duration(self.unused)}"
         return rule + (f"; at most {format_size(self.max_size)}" if self.max_size is not None else "")
 
 
@@ -78,17 +82,17 @@ class Item(Struct, gc=False):
     files: Sequence[str] = ()
 
 
-class Verdict(Struct, gc=False):
-    item: Item
+class Verdict(Struct, Generic[T], gc=False):
+    item: T
     keep: bool
     reason: str
 
 
-def judge(items: Sequence[Item], policy: Policy, now: datetime) -> list[Verdict]:
+def judge(items: Sequence[Item], policy: Policy, now: datetime) -> list[Verdict[Item]]:
     """`items` come newest first, and so do their verdicts."""
     unmatched = f"beyond {', '.join(policy.rules())}"
     verdicts = [Verdict(item, bool(item.wanted), item.wanted or unmatched) for item in items]
-    groups: dict[tuple[str, ...], list[Verdict]] = defaultdict(list)
+    groups: dict[tuple[str, ...], list[Verdict[Item]]] = defaultdict(list)
     for verdict in verdicts:
         if not verdict.keep:
             groups[verdict.item.group].append(verdict)
@@ -105,7 +109,9 @@ def judge(items: Sequence[Item], policy: Policy, now: datetime) -> list[Verdict]
     return verdicts
 
 
-def _kept(group: list[Verdict], policy: Policy, now: datetime) -> Iterable[tuple[list[Verdict], str]]:
+def _kept(
+    group: list[Verdict[Item]], policy: Policy, now: datetime
+) -> Iterable[tuple[list[Verdict[Item]], str]]:
     if not policy.rules():
         yield group, "no rule limits it"
     if policy.last:
@@ -114,9 +120,9 @@ def _kept(group: list[Verdict], policy: Policy, now: datetime) -> Iterable[tuple
         young = [verdict for verdict in group if (now - verdict.item.time).total_seconds() <= policy.within]
         yield young, f"within {spell_duration(policy.within)}"
     for name, period_of in _PERIODS.items():
-        count = getattr(policy, name)
-        chosen: dict[str, Verdict] = {}
-        for verdict in group if count else ():
+        count = getattr(policy, name) or 0
+        chosen: dict[str, Verdict[Item]] = {}
+        for verdict in group:
             period = period_of(verdict.item.time)
             if period not in chosen and len(chosen) == count:
                 break
@@ -125,16 +131,16 @@ def _kept(group: list[Verdict], policy: Policy, now: datetime) -> Iterable[tuple
         yield from (([verdict], f"{name}, for {period}") for period, verdict in chosen.items())
 
 
-def _trim(verdicts: list[Verdict], max_size: int) -> None:
-    """Oldest first. But one that could never fit goes alone, and does not take all older ones with it."""
+def _trim(verdicts: list[Verdict[Item]], max_size: int) -> None:
+    """Removes the oldest first. One that is too large by itself does not take all older ones with it."""
     room = left = max_size - sum(verdict.item.size for verdict in verdicts if verdict.item.stays)
     for verdict in verdicts:
         if verdict.keep and not verdict.item.stays:
             fits = verdict.item.size <= room
             left -= verdict.item.size * fits
             if not fits or left < 0:
-                verdict.keep, verdict.reason = False, over(max_size)
+                verdict.keep, verdict.reason = False, over_max_size(max_size)
 
 
-def over(max_size: int) -> str:
+def over_max_size(max_size: int) -> str:
     return f"over max_size {format_size(max_size)}"

@@ -70,7 +70,7 @@ class Plan(Struct, kw_only=True):
     unneeded: list[Step]
     """In a run of the whole workflow: lazy steps that nothing needs."""
     unmet: list[Unmet]
-    retention: after_run.Policies
+    retention: after_run.RecordedPolicies
     stores_recipe: bool
     actions: dict[str, Action]
     """Those that have options for this run, by name."""

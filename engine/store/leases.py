@@ -132,7 +132,7 @@ def held(folder: Path, ended_jobs: EndedJobs) -> set[str]:
 
 
 def any_abandoned(folder: Path, ended_jobs: EndedJobs) -> bool:
-    """Then a run was killed, and may have left rubbish."""
+    """Then a run was killed, and may have left garbage."""
     return any(names is None for _, names in _read(folder, _ended_orphans(folder, ended_jobs)))
 
 

@@ -10,10 +10,10 @@ from functools import partial
 import pytest
 
 from engine.lab.orphans import ended_jobs
-from engine.retention.collection import collect
-from engine.retention.eviction import judge_cache
-from engine.retention.inventory import Inventory
+from engine.retention.cache import Inventory, collect
+from engine.retention.cache_policy import judge_cache
 from engine.retention.policy import CachePolicy
+from engine.retention.removal import Remarks
 from engine.store import trees
 from engine.store.cache import Cache
 from support import Project, commit, finish, wait_until
@@ -121,7 +121,7 @@ def test_a_work_folder_that_every_run_uses_cannot_outgrow_the_limit(project):
     assert sizes == [400_000, 800_000, 0, 400_000]
 
 
-def test_without_a_policy_only_rubbish_goes_and_what_is_referred_to_is_none(project):
+def test_without_a_policy_only_garbage_goes_and_what_is_referred_to_is_none(project):
     project.workflow("""
         steps:
           probe: {cache: false, run: "date +%s%N > ${{ out }}/now"}
@@ -187,7 +187,7 @@ def test_an_entry_that_is_used_between_the_look_and_the_removal_stays(project):
             assert project.run().ran == set()
         return verdicts[-1]
 
-    collect(Inventory(Cache(project.home)), judge_and_then_run, ended_jobs)
+    collect(Inventory(Cache(project.home)), judge_and_then_run, ended_jobs, Remarks())
 
     assert [fate.keep for fates in verdicts for fate in fates] == [False, True]
     assert out.exists()
@@ -215,6 +215,7 @@ def test_a_collection_that_is_cut_short_leaves_nothing_wrong(project, monkeypatc
             Inventory(Cache(project.home)),
             partial(judge_cache, policy=CachePolicy(max_size=0), now=0),
             ended_jobs,
+            Remarks(),
         )
 
     run = project.run()

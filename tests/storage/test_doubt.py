@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec.structs import replace
 
-from engine.retention.eviction import Thing, judge_cache
-from engine.retention.ownership import Owner, find_strangers
+from engine.retention.cache_policy import CacheItem, judge_cache
+from engine.retention.ownership import Owner, find_foreign_runs
 from engine.retention.policy import CachePolicy
 
 LAST_ONE = "retention: {runs: {last: 1}}\n"
@@ -75,7 +75,7 @@ def test_whose_run_it_is(tmp_path, named, source, differences, expected):
     workflow = Owner(f"{tmp_path}/here/flow.yaml", "host", b"policy", named, "../flow.yaml", "steps")
     earlier = replace(workflow, source=f"{tmp_path}/{source}/flow.yaml", **differences)
 
-    stranger = find_strangers({"new": workflow, "old": earlier}, workflow, tmp_path / "here/results").get(
+    stranger = find_foreign_runs({"new": workflow, "old": earlier}, workflow, tmp_path / "here/results").get(
         "old"
     )
 
@@ -87,7 +87,7 @@ def test_a_file_that_takes_the_path_of_another_does_not_take_its_runs(tmp_path):
     b = Owner(f"{tmp_path}/b/flow.yaml", "host", b"last 1", False, "../b/flow.yaml", "of b")
     moved = replace(b, source=a.source, place=a.place)
 
-    assert "a" in find_strangers({"moved": moved, "b": b, "a": a}, moved, tmp_path / "results")
+    assert "a" in find_foreign_runs({"moved": moved, "b": b, "a": a}, moved, tmp_path / "results")
 
 
 @pytest.mark.parametrize("rule", ["last: 2", "daily: 2", "weekly: 2", "within: 20d", "max_size: 290kB"])
@@ -122,11 +122,11 @@ def test_a_run_from_the_future_is_named_at_once_and_its_policy_is_not_the_latest
 
 
 def test_an_entry_from_the_future_does_not_crowd_out_a_real_one():
-    things = [Thing("entry", name, name, [], 10, used) for name, used in (("real", -5), ("future", 1e6))]
+    things = [CacheItem("entry", name, name, [], 10, used) for name, used in (("real", -5), ("future", 1e6))]
 
     fates = judge_cache(things, (), CachePolicy(max_size=15), now=0)
 
-    assert [fate.thing.name for fate in fates if fate.keep] == ["real"]
+    assert [fate.item.name for fate in fates if fate.keep] == ["real"]
 
 
 def test_an_entry_from_the_future_is_not_unused_and_is_named(project):

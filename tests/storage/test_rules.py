@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.retention.eviction import FAILURES_KEPT, UNPACKED, Thing, judge_cache, judge_clearing
+from engine.retention.cache_policy import FAILURES_KEPT, UNPACKED, CacheItem, judge_cache, judge_clearing
 from engine.retention.policy import CachePolicy, Item, Policy, judge
 
 NOW = datetime(2027, 1, 5, 12, tzinfo=UTC)  # A Tuesday. The days before belong to week 53 of 2026.
@@ -16,8 +16,8 @@ def items(*hours_ago, **fields):
     return [Item(str(hours), NOW - timedelta(hours=hours), **{"size": 1} | fields) for hours in hours_ago]
 
 
-def kept(things, **rules):
-    return {int(v.item.run): v.reason for v in judge(things, Policy(**rules), NOW) if v.keep}
+def kept(listed, **rules):
+    return {int(v.item.run): v.reason for v in judge(listed, Policy(**rules), NOW) if v.keep}
 
 
 def test_each_rule_keeps_its_own_and_says_why():
@@ -85,59 +85,61 @@ def test_ten_years_of_nightlies_stay_bounded_and_lose_no_week_to_pruning_every_n
     assert left == [verdict.item for verdict in judge(every, policy, now) if verdict.keep]
 
 
-def thing(name, idle, size=10, refers_to=(), kind="entry", **fields):
-    return Thing(kind, name, name, [], size, -idle, refers_to, **fields)
+def cached(name, idle, size=10, refers_to=(), kind="entry", **fields):
+    return CacheItem(kind, name, name, [], size, -idle, refers_to, **fields)
 
 
-def fates(things, held=(), **policy):
-    return {f.thing.name: f.reason for f in judge_cache(things, held, CachePolicy(**policy), 0) if f.keep}
+def kept_in_cache(listed, held=(), **policy):
+    return {f.item.name: f.reason for f in judge_cache(listed, held, CachePolicy(**policy), 0) if f.keep}
 
 
 def test_an_entry_stays_as_long_as_one_that_refers_to_it():
-    things = [thing("app", 1, refers_to=["lib"]), thing("other", 2), thing("lib", 99, rubbish="replaced")]
+    listed = [cached("app", 1, refers_to=["lib"]), cached("other", 2), cached("lib", 99, garbage="replaced")]
 
-    assert fates(things, unused=50)["lib"] == "app refers to it"
-    assert fates(things, max_size=20).keys() == {"app", "lib"}
-    assert fates(things, max_size=19).keys() == {"other"}
-    assert fates(things, held=["app"], max_size=0).keys() == {"app", "lib"}
+    assert kept_in_cache(listed, unused=50)["lib"] == "app refers to it"
+    assert kept_in_cache(listed, max_size=20).keys() == {"app", "lib"}
+    assert kept_in_cache(listed, max_size=19).keys() == {"other"}
+    assert kept_in_cache(listed, held=["app"], max_size=0).keys() == {"app", "lib"}
 
 
 def test_unpacked_packages_go_before_the_entries_that_link_to_them():
-    assert fates([thing(UNPACKED, 0, kind="packages"), thing("env", 9)], max_size=15).keys() == {"env"}
+    assert kept_in_cache([cached(UNPACKED, 0, kind="packages"), cached("env", 9)], max_size=15).keys() == {
+        "env"
+    }
 
 
 def test_only_the_latest_failures_are_kept_each_with_its_output():
     count = FAILURES_KEPT + 3
-    things = [thing(f"s{n}", n, refers_to=[f"o{n}"], kind="scratch") for n in range(count)]
-    things += [thing(f"o{n}", n, rubbish="it has no record") for n in range(count)]
+    listed = [cached(f"s{n}", n, refers_to=[f"o{n}"], kind="scratch") for n in range(count)]
+    listed += [cached(f"o{n}", n, garbage="it has no record") for n in range(count)]
 
-    assert fates(things).keys() == {f"{kind}{n}" for kind in "so" for n in range(FAILURES_KEPT)}
+    assert kept_in_cache(listed).keys() == {f"{kind}{n}" for kind in "so" for n in range(FAILURES_KEPT)}
 
 
 names = st.sampled_from("abcdefghij")
 caches = st.dictionaries(
     names, st.tuples(st.integers(0, 9), st.integers(0, 30), st.lists(names, max_size=2), st.booleans())
-).map(lambda found: [thing(n, *rest, rubbish="junk" * junk) for n, (*rest, junk) in found.items()])
+).map(lambda found: [cached(n, *rest, garbage="junk" * junk) for n, (*rest, junk) in found.items()])
 
 
 @given(caches, st.sets(names, max_size=2), st.none() | st.integers(0, 150), st.none() | st.integers(0, 9))
-def test_any_cache_keeps_what_is_held_and_never_a_reference_without_its_target(things, held, size, unused):
-    left = fates(things, held, max_size=size, unused=unused)
+def test_any_cache_keeps_what_is_held_and_never_a_reference_without_its_target(listed, held, size, unused):
+    left = kept_in_cache(listed, held, max_size=size, unused=unused)
 
-    sizes = {each.name: each.size for each in things}
+    sizes = {each.name: each.size for each in listed}
     assert held & sizes.keys() <= left.keys()
-    assert all(sizes.keys() & each.refers_to <= left.keys() for each in things if each.name in left)
+    assert all(sizes.keys() & each.refers_to <= left.keys() for each in listed if each.name in left)
     if size is not None:
-        needed = fates(things, held, unused=-1)
+        needed = kept_in_cache(listed, held, unused=-1)
         assert sum(map(sizes.get, left)) <= max(size, sum(map(sizes.get, needed)))
 
 
 @given(caches, st.sets(names, max_size=2), st.sets(names, max_size=3))
-def test_clearing_leaves_no_reference_without_its_target(things, held, chosen):
-    chosen &= {each.name for each in things}
+def test_clearing_leaves_no_reference_without_its_target(listed, held, chosen):
+    chosen &= {each.name for each in listed}
 
-    gone = {fate.thing.name for fate in judge_clearing(things, held, chosen) if not fate.keep}
+    gone = {verdict.item.name for verdict in judge_clearing(listed, held, chosen) if not verdict.keep}
 
     assert gone.isdisjoint(held)
-    assert all(gone.isdisjoint(each.refers_to) for each in things if each.name not in gone)
+    assert all(gone.isdisjoint(each.refers_to) for each in listed if each.name not in gone)
     assert held or chosen <= gone
