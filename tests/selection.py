@@ -22,6 +22,7 @@ FIXTURE_MARKERS = {
 
 # The tests of these files are slow together, in whichever folder they lie.
 SLOW_FILES = {
+    "test_ab.py",
     "test_bisect.py",
     "test_cache_retention.py",
     "test_capture.py",
@@ -36,8 +37,10 @@ SLOW_FILES = {
     "test_init.py",
     "test_jobs.py",
     "test_markdown.py",
+    "test_measure.py",
     "test_model.py",
     "test_old_labels.py",
+    "test_package_mirrors.py",
     "test_past_runs.py",
     "test_perfmon.py",
     "test_plans.py",

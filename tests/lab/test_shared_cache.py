@@ -14,7 +14,7 @@ import pytest
 from engine.files import remove_tree
 from support import Project, finish, wait_until
 
-pytestmark = [pytest.mark.toolchain, pytest.mark.xdist_group("s3")]
+pytestmark = [pytest.mark.toolchain, pytest.mark.programs("cc"), pytest.mark.xdist_group("s3")]
 
 BUILDS = """
     steps:

@@ -6,6 +6,7 @@ from library.upstream import medians, write_workflow
 
 
 @pytest.mark.toolchain
+@pytest.mark.programs("c++")
 def test_the_cpu_preset_measures_the_real_programs(toolchain_project):
     write_workflow(toolchain_project, {"s": {"uses": "flow:suites/preset", "with": {"preset": "cpu"}}})
 

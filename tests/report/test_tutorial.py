@@ -9,7 +9,7 @@ import pytest
 from engine import host
 from support import FLOW, ROOT, git
 
-pytestmark = pytest.mark.toolchain
+pytestmark = [pytest.mark.toolchain, pytest.mark.programs("cc")]
 
 # A loaded machine may be slower after the fix than before the fault, which is exit status 3.
 LAST_RUN_MAY_REGRESS = " || [ $? = 3 ]"
