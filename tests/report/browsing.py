@@ -15,11 +15,15 @@ QUIET = [
 ]
 
 
-def launch(playwright):
+def find_chromium():
     for path in filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])):
         if subprocess.run([path, "--version"], capture_output=True).returncode == 0:
-            return playwright.chromium.launch(executable_path=path, args=QUIET)
+            return path
     return unavailable("needs Chromium; `sudo scripts/install-packages` installs it")
+
+
+def launch(playwright, path=None):
+    return playwright.chromium.launch(executable_path=path or find_chromium(), args=QUIET)
 
 
 class Reader:

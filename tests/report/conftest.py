@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from report.browsing import Reader, launch
+from report.browsing import Reader, find_chromium, launch
 from report.week import run_week
 
 
@@ -22,8 +22,10 @@ def copied(week, project):
 # Not for the session: while Playwright is up, no other test could start an event loop.
 @pytest.fixture(scope="module")
 def browser():
+    # First, because a machine without Chromium may also lack the libraries of Playwright's driver.
+    path = find_chromium()
     with sync_playwright() as playwright:
-        yield launch(playwright)
+        yield launch(playwright, path)
 
 
 @pytest.fixture
