@@ -11,11 +11,12 @@ from engine.cli import completion
 from engine.cli.options import json_option, results_option
 from engine.cli.terminal.bisect import Narrator, conclusion, document
 from engine.cli.terminal.output import print_error, print_json
-from engine.commands.against.bisect import Interrupted, Question, Stuck, open_bisection
-from engine.commands.against.search import Search
+from engine.commands.against.bisect import BisectQuestion, bisect, request_like
+from engine.commands.against.sampler import Interrupted, Stuck
 from engine.measure.units import share_from
-from engine.plan.params import Given, from_command_line
+from engine.plan.params import from_command_line
 from engine.results.folder import Results
+from engine.results.logs import printable
 from engine.session.planning import Request
 
 
@@ -67,12 +68,12 @@ def command(
 
     Exit status: 0 it names one commit, 1 it cannot, 2 nothing was run, 128+N signal N.
     """
-    question, smallest = Question(**asked), share_from(threshold, "threshold")
+    question, smallest = BisectQuestion(**asked), share_from(threshold, "threshold")
     if question.param and question.step:
         raise click.UsageError("give --param or --step, not both")
     if question.param and "=" in question.param:
         raise click.UsageError("--param names the param that takes each commit; set the others with -p")
-    request = _like(results, like) if like else Request(workflow="", results=results)
+    request = request_like(results, results.find(like)) if like else Request(workflow="", results=results)
     request.workflow, request.jobs = workflow or request.workflow, jobs
     request.params = [*request.params, *from_command_line(assignments, params_files)]
     if not request.workflow:
@@ -81,15 +82,10 @@ def command(
     narrator = Narrator(sys.stderr if as_json else sys.stdout)
     signal.signal(signal.SIGTERM, _interrupt)
     try:
-        with narrator, open_bisection(request, question, narrator) as bisection:
-            bisection.start(question, restart=restart)
-            narrator.began(bisection)
-            state = bisection.state
-            search = Search(bisection, state.good, state.bad, smallest, max_rounds, narrator.tried)
-            narrator.compared_ends(search.compare_ends())
-            outcome = search.run()
-            bisection.finish()
-            found, lines = document(bisection, outcome), list(conclusion(bisection, outcome, smallest))
+        with narrator:
+            found = bisect(
+                request, question, narrator, threshold=smallest, max_rounds=max_rounds, restart=restart
+            )
     except (Interrupted, KeyboardInterrupt) as interruption:
         print("interrupted: the same command resumes the bisection", file=sys.stderr)
         return 128 + getattr(interruption, "signal", signal.SIGINT)
@@ -99,21 +95,11 @@ def command(
             print_json({"status": "failed", "error": error.problem})
         return 1
     if as_json:
-        print_json(found)
+        print_json(document(found))
     else:
-        print("", *lines, sep="\n")
-    return 0 if outcome.status == "found" else 1
+        print("", *map(printable, conclusion(found, smallest)), sep="\n")
+    return 0 if found.result.status == "found" else 1
 
 
 def _interrupt(number: int, _frame: object) -> None:
     raise Interrupted(number)
-
-
-def _like(results: Results, name: str) -> Request:
-    run = results.find(name)
-    return Request(
-        workflow=run.source,
-        results=results,
-        params=[Given(name, run.params[name]) for name in run.given_params if name in run.params],
-        pins={step.id: step.pinned for step in run.steps if step.pinned},
-    )

@@ -7,11 +7,9 @@ from rich.text import Text
 
 from engine.cli.options import json_option, results_option
 from engine.cli.terminal.output import console, one_line, print_json
-from engine.commands import doctor as checkup
-from engine.lab import doctor as lab_doctor
-from engine.measure import machine
+from engine.commands.doctor import examine
+from engine.measure.machine import Check
 from engine.results.folder import Results
-from engine.store.cache import default_home
 
 _MARKS = {True: ("ok", "green"), None: ("-", "dim"), False: ("warn", "yellow")}
 _FATAL = "fail", "bold red"
@@ -27,18 +25,7 @@ def command(slurm: bool, sbatch: Sequence[str], results: Results, as_json: bool)
 
     Exit status 1 means that no run can work here, or with --slurm, none on the cluster.
     """
-    home = default_home()
-    essential = checkup.essential_checks(home, results)
-    shared = lab_doctor.checks(home, results.root, sbatch if slurm or sbatch else None)
-    sections = {
-        "Host": checkup.host_checks(),
-        "Running": [*essential, *checkup.storage_checks(home, results)],
-        "Programs": checkup.program_checks(),
-        "Tracing": checkup.tracing_checks(results),
-        "Quiet measurements": machine.checks(),
-        "Shared file system": shared,
-    }
-    fatal = [check for check in (*essential, *(shared if slurm or sbatch else ())) if check.ok is False]
+    sections, fatal = examine(results, sbatch if slurm or sbatch else None)
     if as_json:
         checks = [{"section": title} | check._asdict() for title, own in sections.items() for check in own]
         print_json({"ok": not fatal, "checks": checks})
@@ -47,11 +34,11 @@ def command(slurm: bool, sbatch: Sequence[str], results: Results, as_json: bool)
     return 1 if fatal else 0
 
 
-def _print(sections: dict[str, list[machine.Check]], fatal: list[machine.Check]) -> None:
+def _print(sections: dict[str, list[Check]], fatal: list[Check]) -> None:
     terminal = console()
     width = max(len(check.name) for checks in sections.values() for check in checks)
     for number, (title, checks) in enumerate(sections.items()):
-        terminal.print("\n" * bool(number) + title, style="bold")
+        terminal.print(f"\n{title}" if number else title, style="bold")
         for check in checks:
             mark, style = _FATAL if check in fatal else _MARKS[check.ok]
             line = Text.assemble((f"  {mark:5}", style), f"{check.name:{width}}  {one_line(check.detail)}")

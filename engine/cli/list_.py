@@ -1,7 +1,6 @@
 """`flow list`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import click
@@ -10,13 +9,11 @@ import msgspec
 from engine.cli import completion
 from engine.cli.options import json_option, param_options
 from engine.cli.terminal.output import one_line, print_columns, print_json
-from engine.commands.list_ import Outline, outline
+from engine.commands.list_ import Outline, description_of, outline
 from engine.plan.params import Param, from_command_line
 from engine.plan.step import Step
-from engine.spec.places import Place
 from engine.spec.scalars import as_text, plain
 from engine.spec.workflow import library
-from engine.spec.yaml_data import parse_yaml
 
 
 @click.command("list")
@@ -51,7 +48,7 @@ def command(
 
 def _list_library(as_json: bool) -> None:
     entries = [
-        {"name": f"flow:{name}", "description": _description(file), "file": str(file)}
+        {"name": f"flow:{name}", "description": description_of(file), "file": str(file)}
         for name, file in library().items()
     ]
     if as_json:
@@ -62,10 +59,6 @@ def _list_library(as_json: bool) -> None:
     ]
     print_columns(["Template", "Description"], rows)
     print("\n`flow list flow:NAME` shows a template's params and steps.")
-
-
-def _description(file: Path) -> str:
-    return as_text(parse_yaml(file.read_bytes(), Place(str(file)), []).get("description")).strip()
 
 
 def _document(found: Outline) -> dict[str, Any]:
@@ -115,5 +108,5 @@ def _help(param: Param) -> str:
 
 
 def _notes(step: Step) -> str:
-    notes = ["lazy"] * bool(step.lazy_depth) + ["skipped"] * bool(step.skipped)
+    notes = [word for word, applies in (("lazy", step.lazy_depth), ("skipped", step.skipped)) if applies]
     return ", ".join([*notes, *(f"#{tag}" for tag in step.tags)])

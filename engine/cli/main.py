@@ -101,7 +101,8 @@ def flow() -> None:
 
 def main(on_interrupt: Any = None) -> NoReturn:
     """`on_interrupt` replaces the handler of SIGINT for as long as the command runs."""
-    # Planning allocates many objects that all stay alive; looking for cycles among them is wasted.
+    # Planning allocates many objects that all stay alive, so looking for cycles among them is wasted.
+    # `benchmarks/scaling.py shapes` defends this, with nothing to do in 10,000 steps.
     gc.set_threshold(200_000, 50, 100)
     open_streams()
     try:
@@ -112,7 +113,8 @@ def main(on_interrupt: Any = None) -> NoReturn:
             signal.signal(signal.SIGINT, before)
     except (click.Abort, KeyboardInterrupt):
         status = 128 + signal.SIGINT
-    # Or Python would look through everything once more, only to free it.
+    # Python would search all objects for cycles as it exits. `benchmarks/peers.py` defends this, with
+    # nothing to do in a workflow of any size.
     gc.freeze()
     sys.exit(status)
 

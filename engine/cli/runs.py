@@ -9,6 +9,7 @@ from engine.cli.options import json_option, results_option
 from engine.cli.terminal.output import Row, print_columns, print_json, status_text
 from engine.quantities import format_duration
 from engine.results.folder import Results
+from engine.results.records import RunHead
 
 _SHOWN = 20
 
@@ -48,10 +49,15 @@ def command(
             head.host if several_hosts else "",
             status_text(head.status),
             format_duration(head.seconds) if head.seconds else "",
-            ", ".join(["measured"] * head.measured + ["pinned"] * results.is_pinned(head.id)),
+            _notes(results, head),
         ]
         for head in shown
     ]
     print_columns(["Run", "Workflow", "Label", "Host", "Status", "Took", "Notes"], rows, numeric=["Took"])
     if not last and len(shown) < len(heads):
         print(f"and {len(heads) - len(shown):,} older ones: -n {len(heads)} lists them all")
+
+
+def _notes(results: Results, head: RunHead) -> str:
+    notes = {"measured": head.measured, "pinned": results.is_pinned(head.id)}
+    return ", ".join(word for word, applies in notes.items() if applies)

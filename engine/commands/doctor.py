@@ -4,17 +4,19 @@ import os
 import platform
 import shutil
 import subprocess
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from engine import __version__, host
+from engine import __version__, host, log
 from engine.actions.measure import tracer_checks, tracers
+from engine.lab import doctor as lab_doctor
+from engine.measure import machine
 from engine.measure.machine import Check
 from engine.plan.params import Given
 from engine.quantities import counted, format_size
 from engine.results.folder import Results
 from engine.session.planning import Request, open_planner
+from engine.store.cache import default_home
 from engine.store.locks import machine_lock_path
 
 _LEAST_ROOM = 5 * 10**9
@@ -27,7 +29,27 @@ _PROGRAMS = {
 }
 
 
-def host_checks() -> list[Check]:
+def examine(results: Results, sbatch: Sequence[str] | None) -> tuple[dict[str, list[Check]], list[Check]]:
+    """Gives the checks by section, and those whose failure stops every run.
+
+    Unless `sbatch` is None, a job with those options looks at the shared folders from a node.
+    """
+    home = default_home()
+    essential = _essential_checks(home, results)
+    shared = lab_doctor.checks(home, results.root, sbatch)
+    sections = {
+        "Host": _host_checks(),
+        "Running": [*essential, *_storage_checks(home, results)],
+        "Programs": _program_checks(),
+        "Tracing": _tracing_checks(results),
+        "Quiet measurements": machine.checks(),
+        "Shared file system": shared,
+    }
+    required = essential if sbatch is None else [*essential, *shared]
+    return sections, [check for check in required if check.ok is False]
+
+
+def _host_checks() -> list[Check]:
     cpus = (
         f"{host.usable_cpus()} of {os.cpu_count()} usable, with {format_size(host.usable_memory())} of memory"
     )
@@ -50,7 +72,7 @@ def _gpus() -> Check:
     return Check("GPUs", False, f"{names}: no access", remedy)
 
 
-def essential_checks(home: Path, results: Results) -> list[Check]:
+def _essential_checks(home: Path, results: Results) -> list[Check]:
     """No run can work if one of these fails."""
     lock = Path(machine_lock_path())
     can_lock = os.access(lock, os.R_OK) if os.path.exists(lock) else _can_write(lock.parent)
@@ -79,13 +101,13 @@ def _writable(name: str, folder: Path, remedy: str) -> Check:
     return Check(name, False, f"{folder} cannot be written", remedy)
 
 
-def storage_checks(home: Path, results: Results) -> list[Check]:
+def _storage_checks(home: Path, results: Results) -> list[Check]:
     checks = []
     for name, folder in (("room for the cache", home), ("room for results", results.root)):
         free = shutil.disk_usage(_nearest(folder)).free
         remedy = "`flow cache list` and `flow gc --dry-run` show what takes it" if free < _LEAST_ROOM else ""
         checks.append(Check(name, not remedy, f"{format_size(free)} free", remedy))
-    with suppress(OSError):
+    with log.ignoring(OSError, while_="counting the runs"):
         detail = counted(len(results.heads()), "run")
         problem = next((error.problem for error in results.damaged.values()), "")
         detail += f", and {len(results.damaged):,} unreadable" if problem else ""
@@ -93,7 +115,7 @@ def storage_checks(home: Path, results: Results) -> list[Check]:
     return checks
 
 
-def program_checks() -> list[Check]:
+def _program_checks() -> list[Check]:
     found = {name: _version(name) for name in _PROGRAMS}
     return [
         Check(name, True, version) if version else Check(name, None, f"not found: {_PROGRAMS[name]}")
@@ -102,7 +124,7 @@ def program_checks() -> list[Check]:
 
 
 def _version(program: str) -> str:
-    with suppress(OSError, subprocess.SubprocessError):
+    with log.ignoring(OSError, subprocess.SubprocessError, while_=f"asking {program} for its version"):
         output = subprocess.check_output(
             [program, "--version"], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=10
         )
@@ -112,7 +134,7 @@ def _version(program: str) -> str:
 
 
 def _tracer_checks(results: Results) -> Iterator[Check]:
-    """What a run would find out about each tracer of the library that has a `check`."""
+    """Yields what a run would find out about each tracer of the library that has a `check`."""
     request = Request(workflow="flow:recipes/profile", results=results, params=[Given("command", "true")])
     planner = open_planner(request, read_only=True)
     for tracer in tracers.choose(planner, None, tracers.bundled()).tracers:
@@ -129,7 +151,7 @@ def _tracer_checks(results: Results) -> Iterator[Check]:
             yield Check(name, False, "cannot trace here", trial.said)
 
 
-def tracing_checks(results: Results) -> list[Check]:
+def _tracing_checks(results: Results) -> list[Check]:
     paranoid = host.sysctl("kernel.perf_event_paranoid")
     allowed = host.allows_perf_events()
     remedy = "sudo sysctl kernel.perf_event_paranoid=2; a container also needs --cap-add PERFMON"

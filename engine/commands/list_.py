@@ -52,7 +52,14 @@ def _as_written(name: str, written: dict[str, object], place: Place) -> Step:
     )
 
 
+def description_of(file: Path) -> str:
+    # Completion brings this module onto the path of a run with nothing to do, which needs no YAML parser.
+    from engine.spec.yaml_data import parse_yaml
+
+    return as_text(parse_yaml(file.read_bytes(), Place(str(file)), []).get("description")).strip()
+
+
 def planner_of(results: Results, run: RunRecord) -> Planner:
-    """A past run's workflow as it is now, with the params that the run was given."""
+    """Opens a past run's workflow as it is now, with the params that the run was given."""
     given = [Given(name, run.params.get(name)) for name in run.given_params]
     return open_planner(Request(workflow=run.source, results=results, params=given), run, read_only=True)

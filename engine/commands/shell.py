@@ -2,13 +2,16 @@
 
 import os
 import shlex
+import signal
+import subprocess
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from msgspec import Struct, structs
 
+from engine import log
 from engine.actions import action_named
 from engine.commands.list_ import planner_of
 from engine.errors import FlowError
@@ -29,8 +32,12 @@ from engine.results.records import RunRecord, StepRecord
 from engine.spec.workflow import locate
 from engine.store.cache import KEY_IN_NAME, default_home
 
+_OF_THE_TERMINAL = ("TERM", "COLORTERM", "TERMINFO", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY")
 
-class Scene(Struct):
+
+class StepEnvironment(Struct):
+    """The folders and variables that a step has."""
+
     cwd: str
     out: str
     variables: dict[str, str]
@@ -41,8 +48,8 @@ class Scene(Struct):
 
 
 @contextmanager
-def enter(results: Results, run: RunRecord, step: StepRecord) -> Iterator[Scene]:
-    """Within the block, all that the scene needs is held against collection."""
+def enter(results: Results, run: RunRecord, step: StepRecord) -> Iterator[StepEnvironment]:
+    """Within the block, all that the environment needs is held against collection."""
     file = locate(run.source, os.getcwd()) if run.source.startswith("flow:") else run.source
     options = Options(home=default_home(), results=results.root, workflow_file=file, cpus=usable_cpus())
     context = Context(options, run, Observer())
@@ -53,11 +60,37 @@ def enter(results: Results, run: RunRecord, step: StepRecord) -> Iterator[Scene]
         for each in run.steps:
             if each.out:
                 context.cache.hold(os.path.basename(each.out)[:KEY_IN_NAME])
-        scene = _as_left(context, step, held) if step.status == "failed" else None
-        yield scene or _anew(context, step, held)
+        environment = _as_left(context, step, held) if step.status == "failed" else None
+        yield environment or _anew(context, step, held)
 
 
-def _as_left(context: Context, failed: StepRecord, held: ExitStack) -> Scene | None:
+def run_in(environment: StepEnvironment, step_id: str, arguments: Sequence[str], *, with_prompt: bool) -> int:
+    """Runs a command in the step's folder and environment, and gives its exit status."""
+    variables = {name: os.environ[name] for name in _OF_THE_TERMINAL if name in os.environ}
+    variables |= environment.variables | {
+        "FLOW_OUT": environment.out,
+        "FLOW_SHELL": step_id,
+        "PWD": environment.cwd,
+    }
+    if environment.command_file:
+        variables["FLOW_COMMAND"] = environment.command_file
+    if with_prompt:
+        # By way of a variable, since bash would expand what is in the id itself.
+        variables["PS1"] = r"(flow $FLOW_SHELL) \W\$ "
+    try:
+        process = subprocess.Popen(arguments, cwd=environment.cwd, env=variables)
+    except OSError as error:
+        raise FlowError(f"cannot start {arguments[0]}: {error.strerror}") from None
+    # The terminal sends these to the child as well, and it is the one to decide.
+    for number in (signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_IGN)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _frame: process.send_signal(received))
+    status = process.wait()
+    return status if status >= 0 else 128 - status
+
+
+def _as_left(context: Context, failed: StepRecord, held: ExitStack) -> StepEnvironment | None:
     cache, name = context.cache, context.own_folder("scratch", failed.id)
     # Runs that overlapped have added to the name.
     for folder in sorted(cache.own.glob(f"{name}*")):
@@ -72,16 +105,18 @@ def _as_left(context: Context, failed: StepRecord, held: ExitStack) -> Scene | N
         os.utime(folder)
         variables = {os.fsdecode(name): os.fsdecode(value) for name, value in left.variables.items()}
         variables |= {name: os.environ[name] for name in left.secrets if name in os.environ}
-        scene = Scene(os.fsdecode(left.cwd), os.fsdecode(left.out), variables, is_as_left=True)
+        environment = StepEnvironment(
+            os.fsdecode(left.cwd), os.fsdecode(left.out), variables, is_as_left=True
+        )
         # The folder is worth having even if the workflow has gone.
-        with suppress(FlowError):
+        with log.ignoring(FlowError, while_="writing the step's command"):
             step, products = _replan(context, failed.id)
-            scene.command_file = _write_command(context, step, products, scene.out, scratch)
-        return scene
+            environment.command_file = _write_command(context, step, products, environment.out, scratch)
+        return environment
     return None
 
 
-def _anew(context: Context, recorded: StepRecord, held: ExitStack) -> Scene:
+def _anew(context: Context, recorded: StepRecord, held: ExitStack) -> StepEnvironment:
     step, products = _replan(context, recorded.id)
     context.secrets.values |= {name: os.environ[name] for name in step.secrets if name in os.environ}
     identity = identify(step, action_named(step.action), products, context, recorded.pinned)
@@ -93,7 +128,7 @@ def _anew(context: Context, recorded: StepRecord, held: ExitStack) -> Scene:
     scratch.create()
     with (
         tempfile.NamedTemporaryFile(dir=scratch.root) as output,
-        closing(Log(Path(output.name), context.secrets)) as log,
+        closing(Log(Path(output.name), context.secrets)) as step_log,
         context.supervisor.tree() as tree,
     ):
         # Never the entry itself, which other runs trust.
@@ -101,19 +136,28 @@ def _anew(context: Context, recorded: StepRecord, held: ExitStack) -> Scene:
         out.mkdir()
         cached = step.cache and action_named(step.action).cached
         space = Workspace(
-            step, products, context, log, scratch, tree, None, out=out, files=identity.files, cached=cached
+            step,
+            products,
+            context,
+            step_log,
+            scratch,
+            tree,
+            None,
+            out=out,
+            files=identity.files,
+            cached=cached,
         )
         space.fill_scratch()
         try:
-            scene = Scene(space.cwd, str(space.out), space.environment, is_as_left=False)
+            environment = StepEnvironment(space.cwd, str(space.out), space.environment, is_as_left=False)
         except FlowError as error:
             raise FlowError("\n  | ".join([error.problem, *tail(output.name, 10)]), error.hint) from None
-    scene.command_file = _write_command(context, step, products, scene.out, scratch)
-    return scene
+    environment.command_file = _write_command(context, step, products, environment.out, scratch)
+    return environment
 
 
 def _replan(context: Context, step_id: str) -> tuple[Step, Products]:
-    """The step as the workflow has it now, and what the run's steps gave."""
+    """Gives the step as the workflow has it now, and what the run's steps gave."""
     run = context.run
     planner = planner_of(context.results, run)
     ordered = planner.ordered()
@@ -139,7 +183,7 @@ def _replan(context: Context, step_id: str) -> tuple[Step, Products]:
 
 
 def _product(context: Context, step: Step, recorded: StepRecord | None, products: Products) -> Product | None:
-    """None if it is not to be had any more."""
+    """Gives what the step gave in the run, or None if that is gone."""
     if step.skipped or (recorded and recorded.status not in ("ran", "cached")):
         return Product(recorded.status if recorded and not step.skipped else "skipped", step.matrix)
     record = context.cache.record(os.path.basename(recorded.out)) if recorded and recorded.out else None

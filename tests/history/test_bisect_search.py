@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 
-from engine.commands.against.search import Search
+from engine.commands.against.search import CommitSearch
 
 
 class Line:
@@ -33,7 +33,7 @@ class Line:
         return [str(int(commit) - 1)]
 
     def search(self, last=64):
-        return Search(self, "0", str(last), 0.02, 60, lambda trial: None).run()
+        return CommitSearch(self, "0", str(last), 0.02, 60, lambda trial: None).run()
 
 
 def step_at(culprit, size=1.1):

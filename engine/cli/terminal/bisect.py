@@ -4,13 +4,15 @@ import math
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from pathlib import Path
 from statistics import median
 from typing import Any, Self, TextIO
 
-from engine.actions.git.mirrors import without_credentials
 from engine.cli.terminal.progress import ProgressPrinter
-from engine.commands.against.bisect import Bisection, Listener
-from engine.commands.against.search import Outcome, Trial
+from engine.commands.against.bisect import Bisection, BisectListener, Culprits
+from engine.commands.against.commits import Commit
+from engine.commands.against.sampler import BisectState
+from engine.commands.against.search import CommitTrial
 from engine.execute.context import Observer
 from engine.measure.comparison import Change
 from engine.measure.units import format_change, format_interval, format_value
@@ -26,15 +28,15 @@ _MOST_OF_IT = 0.6
 
 
 class _Build(ProgressPrinter):
-    """A commit's first run. Only failures, waits and new warnings leave a line."""
+    """Shows a commit's first run. Only failures, waits and new warnings leave a line."""
 
     def __init__(self, plan: Plan, warned: set[str]) -> None:
         super().__init__(plan, sys.stderr)
         self._warned = warned
 
-    def started(self, *event: Any) -> None:
+    def started(self, step_id: str, why: list[str], log: Path) -> None:
         if sys.stderr.isatty():
-            super().started(*event)
+            super().started(step_id, why, log)
 
     def finished(self, step: StepRecord) -> None:
         super().finished(step if step.status == "failed" else StepRecord(step.id, "cached"))
@@ -46,9 +48,7 @@ class _Build(ProgressPrinter):
             super().warned(text)
 
 
-class Narrator(Listener):
-    _bisection: Bisection
-
+class Narrator(BisectListener):
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self._warned: set[str] = set()
@@ -75,27 +75,23 @@ class Narrator(Listener):
         self._status("")
         print(printable(text), file=self._stream, flush=True)
 
-    def began(self, bisection: Bisection) -> None:
-        self._bisection, state = bisection, bisection.state
-        count = len(bisection.line(state.good, state.bad))
-        span = f"{counted(count, 'commit')}, {state.good[:10]}..{state.bad[:10]}"
-        self.noted(f"bisecting {bisection.target.benchmark.name} over {span}")
+    def began(self, bisection: Bisection, commits: int) -> None:
+        span = f"{counted(commits, 'commit')}, {bisection.state.good[:10]}..{bisection.state.bad[:10]}"
+        self.noted(f"bisecting {bisection.benchmark} over {span}")
 
-    def compared_ends(self, ends: Change) -> None:
-        state = self._bisection.state
-        rounds = state.rounds[f"{state.good} {state.bad}"]
-        values = _values(self._bisection, state.good, state.bad)
-        self.noted(f"ends     {state.metric} {_change(ends)}: {values}, {counted(len(rounds), 'round')}")
+    def compared_ends(self, state: BisectState, ends: Change) -> None:
+        rounds = counted(len(state.rounds_of([state.good, state.bad])), "round")
+        self.noted(
+            f"ends     {state.metric} {_change(ends)}: {_values(state, state.good, state.bad)}, {rounds}"
+        )
 
-    def tried(self, trial: Trial) -> None:
-        bisection = self._bisection
+    def tried(self, state: BisectState, trial: CommitTrial, commit: Commit) -> None:
         if trial.side == "skipped":
-            note = bisection.state.skipped.get(trial.commit, "")
+            note = state.skipped.get(trial.commit, "")
         else:
             unsure = "" if trial.sure else ", between the ends"
             note = f"{format_change(trial.ratio)} in {counted(trial.rounds, 'round')}{unsure}"
-        subject = bisection.repository.describe(trial.commit).subject
-        self.noted(f"{trial.side:8} {trial.commit[:10]} {subject[:50]} ({note})")
+        self.noted(f"{trial.side:8} {trial.commit[:10]} {commit.subject[:50]} ({note})")
 
     def _status(self, text: str) -> None:
         if self._stream.isatty():
@@ -108,51 +104,45 @@ def _change(change: Change) -> str:
     return f"{format_change(change.ratio)} (99% interval {format_interval(change.low, change.high)})"
 
 
-def _values(bisection: Bisection, old: str, new: str) -> str:
-    before, after = map(median, zip(*bisection.state.rounds[f"{old} {new}"], strict=True))
+def _values(state: BisectState, old: str, new: str) -> str:
+    before, after = map(median, zip(*state.rounds_of([old, new]), strict=True))
     return " → ".join(
-        format_value(value, bisection.state.unit or "", like=before or after) for value in (before, after)
+        format_value(value, state.unit or "", like=before or after) for value in (before, after)
     )
 
 
-def _got_worse(bisection: Bisection, ends: Change) -> bool:
-    return (ends.sign > 0) == (bisection.better == "lower")
-
-
-def conclusion(bisection: Bisection, outcome: Outcome, threshold: float) -> Iterator[str]:
-    return map(printable, _conclusion(bisection, outcome, threshold))
-
-
-def _conclusion(bisection: Bisection, outcome: Outcome, threshold: float) -> Iterator[str]:
-    subject = f"{bisection.target.benchmark.name}: {bisection.state.metric}"
-    ends, step = outcome.ends, outcome.step
-    if outcome.status == "same":
+def conclusion(found: Culprits, threshold: float) -> Iterator[str]:
+    bisection, result, commits = found.bisection, found.result, found.commits
+    subject = f"{bisection.benchmark}: {bisection.state.metric}"
+    ends, step = result.ends, result.step
+    if result.status == "same":
         yield f"The two ends do not differ by {threshold * 100:g}% or more: {subject} {_change(ends)}."
         yield "If a run showed a change, look at what else changed: packages, other repositories, the host."
-    if outcome.status == "unsure":
+    if result.status == "unsure":
         yield f"The two ends do not differ by more than their noise: {subject} {_change(ends)}."
         yield "Raise --max-rounds, or quieten the machine: `flow doctor` says how."
     if step is None:
         return
-    commits = [bisection.repository.describe(commit) for commit in outcome.candidates]
-    first = "first bad commit" if _got_worse(bisection, ends) else "first commit that is better"
-    if outcome.status == "unconfirmed":
+    got_worse = (ends.sign > 0) == (bisection.state.better == "lower")
+    first = "first bad commit" if got_worse else "first commit that is better"
+    if result.status == "unconfirmed":
         yield f"No one commit accounts for the change of {format_change(ends.ratio)}."
         yield f"The search led to {commits[-1].commit[:10]}, which measured afresh gives {_change(step)}."
         yield "The change may be spread over many commits, or the machine may be too noisy."
         return
-    if outcome.status == "ambiguous":
+    if result.status == "ambiguous":
         yield f"The {first} is one of these {len(commits)}, of which only the last can be measured:"
         yield from (f"  {commit.commit[:10]} {commit.subject}" for commit in commits[:_LISTED])
-        yield from [f"  and {len(commits) - _LISTED:,} more"] * (len(commits) > _LISTED)
+        if len(commits) > _LISTED:
+            yield f"  and {len(commits) - _LISTED:,} more"
     else:
         yield f"The {first} is {commits[0].commit}"
         yield f"  {commits[0].subject}"
         yield f"  {commits[0].author}, {commits[0].date[:10]}"
-        if page := repository_page(bisection.target.url):
+        if page := repository_page(bisection.url):
             yield f"  {page}/commit/{commits[0].commit}"
-    values = _values(bisection, outcome.last_good, commits[-1].commit)
-    yield f"{subject} {_change(step)} against {outcome.last_good[:10]}: {values}"
+    values = _values(bisection.state, result.last_good, commits[-1].commit)
+    yield f"{subject} {_change(step)} against {result.last_good[:10]}: {values}"
     if _is_only_part(step, ends):
         yield f"That is only a part of the ends' {format_change(ends.ratio)}: other commits add to it."
 
@@ -163,29 +153,26 @@ def _is_only_part(step: Change, ends: Change) -> bool:
     return max(math.log(bound) / math.log(ends.ratio) for bound in (step.low, step.high)) < _MOST_OF_IT
 
 
-def document(bisection: Bisection, outcome: Outcome) -> dict[str, Any]:
-    state = bisection.state
+def document(found: Culprits) -> dict[str, Any]:
+    bisection, state, result = found.bisection, found.bisection.state, found.result
 
     def interval(change: Change | None) -> dict[str, float | None]:
         return {key: change and getattr(change, key) for key in ("ratio", "low", "high")}
 
     return {
-        "status": outcome.status,
-        "commit": outcome.candidates[0] if outcome.status == "found" else None,
-        **interval(outcome.step),
-        "last_good": outcome.last_good or None,
-        "candidates": [bisection.repository.describe(commit) for commit in outcome.candidates],
-        "benchmark": bisection.target.benchmark.name,
+        "status": result.status,
+        "commit": result.candidates[0] if result.status == "found" else None,
+        **interval(result.step),
+        "last_good": result.last_good or None,
+        "candidates": found.commits,
+        "benchmark": bisection.benchmark,
         "metric": state.metric,
         "better": state.better,
-        "url": without_credentials(bisection.target.url),
+        "url": bisection.url,
         "good": state.good,
         "bad": state.bad,
-        "ends": interval(outcome.ends),
-        "trials": [
-            {key: getattr(trial, key) for key in ("commit", "side", "rounds", "ratio", "sure")}
-            for trial in outcome.trials
-        ],
+        "ends": interval(result.ends),
+        "trials": result.trials,
         "skipped": state.skipped,
         "folder": bisection.folder,
     }

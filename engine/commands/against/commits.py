@@ -34,7 +34,7 @@ class Repository:
             mirror.fetch(commit, revision, with_history=True)
 
     def start_of_range(self, good: str, bad: str) -> str:
-        """`good`; or, if that is on another branch, the commit where the two branches part."""
+        """Gives `good`, or if that is on another branch, the commit where the two branches part."""
         if good == bad:
             raise FlowError(f"--good and --bad are the same commit, {good[:10]}")
         try:

@@ -17,25 +17,25 @@ from engine.measure.comparison import Change, change
 from engine.measure.records import Better
 
 _FEWEST_ROUNDS = 3
-"""For a commit's side. Student's interval is so wide at first that only a quiet machine ends there."""
+"""A commit's side takes at least these. Only a quiet machine narrows Student's interval so soon."""
 _FEWEST_TO_COMPARE = 10
 _ALPHA = 0.002
-"""Stricter than an A/B's, because the interval is looked at after every round."""
+"""It is stricter than an A/B's, because the interval is looked at after every round."""
 _WALD = 0.4
-"""With that interval, odds of about 2,000 to 1 for one level over the other."""
+"""With that interval, this gives odds of about 2,000 to 1 for one level over the other."""
 
 Side = Literal["good", "bad", "skipped"]
 Round = tuple[float, ...]
 
 
-class Subject(Protocol):
+class Bisectable(Protocol):
     """The commits of one repository, and one metric of one benchmark."""
 
     @property
     def better(self) -> Better: ...
 
     def rounds(self, commits: Sequence[str], count: int) -> list[Round] | None:
-        """At least `count` rounds of these commits. None if one of them does not build or run."""
+        """Gives at least `count` rounds of these commits, or None if one of them does not build or run."""
 
     def line(self, base: str, tip: str) -> list[str]:
         """The first-parent commits that `tip` has and `base` has not, oldest first."""
@@ -43,17 +43,17 @@ class Subject(Protocol):
     def parents(self, commit: str) -> list[str]: ...
 
 
-class Trial(Struct):
+class CommitTrial(Struct):
     commit: str
     side: Side
     rounds: int = 0
     ratio: float | None = None
-    """Over the good end."""
+    """Its value, divided by the good end's."""
     sure: bool = True
     """False where it lies between the ends, and was given to the nearer."""
 
 
-class Outcome(Struct, kw_only=True):
+class SearchResult(Struct, kw_only=True):
     status: Literal["found", "ambiguous", "unconfirmed", "same", "unsure"]
     """`ambiguous`: skipped commits hide it. `same` and `unsure` are said of the two ends."""
     ends: Change
@@ -62,18 +62,18 @@ class Outcome(Struct, kw_only=True):
     last_good: str = ""
     step: Change | None = None
     """The last candidate against `last_good`, measured afresh."""
-    trials: list[Trial] = field(default_factory=list)
+    trials: list[CommitTrial] = field(default_factory=list)
 
 
-class Search:
+class CommitSearch:
     def __init__(
         self,
-        subject: Subject,
+        subject: Bisectable,
         good: str,
         bad: str,
         threshold: float,
         most: int,
-        tell: Callable[[Trial], None],
+        tell: Callable[[CommitTrial], None],
     ) -> None:
         self._subject = subject
         self._good, self._bad = good, bad
@@ -81,18 +81,18 @@ class Search:
         self._most = most
         self._fewest = min(_FEWEST_ROUNDS, most)
         self._tell = tell
-        self._trials: dict[str, Trial] = {}
+        self._trials: dict[str, CommitTrial] = {}
         self._direction = 0
         self._strictness = _WALD
 
     def compare_ends(self) -> Change:
         return self._compare(self._good, self._bad)
 
-    def run(self) -> Outcome:
+    def run(self) -> SearchResult:
         ends = self.compare_ends()
         verdict = ends.verdict(self._subject.better, self._threshold)
         if verdict == "same" or verdict == "unsure":
-            return Outcome(status=verdict, ends=ends)
+            return SearchResult(status=verdict, ends=ends)
         self._direction = ends.sign
         outcome = self._attempt(ends)
         if outcome.status == "unconfirmed" and self._fewest < self._most:
@@ -103,7 +103,7 @@ class Search:
             outcome = self._attempt(ends)
         return outcome
 
-    def _attempt(self, ends: Change) -> Outcome:
+    def _attempt(self, ends: Change) -> SearchResult:
         last_good, candidates = self._narrow(self._good, self._subject.line(self._good, self._bad))
         while len(candidates) == 1 and (branch := self._bad_branch(candidates[0])):
             forked_from = self._subject.parents(branch[0])
@@ -111,7 +111,9 @@ class Search:
                 break
             last_good, candidates = self._narrow(forked_from[0], branch)
         step = self._compare(last_good, candidates[-1])
-        outcome = Outcome(status="found", ends=ends, candidates=candidates, last_good=last_good, step=step)
+        outcome = SearchResult(
+            status="found", ends=ends, candidates=candidates, last_good=last_good, step=step
+        )
         if step.sign != self._direction:
             outcome.status = "unconfirmed"
         elif len(candidates) > 1:
@@ -156,12 +158,12 @@ class Search:
             self._tell(trial)
         return self._trials[commit].side
 
-    def _try(self, commit: str) -> Trial:
+    def _try(self, commit: str) -> CommitTrial:
         """Measures until it is clear which end the commit is like."""
         for count in range(self._fewest, self._most + 1):
             rounds = self._subject.rounds([self._good, commit, self._bad], count)
             if rounds is None:
-                return Trial(commit, "skipped")
+                return CommitTrial(commit, "skipped")
             positive = min(map(min, rounds)) > 0
             scaled = [tuple(map(math.log, values)) for values in rounds] if positive else rounds
             midpoints = [fmean((good, bad)) for good, _, bad in scaled]
@@ -173,7 +175,9 @@ class Search:
                 break
         assert rounds
         ratio = change([row[0] for row in rounds], [row[1] for row in rounds], paired=True).ratio
-        return Trial(commit, "bad" if offset * self._direction >= 0 else "good", len(rounds), ratio, sure)
+        return CommitTrial(
+            commit, "bad" if offset * self._direction >= 0 else "good", len(rounds), ratio, sure
+        )
 
     def _compare(self, old: str, new: str) -> Change:
         """Measures until the verdict is known, and gives the usual 99% interval."""

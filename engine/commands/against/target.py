@@ -1,12 +1,12 @@
 """What a bisection measures: one benchmark of a workflow, planned for any commit of one repository."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, structs
 
+from engine import log
 from engine.actions.git.mirrors import absolute_url, without_credentials
 from engine.errors import FlowError, suggest
 from engine.history.keys import select
@@ -26,7 +26,7 @@ _ANY_COMMIT = "f" * 40
 _RUNS_SEARCHED = 5
 
 
-class Named(Struct, frozen=True):
+class NamedBenchmark(Struct, frozen=True):
     """A benchmark, with where it is in the workflow."""
 
     name: str
@@ -34,7 +34,7 @@ class Named(Struct, frozen=True):
     item: str | None = None
 
 
-class Target:
+class BenchmarkAtCommits:
     def __init__(self, request: Request, benchmark: str | None, param: str | None, step: str | None) -> None:
         """`param` or `step` says where the commit goes. With neither, there must be one `git` step."""
         self._request = structs.replace(request, closing=False, trace="off", pins={})
@@ -74,7 +74,7 @@ class Target:
         return moving
 
     def plan(self, commit: str, pins: dict[str, dict[str, Any]], runs: Path) -> Plan:
-        """For one sample of the benchmark. `pins` hold all else still. Its folder goes into `runs`."""
+        """Plans one sample of the benchmark. `pins` hold all else still. Its folder goes into `runs`."""
         request = self._request_for(commit)
         results = Results(request.results.root, runs)
         plan = plan_workflow(structs.replace(request, results=results, targets=[self.benchmark.step]))
@@ -119,13 +119,13 @@ def _one_url(moving: list[Step]) -> str:
     return urls.pop()
 
 
-def _find_benchmark(steps: Steps, wanted: str | None, results: Results, workflow: str) -> Named:
+def _find_benchmark(steps: Steps, wanted: str | None, results: Results, workflow: str) -> NamedBenchmark:
     measures = {step.id: step for step in steps.values() if step.action == "measure" and not step.skipped}
     known = {named for step in measures.values() for named in _names(step, wanted or "")}
     if wanted and not any(wanted == named.name for named in known):
         past = {(b.step, b.item): b.name for b in _measured_lately(results, workflow) if b.step in measures}
         known = {named for named in known if (named.step, named.item) not in past}
-        known |= {Named(name, *place) for place, name in past.items()}
+        known |= {NamedBenchmark(name, *place) for place, name in past.items()}
     names = {named.name for named in known}
     chosen = set(select(names, wanted)) if wanted else names
     found = [named for named in known if named.name in chosen]
@@ -135,27 +135,27 @@ def _find_benchmark(steps: Steps, wanted: str | None, results: Results, workflow
     if found:
         listed = sorted(named.name if len(chosen) > 1 else named.step for named in found)
         problem = f"'{wanted}' could be any of" if wanted else "the workflow has"
+        shown = [*listed[:8], "…"] if len(listed) > 8 else listed
         raise FlowError(
-            f"{problem} {len(found)} benchmarks",
-            f"name one with --benchmark: {', '.join(listed[:8])}{', …' * (len(listed) > 8)}",
+            f"{problem} {len(found)} benchmarks", f"name one with --benchmark: {', '.join(shown)}"
         )
     names |= {f"{step.id}/ITEM" for step in measures.values() if step.body.get("each")}
     problem = f"the workflow has no benchmark '{wanted}'" if wanted else "name a benchmark with --benchmark"
     raise FlowError(problem, suggest(wanted or "", names, "benchmarks"))
 
 
-def _names(step: Step, wanted: str) -> Iterator[Named]:
-    """As far as planning can tell. Items are known only after a build, so `wanted` is taken at its word."""
+def _names(step: Step, wanted: str) -> Iterator[NamedBenchmark]:
+    """Items are known only after a build, so `wanted` is taken at its word."""
     written = step.body.get("name")
     name = benchmark_name(step.id, None if is_late(written) else as_text(written))
     if not step.body.get("each"):
-        yield Named(name, step.id)
+        yield NamedBenchmark(name, step.id)
     elif start := next((f"{own}/" for own in (name, step.id) if wanted.startswith(f"{own}/")), None):
-        yield Named(wanted, step.id, wanted.removeprefix(start))
+        yield NamedBenchmark(wanted, step.id, wanted.removeprefix(start))
 
 
 def _measured_lately(results: Results, workflow: str) -> Iterator[Benchmark]:
     heads = [head for head in results.heads() if head.measured and head.workflow == workflow]
     for head in heads[-_RUNS_SEARCHED:]:
-        with suppress(DamagedFile):
+        with log.ignoring(DamagedFile, while_="looking for the names of benchmarks"):
             yield from storage.load(results, head.id).benchmarks
