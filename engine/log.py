@@ -4,7 +4,9 @@ Until `configure` is called, every call here returns at once, and structlog is n
 """
 
 import os
+import re
 import sys
+import time
 from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from types import TracebackType
@@ -29,6 +31,19 @@ def debug(event: str, **fields: object) -> None:
     """A detail that there may be thousands of."""
     if _logger:
         _logger.debug(event, **fields)
+
+
+@contextmanager
+def timed(event: str, level: Level = "info", **fields: object) -> Iterator[dict[str, object]]:
+    """Logs the block when it ends, with its seconds, any error, and the fields that it adds."""
+    began, write = time.monotonic(), info if level == "info" else debug
+    try:
+        yield fields
+    except Exception as error:
+        fields["error"], write = describe(error), info
+        raise
+    finally:
+        write(event, **fields, seconds=round(time.monotonic() - began, 3))
 
 
 def is_on() -> bool:
@@ -122,4 +137,6 @@ def _safe(value: object) -> object:
     text = os.fsdecode(value) if isinstance(value, bytes) else str(value)
     for mask in _masks:
         text = mask(text)
-    return legible(text)
+    # A URL may hold a credential that no step has declared as a secret: in its login, or in its query.
+    text = re.sub(r"(?<=://)[^/\n]*@", "***@", text)
+    return legible(re.sub(r"(://[^\s?]*\?)\S+", r"\1***", text))

@@ -32,6 +32,11 @@ class Finished:
     def json(self):
         return json.loads(self.stdout)
 
+    def logged(self, event):
+        """The lines of that event, from a command that was given --log-format=json."""
+        lines = (json.loads(line) for line in self.stderr.splitlines() if line.startswith("{"))
+        return [line for line in lines if line["event"] == event]
+
     @property
     def statuses(self):
         return {step["id"]: step["status"] for step in self.json["steps"]}

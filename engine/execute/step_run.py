@@ -128,7 +128,7 @@ def _take_locks(job: Job, context: Context, held: ExitStack) -> locks.Hold:
     names |= dict.fromkeys(work_folders, "its work folder")
     for name in sorted(names.keys() - os.environ.get(locks.NAMES_HELD, "").splitlines()):
         path = context.cache.lock(f"named-{digest_bytes(name.encode())}")
-        held.enter_context(locks.exclusive(path, context.pause(job.id, names[name])))
+        held.enter_context(locks.exclusive(path, context.pause(job.id, names[name]), names[name]))
     for folder in work_folders:
         context.cache.claim_folder(folder)
 

@@ -14,7 +14,8 @@ from engine.execute.jobs import Executor
 from engine.lab.remote.bucket import Bucket, is_credential
 from engine.lab.remote.shared_cache import SharedCache
 from engine.lab.slurm import requests
-from engine.lab.slurm.executor import Settings, SlurmExecutor
+from engine.lab.slurm.executor import SlurmExecutor, SlurmSettings
+from engine.measure import storage
 from engine.plan.deferred import is_late
 from engine.plan.planner import Planner
 from engine.plan.settings import count
@@ -63,9 +64,9 @@ def _slurm_executor(context: Context, planner: Planner, steps: Sequence[Step]) -
             )
     for step in steps:
         if step.slurm and not step.skipped and not is_late(step.slurm):
-            requests.wishes_of(step, {})
+            requests.block_of(step, {})
     usual = planner.setting(["slurm"], requests.read_block)
-    settings = Settings(
+    settings = SlurmSettings(
         capacity=_from_variable("FLOW_SLURM_JOBS", "100", lambda text: count(text, 1)),
         file_delay=file_delay(),
         usual_partition=usual.named.get("partition") if usual else None,
@@ -75,7 +76,7 @@ def _slurm_executor(context: Context, planner: Planner, steps: Sequence[Step]) -
             for name, value in os.environ.items()
             if name in context.options.secrets or not (is_credential(name) or name == MACHINE_HELD)
         },
-        disown=partial(_disown_measurements, context),
+        discard=partial(_discard_measurements, context),
     )
     _allow_open_files(_OTHER_FILES + _FILES_PER_JOB * settings.capacity)
     context.has_executor = True
@@ -83,10 +84,8 @@ def _slurm_executor(context: Context, planner: Planner, steps: Sequence[Step]) -
         yield executor
 
 
-def _disown_measurements(context: Context, step_ids: set[str], problem: str) -> None:
+def _discard_measurements(context: Context, step_ids: set[str], problem: str) -> None:
     """A node saves each benchmark as it goes, before Slurm has had its say about the job."""
-    from engine.measure import storage
-
     saved = storage.load(context.results, context.run)
     for benchmark in saved.benchmarks:
         if benchmark.step in step_ids and benchmark.measurements:
@@ -95,7 +94,7 @@ def _disown_measurements(context: Context, step_ids: set[str], problem: str) -> 
 
 
 def file_delay() -> float:
-    """By default, more than NFS keeps a folder's attributes."""
+    """The default is longer than NFS keeps a folder's attributes."""
     return _from_variable("FLOW_SLURM_FILE_DELAY", "90s", parse_duration)
 
 

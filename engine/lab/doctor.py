@@ -15,8 +15,7 @@ from engine import host
 from engine.errors import FlowError, as_flow_error
 from engine.execute.context import flow_command
 from engine.lab.connect import file_delay
-from engine.lab.slurm import commands as slurm_commands
-from engine.lab.slurm import probe, requests
+from engine.lab.slurm import commands, probe, requests
 from engine.lab.slurm.controller import Controller, Ticket
 from engine.lab.slurm.mailbox import OUTPUT, await_file
 from engine.measure.machine import Check
@@ -52,7 +51,7 @@ def _nearest_existing(folder: Path) -> Path:
 
 
 def mount_of(folder: Path, mounts: str) -> tuple[str, list[str]]:
-    """The kind of file system, and its options."""
+    """Returns the kind of file system that holds the folder, and its options."""
     found: tuple[str, list[str]] = ("unknown", [])
     longest = 0
     for _, escaped, kind, options, *_ in map(str.split, mounts.splitlines()):
@@ -87,7 +86,7 @@ def _from_here(name: str, folder: Path, mounts: str) -> Check:
 
 def _from_a_node(folders: dict[str, Path], options: list[str]) -> list[Check]:
     # Unlike a run, it does not wait for a controller that is away.
-    slurm_commands.statuses()
+    commands.statuses()
     patience, cache = file_delay(), Cache(folders["cache"])
     with ExitStack() as held:
         cache.open()
@@ -109,13 +108,13 @@ def _from_a_node(folders: dict[str, Path], options: list[str]) -> list[Check]:
         try:
             findings = _findings(controller, ticket, patience)
         except BaseException:
-            slurm_commands.cancel([ticket.id])
+            commands.cancel([ticket.id])
             raise
         offset = max(findings.clock_offset, probe.clock_offset(ticket.folder))
         return list(_judged(ticket, findings, list(folders), patience, offset))
 
 
-def _findings(controller: Controller, ticket: Ticket, patience: float) -> probe.Findings:
+def _findings(controller: Controller, ticket: Ticket, patience: float) -> probe.ProbeFindings:
     deadline = time.monotonic() + _QUEUE_SECONDS
     while not await_file(ticket.folder / probe.CALL, 0.5) and not ticket.is_over:
         if time.monotonic() > deadline:
@@ -133,11 +132,11 @@ def _findings(controller: Controller, ticket: Ticket, patience: float) -> probe.
         raise FlowError(
             f"job {ticket.id} left no result{said}", "the nodes need flow and the cache at the same paths"
         )
-    return msgspec.json.decode((ticket.folder / probe.FINDINGS).read_bytes(), type=probe.Findings)
+    return msgspec.json.decode((ticket.folder / probe.FINDINGS).read_bytes(), type=probe.ProbeFindings)
 
 
 def _judged(
-    ticket: Ticket, findings: probe.Findings, names: list[str], patience: float, offset: float
+    ticket: Ticket, findings: probe.ProbeFindings, names: list[str], patience: float, offset: float
 ) -> Iterator[Check]:
     def check(name: str, ok: bool, detail: str, remedy: str) -> Check:
         return Check(name, ok, detail, "" if ok else remedy)

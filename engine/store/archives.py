@@ -32,7 +32,7 @@ class Member(Struct):
 
 
 def unpack(archive: Path, folder: Path, strip: int = 0) -> None:
-    """A zip, or a tar that may be compressed. Its links must stay within the folder."""
+    """Unpacks a zip, or a tar that may be compressed. Its links must stay within the folder."""
     try:
         with archive.open("rb") as file:
             start = file.read(4)
@@ -58,7 +58,7 @@ def unpack(archive: Path, folder: Path, strip: int = 0) -> None:
 
 
 def tar_members(stream: IO[bytes]) -> Iterator[Member]:
-    """In one pass, so each is to be read before the next is asked for."""
+    """Makes one pass, so each member is to be read before the next is asked for."""
     # gzip, bzip2 and xz files of several streams, as pigz and pbzip2 write, need the mode that seeks.
     with tarfile.open(fileobj=stream, mode="r:*" if stream.seekable() else "r|*") as archive:
         for info in archive:
@@ -86,7 +86,7 @@ def _zip_members(file: IO[bytes]) -> Iterator[Member]:
 
 
 def extract(members: Iterable[Member], folder: Path, strip: int = 0) -> list[Path]:
-    """Into an empty folder. Returns the symbolic links, which are made last, and may point anywhere."""
+    """Fills an empty folder. Returns the symbolic links, which are made last, and may point anywhere."""
     links: dict[Path, str] = {}
     for member in members:
         path = _within(folder, member.name, strip)

@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from engine import log
 from engine.files import remove_tree
 from engine.permissions import make_shared_folder
 from engine.store.locks import open_lock, try_lock
@@ -27,11 +28,18 @@ _LEASE_NAME = re.compile(r"[0-9a-f]{16}(\.[0-9a-f]{8})?")
 
 
 def _create(path: Path) -> int:
-    """Whatever the umask, since every user's collection has to read it."""
+    """Every user's collection has to read the file, whatever the umask."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
-    with suppress(OSError):
+    with log.ignoring(OSError, while_="opening a lease to all users"):
         os.fchmod(descriptor, 0o644)
+    log.debug("lease taken", lease=path.name)
     return descriptor
+
+
+def _remove(path: Path) -> None:
+    with log.ignoring(OSError, while_="releasing a lease"):
+        path.unlink()
+        log.debug("lease released", lease=path.name)
 
 
 class Lease:
@@ -61,8 +69,7 @@ class Lease:
             self._held.update(names)
 
     def release(self) -> None:
-        with suppress(OSError):
-            self.path.unlink()
+        _remove(self.path)
         os.close(self._file)
         os.close(self._guard)
 
@@ -88,10 +95,9 @@ class JobLease:
                 file.writelines(f"{name}\n" for name in names)
 
     def release(self) -> None:
-        with suppress(OSError):
+        with log.ignoring(OSError, while_="removing a job's folder"):
             remove_tree(self.job_folder)
-        with suppress(OSError):
-            self.path.unlink()
+        _remove(self.path)
 
 
 def _names(folder: Path) -> list[str]:
@@ -132,21 +138,25 @@ def held(folder: Path, ended_jobs: EndedJobs) -> set[str]:
 
 
 def any_abandoned(folder: Path, ended_jobs: EndedJobs) -> bool:
-    """Then a run was killed, and may have left garbage."""
+    """Whether a run was killed, and so may have left garbage."""
     return any(names is None for _, names in _read(folder, _ended_orphans(folder, ended_jobs)))
 
 
 @contextmanager
 def frozen(folder: Path, ended_jobs: EndedJobs) -> Iterator[set[str]]:
-    """What is held, while no run can hold anything more."""
+    """Yields what is held. Within the block, no run can hold anything more."""
     # Asked first, so that a slow controller holds up no run.
     ended = _ended_orphans(folder, ended_jobs)
     with open(open_lock(folder / _GUARD)) as guard:
         fcntl.flock(guard, fcntl.LOCK_EX)
         leases = list(_read(folder, ended))
         for path, names in leases:
+            if names is not None:
+                log.debug("lease in force", lease=path.name, names=len(names))
+                continue
+            log.info("lease abandoned", lease=path.name)
             if path.name in ended:
                 JobLease(path).release()
-            elif names is None:
+            else:
                 path.unlink(missing_ok=True)
         yield {name for _, names in leases for name in names or ()}

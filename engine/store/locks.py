@@ -2,10 +2,13 @@
 
 import fcntl
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from engine import log
 
 Pause = Callable[[], None]
 """Called while a lock is someone else's. It waits a moment, or raises to give up."""
@@ -23,7 +26,7 @@ def open_lock(path: str | Path) -> int:
     for tries_left in reversed(range(_OPEN_TRIES)):
         with suppress(FileExistsError):
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
-            with suppress(OSError):
+            with log.ignoring(OSError, while_="opening a lock to all users"):
                 os.fchmod(descriptor, 0o666)
             return descriptor
         with suppress(FileNotFoundError, PermissionError):
@@ -46,24 +49,49 @@ def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
     return True
 
 
-def _acquire(descriptor: int, mode: int, pause: Pause) -> None:
-    while not try_lock(descriptor, mode):
+def _acquire(descriptor: int, mode: int, pause: Pause, name: str) -> None:
+    if try_lock(descriptor, mode):
+        log.debug("lock taken", lock=name)
+        return
+    if log.is_on():
+        log.info("lock busy", lock=name, holders=_holders(descriptor))
+    with log.timed("lock wait ended", lock=name):
         pause()
+        while not try_lock(descriptor, mode):
+            pause()
+
+
+def _holders(descriptor: int) -> list[dict[str, object]]:
+    """Linux lists only those of this host and PID namespace."""
+    with log.ignoring(OSError, while_="finding out who holds a lock"):
+        # By inode alone: on btrfs and overlayfs, the list has another device than `stat` gives.
+        held = rf"(?m)^\d+: FLOCK +\w+ +\w+ +(\d+) \w+:\w+:{os.fstat(descriptor).st_ino} "
+        pids = {int(pid) for pid in re.findall(held, Path("/proc/locks").read_text())}
+        return [{"pid": pid, "command": _command_of(pid)} for pid in sorted(pids)]
+    return []
+
+
+def _command_of(pid: int) -> list[str]:
+    """Each NAME=VALUE loses its value, since another run's param may be a secret that is unknown here."""
+    with log.ignoring(OSError, while_="reading the command of a lock's holder"):
+        words = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")[:-1]
+        return [re.sub(r"(?s)=.*", "=***", word) for word in words]
+    return []
 
 
 @contextmanager
-def exclusive(path: str, pause: Pause) -> Iterator[None]:
-    """The file exists only while it is held."""
+def exclusive(path: str, pause: Pause, name: str = "") -> Iterator[None]:
+    """The file exists only while it is held. `name` is for the log, where the file's own says too little."""
     while True:
         descriptor = open_lock(path)
         try:
-            _acquire(descriptor, fcntl.LOCK_EX, pause)
+            _acquire(descriptor, fcntl.LOCK_EX, pause, name or os.path.basename(path))
             # The holder before may have removed the file that was waited on.
             if _is_at(descriptor, path):
                 try:
                     yield
                 finally:
-                    with suppress(OSError):
+                    with log.ignoring(OSError, while_="removing a lock's file"):
                         os.unlink(path)
                 return
         finally:
@@ -108,13 +136,13 @@ class Machine:
             return
         if not os.path.exists(self.path):
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
-        lock = open_lock(self.path)
+        lock, mode = open_lock(self.path), fcntl.LOCK_EX if alone else fcntl.LOCK_SH
         try:
             # Whoever waits to be alone keeps the turnstile, so that no new step gets ahead.
             turnstile = open_lock(f"{self.path}.turn")
             try:
-                _acquire(turnstile, fcntl.LOCK_EX if alone else fcntl.LOCK_SH, pause)
-                _acquire(lock, fcntl.LOCK_EX if alone else fcntl.LOCK_SH, pause)
+                _acquire(turnstile, mode, pause, "the machine's turnstile")
+                _acquire(lock, mode, pause, "the machine")
             finally:
                 os.close(turnstile)
             yield Hold(self.path, None if alone else lock)

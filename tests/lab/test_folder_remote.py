@@ -12,8 +12,8 @@ import zstandard
 
 from engine.errors import FlowError
 from engine.lab.remote.bucket import Bucket
-from engine.lab.remote.entries import PREFIX, Shared
-from engine.lab.remote.packing import Archive, Shelf
+from engine.lab.remote.entries import PREFIX, SharedRecord
+from engine.lab.remote.packing import Archive, ArchiveStore
 from engine.store.digests import digest_bytes
 from lab.jobs import TRACED
 from support import FLOW, Project
@@ -127,10 +127,10 @@ def test_a_download_writes_nothing_outside_its_entry(project, shared, tmp_path, 
     project.workflow(BUILD)
     project.run()
     shutil.rmtree(project.home)
-    shelf, outside = Shelf(Bucket(str(shared)), PREFIX), tmp_path / "outside"
+    store, outside = ArchiveStore(Bucket(str(shared)), PREFIX), tmp_path / "outside"
     outside.mkdir()
-    [name] = [f"keys/{name}" for name in shelf.names("keys")]
-    record = shelf.read(name, Shared)
+    [name] = [f"keys/{name}" for name in store.names("keys")]
+    record = store.read(name, SharedRecord)
     members = {
         "climbs": [("../../../../outside/f", tarfile.REGTYPE, "")],
         "absolute": [(f"{outside}/f", tarfile.REGTYPE, "")],
@@ -144,7 +144,7 @@ def test_a_download_writes_nothing_outside_its_entry(project, shared, tmp_path, 
         record.archive.length = 100
     else:
         record.entry += "/../../../../outside/entry"
-    shelf.write(name, record)
+    store.write(name, record)
 
     ran = project.run()
 

@@ -32,9 +32,14 @@ def test_claims_and_the_slurm_block_become_the_request(project, slurm):
               echo $SLURM_JOB_ID $CUDA_VISIBLE_DEVICES
     """)
 
-    ran = project.run(*ON_SLURM, "-j", "1")
+    ran = project.run(*ON_SLURM, "-j", "1", "--log-format=json")
 
     build = ran.step("build")
+    assert [(call["argv"][0], call["status"]) for call in ran.logged("slurm call")] == [("sbatch", 0)] * 2
+    assert ran.logged("slurm job submitted")[-1]["job"] == build.job
+    assert (
+        ran.logged("slurm job")[-1].items() >= {"job": build.job, "state": "COMPLETED", "node": "n2"}.items()
+    )
     asked = slurm.job(build.job)
     assert (build.node, ran.read("build", "n")) == ("n2", "41 1 2\n")
     assert build.log.read_text() == f"{build.job} 0\n"

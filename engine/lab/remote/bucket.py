@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
+from engine import log
 from engine.errors import FlowError
 from engine.quantities import parse_duration, spell_duration
 
@@ -54,7 +55,7 @@ class Bucket:
             raise FlowError(f"${_TIMEOUT}: {error.problem}", error.hint) from None
 
     def get(self, name: str, size: int = 0) -> bytes | None:
-        """None if there is no such object. `size` is what to expect, if it is large."""
+        """Returns None if there is no such object. `size` is what to expect, if it is large."""
 
         def request() -> bytes:
             response = self._store.get(name)
@@ -62,10 +63,14 @@ class Bucket:
                 raise Damaged(f"{name} is larger than any object that flow writes")
             return bytes(response.bytes())
 
-        return self._ask(request, size)
+        with log.timed("remote get", object=name) as event:
+            content = self._ask(request, size)
+            event["bytes"] = None if content is None else len(content)
+        return content
 
     def has(self, name: str) -> bool:
-        return self._ask(lambda: self._store.head(name)) is not None
+        with log.timed("remote head", "debug", object=name):
+            return self._ask(lambda: self._store.head(name)) is not None
 
     def put(self, name: str, content: bytes) -> None:
         """Readers see the whole object or none."""
@@ -75,15 +80,17 @@ class Bucket:
                 os.makedirs(self.folder, exist_ok=True)
             return self._store.put(name, content, use_multipart=False)
 
-        if self._ask(request, len(content)) is None:
-            raise Unavailable("there is no such bucket")
+        with log.timed("remote put", object=name, bytes=len(content)):
+            if self._ask(request, len(content)) is None:
+                raise Unavailable("there is no such bucket")
 
     def names(self, prefix: str) -> dict[str, datetime]:
         """The objects below a prefix, relative to it, and when each was written."""
         found: dict[str, datetime] = {}
-        pages = self._ask(lambda: iter(self._store.list(prefix, chunk_size=1000)))
-        while pages and (page := self._ask(lambda: next(pages, None))):
-            found |= {item["path"].removeprefix(f"{prefix}/"): item["last_modified"] for item in page}
+        with log.timed("remote list", "debug", prefix=prefix):
+            pages = self._ask(lambda: iter(self._store.list(prefix, chunk_size=1000)))
+            while pages and (page := self._ask(lambda: next(pages, None))):
+                found |= {item["path"].removeprefix(f"{prefix}/"): item["last_modified"] for item in page}
         return found
 
     @cached_property
@@ -101,7 +108,7 @@ class Bucket:
         return from_url(self.url, client_options=client, retry_config=retries)
 
     def _ask(self, request: Callable[[], T], size: int = 0) -> T | None:
-        """On a thread of its own, since nothing interrupts the library once it waits."""
+        """Makes the request on a thread of its own, since nothing interrupts the library once it waits."""
         answer: Future[T] = Future()
 
         def serve() -> None:
@@ -126,7 +133,7 @@ class Bucket:
 
 
 def _folder_of(url: str) -> str:
-    """Empty for a store that is no folder. The URL is in no error, since a wrong one may hold a secret."""
+    """Returns "" for a store that is no folder. No error repeats the URL, which may hold a secret."""
     hint = "write s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, az://CONTAINER/PREFIX, or a folder"
     if url.strip().lower() in ("", "file://", "file://localhost"):
         raise FlowError("the remote names no folder or bucket", hint)
@@ -140,8 +147,9 @@ def _folder_of(url: str) -> str:
     except ValueError:
         raise FlowError("the remote is no URL", hint) from None
     if parts.scheme not in _SCHEMES:
-        endpoint = "; the address of an S3 server goes in $AWS_ENDPOINT_URL" * parts.scheme.startswith("http")
-        raise FlowError(f"a remote cannot start with {parts.scheme}://", hint + endpoint)
+        if parts.scheme.startswith("http"):
+            hint += "; the address of an S3 server goes in $AWS_ENDPOINT_URL"
+        raise FlowError(f"a remote cannot start with {parts.scheme}://", hint)
     if parts.scheme == "file":
         if parts.netloc not in ("", "localhost"):
             raise FlowError(
@@ -157,7 +165,7 @@ def _folder_of(url: str) -> str:
 
 
 def _cause(error: BaseException) -> str:
-    """In a few words. The library's text has the request's URL and the server's echo of its headers."""
+    """Gives a few words, since the library's text has the request's URL and an echo of its headers."""
     text = str(error)
     if status := re.search(r"status code: (\d{3}[\w ]*)", text):
         code = re.search(r"<Code>(\w+)</Code>", text)

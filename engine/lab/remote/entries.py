@@ -11,16 +11,16 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from engine import log
 from engine.errors import FlowError
 from engine.files import remove_tree, write_atomically
 from engine.lab.remote.bucket import Damaged
-from engine.lab.remote.packing import Archive, Digest, Expired, Shelf
+from engine.lab.remote.packing import Archive, ArchiveStore, Digest, Expired
 from engine.store import locks, trees
 from engine.store.cache import KEY_IN_NAME, Cache, Record
 from engine.store.digests import digest_bytes
@@ -36,7 +36,7 @@ _TRANSFERS = 3
 """In each direction. It bounds the memory, however many steps there are."""
 
 
-class Shared(Struct, kw_only=True):
+class SharedRecord(Struct, kw_only=True):
     """An entry's record, as it travels."""
 
     key: Digest
@@ -70,11 +70,11 @@ def _entry_name(entry: str, digest: str, home: str) -> str:
     return f"entries/{entry}.{digest}.{_place([home])}"
 
 
-class Importer:
+class Downloader:
     def __init__(
-        self, shelf: Shelf, cache: Cache, pause: locks.Pause, check_stopped: Callable[[], None]
+        self, store: ArchiveStore, cache: Cache, pause: locks.Pause, check_stopped: Callable[[], None]
     ) -> None:
-        self._shelf = shelf
+        self._store = store
         self._cache = cache
         self._pause = pause
         self._check_stopped = check_stopped
@@ -82,34 +82,36 @@ class Importer:
         self.unsound: set[str] = set()
         """The starts of the keys whose objects were damaged or incomplete."""
 
-    def find(self, key: str, host_paths: list[str]) -> Shared | None:
+    def find(self, key: str, host_paths: list[str]) -> SharedRecord | None:
         ours = [self._cache.entries, *host_paths]
         usable = {_ANYWHERE, *_place(ours).split("-")}
-        places = self._shelf.names(f"keys/{key}")
+        places = self._store.names(f"keys/{key}")
         if not places:
             return None
         place = next((place for place in places if usable.issuperset(place.split("-"))), places[0])
         self.unsound.add(key[:KEY_IN_NAME])
-        shared = self._shelf.read(f"keys/{key}/{place}", Shared)
+        shared = self._store.read(f"keys/{key}/{place}", SharedRecord)
         if shared and (shared.key != key or not shared.entry.startswith(key[:KEY_IN_NAME])):
             raise Damaged(f"{PREFIX}/keys/{key}/{place} is the record of another key")
         self.unsound.discard(key[:KEY_IN_NAME])
-        if shared and shared.home not in ("", self._cache.entries):
+        if shared is None:
+            return None
+        if shared.home not in ("", self._cache.entries):
             raise CannotUse(
                 f"the shared copy cannot move from the cache at {Path(shared.home).parent.parent}"
             )
-        for path in shared.host_paths if shared else ():
+        for path in shared.host_paths:
             if path not in host_paths:
                 raise CannotUse(f"the shared copy holds the path {path}")
         return shared
 
-    def bring(self, shared: Shared) -> None:
-        """With the key's lock held."""
+    def download(self, shared: SharedRecord) -> None:
+        """Brings in the entry and those that it refers to. The caller holds the key's lock."""
         self.unsound.add(shared.key[:KEY_IN_NAME])
         wanted = list(shared.refers_to.items())
         seen = {shared.entry, *shared.refers_to}
         for entry, digest in wanted:
-            refers_to = self._bring_referred(entry, digest, shared.key).refers_to
+            refers_to = self._download_referred(entry, digest, shared.key).refers_to
             wanted += [item for item in refers_to.items() if item[0] not in seen]
             seen |= refers_to.keys()
         self._cache.point(
@@ -124,13 +126,13 @@ class Importer:
             record if record and digest in (None, record.digest) and not self._cache.verify(record) else None
         )
 
-    def _bring_referred(self, entry: str, digest: str, locked_key: str) -> Record:
+    def _download_referred(self, entry: str, digest: str, locked_key: str) -> Record:
         """No key is pointed at it: its own step decides that."""
         if record := self._intact(entry, digest):
             return record
         self.unsound.add(entry[:KEY_IN_NAME])
         names = (_entry_name(entry, digest, home) for home in (self._cache.entries, ""))
-        shared = next(filter(None, (self._shelf.read(name, Shared) for name in names)), None)
+        shared = next(filter(None, (self._store.read(name, SharedRecord) for name in names)), None)
         if shared is None:
             raise Expired(f"the entry {entry} is gone")
         if (shared.entry, shared.digest) != (entry, digest) or shared.key == locked_key:
@@ -145,8 +147,8 @@ class Importer:
         self.unsound.discard(entry[:KEY_IN_NAME])
         return record
 
-    def _room(self, shared: Shared) -> str:
-        """An empty entry for it: by its own name if possible, since others may refer to that."""
+    def _room(self, shared: SharedRecord) -> str:
+        """Makes an empty entry for it: by its own name if possible, since others may refer to that."""
         if self._claim(shared.entry):
             return shared.entry
         if not shared.home:
@@ -166,12 +168,12 @@ class Importer:
         remove_tree(f"{self._cache.records}/{entry}")
         return True
 
-    def _unpack(self, shared: Shared, entry: str) -> Record:
+    def _unpack(self, shared: SharedRecord, entry: str) -> Record:
         out = self._cache.out(entry)
         try:
             with self._transfers:
-                self._shelf.receive(shared.archive, Path(out))
-            with self._shelf.turn():
+                self._store.receive(shared.archive, Path(out))
+            with self._store.turn():
                 listing = trees.settle(out, trees.list_tree(out))
                 if trees.digest_tree(out, listing, None, self._check_stopped) != shared.content:
                     raise Damaged(f"the files of {shared.step} do not match their digest")
@@ -202,17 +204,17 @@ class Importer:
         return record
 
 
-class Exporter:
-    def __init__(self, shelf: Shelf, cache: Cache, unsound: set[str]) -> None:
+class Uploader:
+    def __init__(self, store: ArchiveStore, cache: Cache, unsound: set[str]) -> None:
         """What is `unsound` is sent even if it seems to be there."""
-        self._shelf = shelf
+        self._store = store
         self._cache = cache
         self._unsound = unsound
         self._transfers = threading.Semaphore(_TRANSFERS)
-        self._present: dict[str, Shared] = {}
+        self._present: dict[str, SharedRecord] = {}
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
-    def share(self, record: Record, *, replace: bool) -> None:
+    def upload(self, record: Record, *, replace: bool) -> None:
         """Unless it is to `replace` it, another's build of the same key stays."""
         place = _place([self._home(record), *record.host_paths])
         if len(place) > _LONGEST_PLACE:
@@ -226,16 +228,16 @@ class Exporter:
         for other in self._referred(record):
             self._send(other)
         if not found:
-            self._shelf.write(name, self._send(record))
+            self._store.write(name, self._send(record))
 
     def _home(self, record: Record) -> str:
         return "" if record.movable else self._cache.entries
 
-    def _sound(self, name: str, record: Record) -> Shared | None:
-        with suppress(Damaged):
+    def _sound(self, name: str, record: Record) -> SharedRecord | None:
+        with log.ignoring(Damaged, while_="checking the shared copy of an entry"):
             if record.key[:KEY_IN_NAME] not in self._unsound:
-                found = self._shelf.read(name, Shared)
-                return found if found and found.key == record.key and self._shelf.has(found.archive) else None
+                found = self._store.read(name, SharedRecord)
+                return found if found and found.key == record.key and self._store.has(found.archive) else None
         return None
 
     def _referred(self, record: Record) -> list[Record]:
@@ -250,27 +252,27 @@ class Exporter:
                 found.append(other)
         return found[1:]
 
-    def _send(self, record: Record) -> Shared:
+    def _send(self, record: Record) -> SharedRecord:
         name = _entry_name(record.entry, record.digest, self._home(record))
         with self._locks[name]:
             if name not in self._present:
                 shared = self._sound(name, record)
                 if shared is None:
                     shared = self._pack(record)
-                    self._shelf.write(name, shared)
+                    self._store.write(name, shared)
                 self._present[name] = shared
             return self._present[name]
 
-    def _pack(self, record: Record) -> Shared:
+    def _pack(self, record: Record) -> SharedRecord:
         out = self._cache.out(record.entry)
         with self._transfers:
-            with self._shelf.turn():
+            with self._store.turn():
                 listing = trees.list_tree(out)
-            archive = self._shelf.send(out, listing)
-            with self._shelf.turn():
+            archive = self._store.send(out, listing)
+            with self._store.turn():
                 if problem := self._cache.verify(record):
                     raise FlowError(problem.reason)
-        return Shared(
+        return SharedRecord(
             key=record.key,
             entry=record.entry,
             digest=record.digest,
@@ -289,7 +291,8 @@ class Exporter:
         )
 
     def _end_of_log(self, record: Record) -> bytes:
-        with suppress(OSError), open(self._cache.log(record.entry), "rb") as log:
-            log.seek(max(0, os.fstat(log.fileno()).st_size - _LOG_BYTES))
-            return log.read(_LOG_BYTES) if record.has_log else b""
+        path = self._cache.log(record.entry)
+        with log.ignoring(OSError, while_="reading an entry's log"), open(path, "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _LOG_BYTES))
+            return file.read(_LOG_BYTES) if record.has_log else b""
         return b""

@@ -27,7 +27,7 @@ from engine.store.trees import Listing
 T = TypeVar("T")
 Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
 Turn = Callable[[], AbstractContextManager[object]]
-"""Is held for the work on one part."""
+"""Gives what is held for the work on one part."""
 
 _READ_BYTES = 1 << 20
 _MOST_READ_IN_A_TURN = 8 * PART_BYTES
@@ -42,10 +42,10 @@ class Archive(Struct):
     parts: Annotated[list[tuple[Digest, int]], Meta(min_length=1)]
     """The digest and the size of each."""
     length: int
-    """Of the tar stream."""
+    """That of the tar stream, before compression."""
 
 
-class Shelf:
+class ArchiveStore:
     """The records and the archives below one prefix of a bucket."""
 
     def __init__(self, bucket: Bucket, prefix: str, turn: Turn = nullcontext) -> None:
@@ -54,7 +54,7 @@ class Shelf:
         self.turn = turn
 
     def names(self, folder: str) -> list[str]:
-        """The newest first."""
+        """Lists a folder, the newest first."""
         with self.turn():
             written = self.bucket.names(f"{self.prefix}/{folder}")
         return sorted(written, key=written.__getitem__, reverse=True)
@@ -106,7 +106,7 @@ class Shelf:
         return archive
 
     def receive(self, archive: Archive, folder: Path) -> list[Path]:
-        """Into an empty folder, outside which nothing is written. Returns the links."""
+        """Unpacks into an empty folder, outside which nothing is written. Returns the links."""
         modes: dict[Path, int] = {}
 
         def noting_modes(members: Iterator[archives.Member]) -> Iterator[archives.Member]:
@@ -149,7 +149,7 @@ class Shelf:
 
 
 def _tar(root: bytes, listing: Listing) -> Iterator[bytes]:
-    """In pieces, none of them empty. tarfile's own writer cannot pause within a file."""
+    """Yields the stream in pieces, none of them empty. tarfile's own writer cannot pause within a file."""
     for path, status in listing:
         info = tarfile.TarInfo(os.fsdecode(path[1:]))
         info.mode, info.mtime = status.st_mode & 0o777, int(status.st_mtime)

@@ -4,16 +4,17 @@ import threading
 from contextlib import AbstractContextManager, suppress
 from queue import SimpleQueue
 
+from engine import log
 from engine.errors import FlowError, as_flow_error, describe
 from engine.execute.context import Context
 from engine.execute.failures import Cancelled
 from engine.lab.remote.bucket import Bucket, Damaged, Unavailable
-from engine.lab.remote.entries import PREFIX, CannotUse, Exporter, Importer
-from engine.lab.remote.packing import Expired, Shelf
+from engine.lab.remote.entries import PREFIX, CannotUse, Downloader, Uploader
+from engine.lab.remote.packing import ArchiveStore, Expired
 from engine.quantities import format_size
 from engine.store.cache import Record
 
-_UPLOADERS = 8
+_THREADS = 8
 _WORTH_TELLING_BYTES = 50_000_000
 _WORTH_TELLING_SECONDS = 1.0
 
@@ -23,23 +24,23 @@ class SharedCache:
         self._url = bucket.url
         self._context = context
         self._reads, self._writes = True, not read_only
-        shelf = Shelf(bucket, PREFIX, self._turn)
-        self._importer = Importer(shelf, context.cache, self._pause, context.supervisor.check_stopped)
-        self._exporter = Exporter(shelf, context.cache, self._importer.unsound)
+        store = ArchiveStore(bucket, PREFIX, self._turn)
+        self._downloader = Downloader(store, context.cache, self._pause, context.supervisor.check_stopped)
+        self._uploader = Uploader(store, context.cache, self._downloader.unsound)
         self._settled: set[str] = set()
         """Keys that were downloaded, or are queued for upload."""
         self._offers: SimpleQueue[Record | None] = SimpleQueue()
-        self._uploaders: list[threading.Thread] = []
+        self._threads: list[threading.Thread] = []
         self._told: set[str] = set()
         self._telling = threading.Lock()
 
     def fetch(self, key: str, host_paths: list[str], step_id: str) -> str:
         try:
-            if self._reads and (shared := self._importer.find(key, host_paths)):
+            if self._reads and (shared := self._downloader.find(key, host_paths)):
                 if shared.archive.length > _WORTH_TELLING_BYTES:
                     size = format_size(shared.archive.length)
                     self._context.observer.waiting(step_id, f"{size} from the shared cache")
-                self._importer.bring(shared)
+                self._downloader.download(shared)
                 self._settled.add(key)
         except CannotUse as refusal:
             return refusal.problem
@@ -59,21 +60,21 @@ class SharedCache:
         if self._writes and record.key not in self._settled:
             self._settled.add(record.key)
             self._offers.put(record)
-            if len(self._uploaders) < _UPLOADERS:
-                self._uploaders.append(threading.Thread(target=self._upload_all, daemon=True))
-                self._uploaders[-1].start()
+            if len(self._threads) < _THREADS:
+                self._threads.append(threading.Thread(target=self._upload_all, daemon=True))
+                self._threads[-1].start()
 
     def finish(self) -> None:
         """Waits for the uploads. Those of a run that is being stopped end at once."""
-        for _ in self._uploaders:
+        for _ in self._threads:
             self._offers.put(None)
         notice = threading.Timer(
             _WORTH_TELLING_SECONDS, self._context.observer.waiting, ["uploads", "the shared cache"]
         )
         notice.start()
         try:
-            for uploader in self._uploaders:
-                uploader.join()
+            for thread in self._threads:
+                thread.join()
         finally:
             notice.cancel()
 
@@ -81,7 +82,8 @@ class SharedCache:
         with suppress(Cancelled):
             while record := self._offers.get():
                 if self._writes:
-                    self._upload(record)
+                    with log.within_step(record.step):
+                        self._upload(record)
 
     def _upload(self, record: Record) -> None:
         context = self._context
@@ -90,7 +92,7 @@ class SharedCache:
         if current is None or current.entry != record.entry:
             return
         try:
-            self._exporter.share(current, replace=record.step in context.options.forced)
+            self._uploader.upload(current, replace=record.step in context.options.forced)
         except Unavailable as error:
             self._writes = False
             self._warn("away", f"takes no uploads: {error.problem}. A later run sends what is missing")
@@ -99,7 +101,7 @@ class SharedCache:
             self._warn("unfit", f"does not get {record.step}: {problem}")
 
     def _turn(self) -> AbstractContextManager[object]:
-        """A share of the machine, so that no transfer runs during a measurement."""
+        """Takes a share of the machine, so that no transfer runs during a measurement."""
         self._context.supervisor.check_stopped()
         if not self._reads:
             raise Unavailable("it was given up")
@@ -110,6 +112,7 @@ class SharedCache:
         self._context.supervisor.check_stopped()
 
     def _warn(self, kind: str, text: str) -> None:
+        log.info("remote trouble", problem=text)
         with self._telling:
             if kind not in self._told:
                 self._told.add(kind)

@@ -19,11 +19,12 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from engine import log
 from engine.errors import FlowError, describe
 from engine.files import remove_tree
 from engine.history import accepted
 from engine.lab.remote.bucket import Bucket, Damaged, Unavailable
-from engine.lab.remote.packing import Archive, Expired, Shelf
+from engine.lab.remote.packing import Archive, ArchiveStore, Expired
 from engine.permissions import make_shared_folders
 from engine.results.folder import Results, reading
 from engine.store.digests import digest_bytes
@@ -55,9 +56,11 @@ class _Bundle(Struct):
 
 class Transfer:
     def __init__(self, url: str, results: Results, *, logs: bool, traces: bool) -> None:
-        self._shelf = Shelf(Bucket(url), PREFIX)
+        self._store = ArchiveStore(Bucket(url), PREFIX)
         self._results = results
-        self._of_a_run = ["runs", *["logs"] * logs, *["traces"] * traces]
+        self._of_a_run = [
+            kind for kind, wanted in {"runs": True, "logs": logs, "traces": traces}.items() if wanted
+        ]
         self._moved = Moved()
 
     def push(self, *, force: bool) -> Moved:
@@ -86,12 +89,12 @@ class Transfer:
 
     def _stored(self) -> list[str]:
         try:
-            return self._shelf.names("bundles")
+            return self._store.names("bundles")
         except Unavailable as error:
             raise self._unusable(error) from None
 
     def _unusable(self, error: Unavailable) -> FlowError:
-        return FlowError(f"cannot use {self._shelf.bucket.url}: {error.problem}", error.hint)
+        return FlowError(f"cannot use {self._store.bucket.url}: {error.problem}", error.hint)
 
     def _move_all(self, move: Callable[[str], bool], names: Iterable[str]) -> None:
         pool = ThreadPoolExecutor(_AT_ONCE)
@@ -145,33 +148,34 @@ class Transfer:
                     if stat.S_ISREG(status.st_mode) and not (name.startswith("runs/") and _is_apart(file))
                 ]
         if listing:
-            self._shelf.write(f"bundles/{name}", _Bundle(name, self._shelf.send(str(root), listing)))
+            self._store.write(f"bundles/{name}", _Bundle(name, self._store.send(str(root), listing)))
         return bool(listing)
 
     def _lacks(self, name: str) -> bool:
         kind, owner, *_ = name.split("/")
         if kind not in ("runs", "packages") and not (self._results.run_folder(owner) / "run.json").exists():
             return False
-        with suppress(FlowError):
+        with log.ignoring(FlowError, while_="reading a run to see what it lacks"):
             return not all((self._results.root / path).exists() for path in self._paths(name))
         return False
 
     def _receive(self, name: str) -> bool:
         root = self._results.root
-        bundle = self._shelf.read(f"bundles/{name}", _Bundle)
+        bundle = self._store.read(f"bundles/{name}", _Bundle)
         if bundle is None:
             return False
         if bundle.name != name:
             raise Damaged(f"its record is that of {bundle.name}")
         staged = Path(tempfile.mkdtemp(prefix=".pulling-", dir=root))
         try:
-            if self._shelf.receive(bundle.archive, staged):
+            if self._store.receive(bundle.archive, staged):
                 raise Damaged("it holds a link")
             if name.startswith("runs/"):
                 _check_run(Results(staged), name.removeprefix("runs/"))
             # Whatever else the archive holds stays behind.
             return any([_move_in(staged / path, root / path) for path in self._paths(name)])  # noqa: C419
-        except Expired:
+        except Expired as error:
+            log.info("remote trouble", problem=f"{name} has expired: {error.problem}")
             return False
         finally:
             remove_tree(staged)

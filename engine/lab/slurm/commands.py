@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from engine import log
 from engine.errors import FlowError, describe
 
 GiveUp = Callable[[], bool]
@@ -29,7 +30,7 @@ class SlurmAway(FlowError):
     """The controller is not answering, or takes no more jobs for now. It is worth asking again."""
 
 
-class Status(Struct, frozen=True):
+class JobStatus(Struct, frozen=True):
     id: str
     state: str
     reason: str = ""
@@ -46,27 +47,28 @@ def submit(options: Sequence[str], variables: Mapping[str, str], give_up: GiveUp
     # A site's wrapper may print more, and a federation adds the cluster's name.
     if not (ids := re.findall(r"^(\d+)(?:;.*)?$", answer, re.MULTILINE)):
         raise FlowError(f"sbatch printed no job id: {answer.strip()[:200]!r}")
+    log.info("slurm job submitted", job=ids[-1])
     return str(ids[-1])
 
 
-def statuses(give_up: GiveUp = bool, *, of_all_users: bool = False) -> dict[str, Status]:
+def statuses(give_up: GiveUp = bool, *, of_all_users: bool = False) -> dict[str, JobStatus]:
     """Every job that the controller remembers, by the name of its working folder.
 
     A job is known by that, and not by its id, since sbatch can fail or be killed after it has submitted.
     """
     command = ["squeue", "--noheader", "--all", "--states=all", "--format=%i|%T|%N|%r|%Z"]
     answer = _call(command if of_all_users else [*command, f"--user={os.getuid()}"], os.environ, give_up)
-    found: dict[str, Status] = {}
+    found: dict[str, JobStatus] = {}
     for fields in (line.split("|") for line in answer.splitlines()):
         if len(fields) >= 5:
             job_id, state, node, reason = fields[:4]
             name = os.path.basename(fields[-1])
-            status = Status(job_id, state, reason, node)
+            status = JobStatus(job_id, state, reason, node)
             found[name] = max(found.get(name, status), status, key=_weight)
     return found
 
 
-def _weight(status: Status) -> tuple[bool, bool]:
+def _weight(status: JobStatus) -> tuple[bool, bool]:
     """Of a job that was submitted twice, one copy completes at once, and must not hide the other."""
     return not status.has_ended, status.state != "COMPLETED"
 
@@ -76,6 +78,14 @@ def cancel(job_ids: Iterable[str], give_up: GiveUp = bool) -> None:
 
 
 def _call(command: list[str], variables: Mapping[str, str], give_up: GiveUp) -> str:
+    with log.timed("slurm call", "debug" if command[0] == "squeue" else "info", argv=command) as event:
+        event["status"], answer, complaint = _communicate(command, variables, give_up)
+        if event["status"]:
+            raise _refusal(command[0], complaint)
+    return answer
+
+
+def _communicate(command: list[str], variables: Mapping[str, str], give_up: GiveUp) -> tuple[int, str, str]:
     try:
         # In a session of its own, so that Ctrl-C does not cut a submission in half.
         process = subprocess.Popen(
@@ -93,9 +103,7 @@ def _call(command: list[str], variables: Mapping[str, str], give_up: GiveUp) -> 
         for _ in range(int(_COMMAND_SECONDS / _POLL_SECONDS)):
             with suppress(subprocess.TimeoutExpired):
                 answer, complaint = process.communicate(timeout=_POLL_SECONDS)
-                if process.returncode:
-                    raise _refusal(command[0], complaint)
-                return answer
+                return process.returncode, answer, complaint
             if give_up():
                 break
         raise SlurmAway(f"{command[0]} got no answer")

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from engine import log
 from engine.errors import FlowError
-from engine.lab.slurm import commands as slurm_commands
-from engine.lab.slurm.commands import GiveUp, SlurmAway, Status
+from engine.lab.slurm import commands
+from engine.lab.slurm.commands import GiveUp, JobStatus, SlurmAway
 from engine.lab.slurm.mailbox import OUTPUT
 from engine.quantities import spell_duration
 
@@ -28,7 +29,7 @@ class Ticket(Struct):
     folder: Path
     changed: threading.Event
     id: str = ""
-    status: Status | None = None
+    status: JobStatus | None = None
     known_since: float = float("inf")
     """Queries from before this cannot tell of it."""
     is_forgotten: bool = False
@@ -81,7 +82,7 @@ class Controller:
             while not (ticket.is_unwanted or ticket.id):
                 self._last_submission = time.monotonic()
                 try:
-                    ticket.id = slurm_commands.submit(
+                    ticket.id = commands.submit(
                         arguments,
                         self._variables,
                         lambda: ticket.is_unwanted and self._is_silent_or_hurried(),
@@ -144,7 +145,7 @@ class Controller:
         tickets = self._tickets.copy().values()
         if unwanted := [t for t in tickets if t.is_unwanted and t.id and not (t.is_cancelled or t.is_over)]:
             try:
-                slurm_commands.cancel([ticket.id for ticket in unwanted], lambda: self._closed)
+                commands.cancel([ticket.id for ticket in unwanted], lambda: self._closed)
             except SlurmAway:
                 raise
             except FlowError:
@@ -156,13 +157,19 @@ class Controller:
         asked = time.monotonic()
         if self._closed or not any(ticket.known_since < asked for ticket in self._tickets.copy().values()):
             return
-        statuses = slurm_commands.statuses(lambda: self._closed)
+        statuses = commands.statuses(lambda: self._closed)
         self._silent_since = None
         for name, ticket in self._tickets.copy().items():
             if ticket.known_since < asked and not (ticket.id and ticket.is_over):
                 status = statuses.get(name)
+                if status and status != ticket.status:
+                    log.info(
+                        "slurm job", job=status.id, state=status.state, reason=status.reason, node=status.node
+                    )
                 if status:
                     ticket.status, ticket.id = status, status.id
+                elif ticket.id:
+                    log.info("slurm job forgotten", job=ticket.id)
                 ticket.is_forgotten = status is None
                 ticket.changed.set()
 

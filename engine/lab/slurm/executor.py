@@ -14,9 +14,9 @@ from engine.execute.identity import Identity, identify
 from engine.execute.jobs import Job, Outcome, Task, not_run
 from engine.execute.lookup import look_up
 from engine.lab.slurm import requests
-from engine.lab.slurm.attempt import Attempt
 from engine.lab.slurm.controller import Controller
-from engine.lab.slurm.mailbox import Result, await_file
+from engine.lab.slurm.mailbox import JobResult, await_file
+from engine.lab.slurm.submission import Submission
 from engine.plan.graph import reach
 from engine.results.records import Capture
 from engine.store import locks
@@ -26,18 +26,18 @@ from engine.store.leases import JobLease, Lease
 _RETRIES_AFTER_A_LOSS = 2
 
 
-class Settings(Struct, kw_only=True):
+class SlurmSettings(Struct, kw_only=True):
     capacity: int
     file_delay: float
     """How long a file may take to show on another host."""
     usual_partition: str | None
     variables: Mapping[str, str]
-    disown: Callable[[set[str], str], None]
+    discard: Callable[[set[str], str], None]
     """Takes back, for a reason, what these steps have written into the results by themselves."""
 
 
 class SlurmExecutor:
-    def __init__(self, context: Context, settings: Settings) -> None:
+    def __init__(self, context: Context, settings: SlurmSettings) -> None:
         self.capacity = settings.capacity
         self._context = context
         self._settings = settings
@@ -124,31 +124,33 @@ class SlurmExecutor:
         for retries_left in reversed(range(_RETRIES_AFTER_A_LOSS + 1)):
             lease = JobLease.create(self._owner)
             with self._controller.ticket(lease.job_folder) as ticket:
-                attempt = Attempt(job, ticket, context, notes, self._settings.file_delay)
+                submission = Submission(job, ticket, context, notes, self._settings.file_delay)
                 try:
                     # From here on, a cancellation finds the ticket.
                     check_wanted()
                     lease.hold(_needed(job, context.cache))
-                    if mishap := attempt.run(self._controller, options):
+                    if failure := submission.run(self._controller, options):
                         context.cache.made_rubbish = True
                         if job.action.exclusive:
-                            self._settings.disown({t.step.id for t in job.tasks}, f"{attempt} {mishap.what}")
-                    elif attempt.result:
-                        self._accept(job, attempt.result)
+                            self._settings.discard(
+                                {t.step.id for t in job.tasks}, f"{submission} {failure.what}"
+                            )
+                    elif submission.result:
+                        self._accept(job, submission.result)
                 finally:
                     if ticket.id and not ticket.is_over:
                         self._survivors.append(ticket.id)
                     else:
                         lease.release()
-            outcomes = attempt.outcomes(mishap)
+            outcomes = submission.outcomes(failure)
             # Retention removes only the captures that a run lists, so those of a lost try are listed too.
             captures = outcomes[0].captures = [*captures, *outcomes[0].captures]
-            if not (mishap and mishap.is_worth_retrying and retries_left):
+            if not (failure and failure.is_worth_retrying and retries_left):
                 return outcomes
-            context.observer.warned(f"{job.id}: {attempt} {mishap.what}; it is submitted again")
+            context.observer.warned(f"{job.id}: {submission} {failure.what}; it is submitted again")
         raise AssertionError
 
-    def _accept(self, job: Job, result: Result) -> None:
+    def _accept(self, job: Job, result: JobResult) -> None:
         """Takes over from the job's lease, and lets keys find what the job has made."""
         context, cache, delay = self._context, self._context.cache, self._settings.file_delay
         for name in result.held:

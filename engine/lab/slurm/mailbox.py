@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from engine import log
 from engine.derived import add_checksum, strip_checksum
 from engine.execute.context import Options
 from engine.execute.jobs import Job, Outcome
@@ -31,14 +32,14 @@ class Order(Struct):
     file_delay: float
 
 
-class Heard(Struct):
+class ObserverCall(Struct):
     """A call to the run's observer."""
 
     method: str
     arguments: tuple[Any, ...]
 
 
-class Result(Struct, kw_only=True):
+class JobResult(Struct, kw_only=True):
     """The job's own word on how it went."""
 
     outcomes: list[Outcome]
@@ -69,11 +70,11 @@ class Mailbox:
 
     def withdraw(self) -> None:
         """The job then stops by itself, even on a node that Slurm cannot reach."""
-        with suppress(OSError):
+        with log.ignoring(OSError, while_="withdrawing a job's order"):
             self.order.unlink()
 
     def take(self) -> Order | None:
-        """None if it was withdrawn. Raises FileExistsError if another copy of the job has taken it."""
+        """Returns None if it was withdrawn. Raises FileExistsError if another copy of the job has it."""
         try:
             (self.folder / "taken").mkdir()
             order: Order = pickle.loads(self.order.read_bytes())
@@ -81,13 +82,13 @@ class Mailbox:
             return None
         return order
 
-    def send(self, message: Heard | Result) -> None:
+    def send(self, message: ObserverCall | JobResult) -> None:
         content = add_checksum(pickle.dumps(message))
         with open(self._messages, "ab") as file:
             file.write(len(content).to_bytes(_LENGTH_BYTES) + content)
 
-    def receive(self) -> Iterator[Heard | Result]:
-        """Those that are new and complete. The file is opened anew, since only that makes NFS look again."""
+    def receive(self) -> Iterator[ObserverCall | JobResult]:
+        """Yields the new, complete messages. The file is opened anew: only that makes NFS look again."""
         with suppress(FileNotFoundError), open(self._messages, "rb") as file:
             file.seek(self._position)
             while stored := file.read(int.from_bytes(file.read(_LENGTH_BYTES))):
@@ -98,7 +99,7 @@ class Mailbox:
 
 
 def await_file(path: str | Path, seconds: float) -> bool:
-    """For what another host has written."""
+    """Waits for what another host has written, and returns whether it came."""
     deadline = time.monotonic() + seconds
     while not os.path.exists(path):
         if time.monotonic() > deadline:

@@ -11,7 +11,7 @@ from pathlib import Path
 from engine import host
 from engine.execute.context import Context, Observer
 from engine.execute.step_run import perform
-from engine.lab.slurm.mailbox import Heard, Mailbox, Order, Result, await_file
+from engine.lab.slurm.mailbox import JobResult, Mailbox, ObserverCall, Order, await_file
 from engine.store.cache import Cache, Record
 from engine.store.leases import JobLease
 
@@ -26,13 +26,13 @@ class _Relay(Observer):
         self._mailbox = mailbox
 
     def started(self, step_id: str, why: list[str], log: Path) -> None:
-        self._mailbox.send(Heard("started", (step_id, why, log)))
+        self._mailbox.send(ObserverCall("started", (step_id, why, log)))
 
     def waiting(self, step_id: str, for_what: str) -> None:
-        self._mailbox.send(Heard("waiting", (step_id, for_what)))
+        self._mailbox.send(ObserverCall("waiting", (step_id, for_what)))
 
     def warned(self, text: str) -> None:
-        self._mailbox.send(Heard("warned", (text,)))
+        self._mailbox.send(ObserverCall("warned", (text,)))
 
 
 class _ProvisionalCache(Cache):
@@ -75,7 +75,7 @@ def main(folder: Path) -> int:
             outcomes = perform(order.job, context)
         finally:
             context.supervisor.close()
-        result = Result(
+        result = JobResult(
             outcomes=outcomes,
             made=cache.made,
             held=sorted(cache.held),

@@ -16,7 +16,7 @@ from engine.store.locks import try_lock
 CALL, ANSWER, FINDINGS = "call", "answer", "findings"
 
 
-class Findings(Struct):
+class ProbeFindings(Struct):
     platform: str
     locks: list[bool | None]
     """For each file that the other host has locked: whether that holds here. None if it is not seen."""
@@ -52,7 +52,7 @@ def main(folder: Path, patience: float, locked: list[str]) -> None:
     is_answered = await_file(folder / ANSWER, 2 * patience)
     round_trip = time.monotonic() - began if is_answered else None
     locks = [_holds(path, patience) for path in locked]
-    findings = Findings(host.platform(), locks, round_trip, clock_offset(folder))
+    findings = ProbeFindings(host.platform(), locks, round_trip, clock_offset(folder))
     write_atomically(folder / FINDINGS, msgspec.json.encode(findings))
 
 

@@ -26,7 +26,7 @@ _RESERVED = re.compile(
 _MEBIBYTE = 1 << 20
 
 
-class Wishes(Struct, frozen=True):
+class SlurmBlock(Struct, frozen=True):
     """A `slurm` block."""
 
     named: dict[str, str]
@@ -34,7 +34,7 @@ class Wishes(Struct, frozen=True):
     local: bool | None
 
 
-def read_block(block: Any) -> Wishes:
+def read_block(block: Any) -> SlurmBlock:
     options = words(block.get("options"))
     for option in options:
         if not option.startswith("-") or option in ("-", "--"):
@@ -42,10 +42,10 @@ def read_block(block: Any) -> Wishes:
         if _RESERVED.match(option):
             raise FlowError(f"flow cannot follow a job that is submitted with {option}")
     named = {key: text for key in _NAMED if (text := as_text(block.get(key)))}
-    return Wishes(named, options, None if block.get("local") is None else flag(block["local"]))
+    return SlurmBlock(named, options, None if block.get("local") is None else flag(block["local"]))
 
 
-def wishes_of(step: Step, products: Products) -> Wishes:
+def block_of(step: Step, products: Products) -> SlurmBlock:
     try:
         return read_block(render(step.slurm or {}, Real(products, {})))
     except FlowError as error:
@@ -53,11 +53,11 @@ def wishes_of(step: Step, products: Products) -> Wishes:
 
 
 def stays_local(task: Task, last: LastTime | None, usual_partition: str | None) -> bool:
-    """A step that was short last time does, unless anything suggests that it needs a node."""
+    """A step that was short last time stays, unless anything suggests that it needs a node."""
     step = task.step
-    wishes = wishes_of(step, task.products)
-    if wishes.local is not None:
-        return wishes.local
+    block = block_of(step, task.products)
+    if block.local is not None:
+        return block.local
     if not step.action:
         return True
     needs_a_node = (
@@ -67,9 +67,9 @@ def stays_local(task: Task, last: LastTime | None, usual_partition: str | None) 
         or step.memory
         or step.tools
         or step.uses_work
-        or wishes.options
-        or wishes.named.keys() & {"gres", "constraint"}
-        or wishes.named.get("partition") != usual_partition
+        or block.options
+        or block.named.keys() & {"gres", "constraint"}
+        or block.named.get("partition") != usual_partition
     )
     if needs_a_node or last is None or not last.digest or not 0 < last.seconds < SHORT_SECONDS:
         return False
@@ -81,11 +81,11 @@ def cpus_of(job: Job) -> int:
 
 
 def sbatch_options(job: Job) -> list[str]:
-    """The user's own come last, and so win."""
+    """The user's own options come last, and so win."""
     steps = [task.step for task in job.tasks]
-    wishes = wishes_of(steps[0], job.tasks[0].products)
+    block = block_of(steps[0], job.tasks[0].products)
     for task in job.tasks[1:]:
-        if wishes_of(task.step, task.products) != wishes:
+        if block_of(task.step, task.products) != block:
             hint = "they run in one job, on one node; to compare nodes, leave out `compare`"
             raise FlowError(f"{job.id} and {task.step.id} have different `slurm` blocks", hint)
 
@@ -101,4 +101,4 @@ def sbatch_options(job: Job) -> list[str]:
     if all(step.timeout for step in steps):
         tries = 1 + min(step.retries for step in steps)
         options.append(f"--time={math.ceil(tries * sum(step.timeout or 0 for step in steps) / 60)}")
-    return [*options, *(f"--{key}={value}" for key, value in wishes.named.items()), *wishes.options]
+    return [*options, *(f"--{key}={value}" for key, value in block.named.items()), *block.options]
