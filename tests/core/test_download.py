@@ -63,6 +63,21 @@ def test_it_retries_and_resumes_where_the_server_can(project, server, resumes, s
     assert fetch(project, server, arguments=["--offline"]).statuses == {"get": "cached"}
 
 
+def test_the_log_has_the_download_without_its_login_and_query(project, server):
+    url = f"http://me:hunter2@127.0.0.1:{server.server_port}/f?sig=hunter3"
+    checksum = hashlib.sha256(CONTENT).hexdigest()
+    project.workflow(f"steps: {{get: {{download: {{url: '{url}', sha256: {checksum}}}}}}}")
+
+    run = project.run("-vv", "--log-format=json")
+
+    [event] = run.logged("download")
+    assert (event["url"], event["bytes"]) == (
+        f"http://***@127.0.0.1:{server.server_port}/f?***",
+        len(CONTENT),
+    )
+    assert "hunter" not in run.stderr
+
+
 def test_the_next_run_takes_up_where_one_failed(project, server):
     server.troubles = ["cut", 404]
     assert "the server says 404" in fetch(project, server, status=1).step("get").error

@@ -81,8 +81,10 @@ def test_a_mirror_with_a_login_is_used_and_kept_out_of_the_results(project, mirr
     project.write(".condarc", f"\ufeffcustom_channels:\r\n  conda-forge: {url}/\r\n")
 
     refused = project.run(env={"PASSWORD": "hunter3"}, status=1)
-    run = project.run(env={"PASSWORD": "hunter2"})
+    run = project.run("-vv", "--log-format=json", env={"PASSWORD": "hunter2"})
 
+    assert [event["packages"] for event in run.logged("solve") + run.logged("install")] == [1, 1]
+    assert "hunter" not in run.stderr
     assert "401" in refused.step("tools").error
     assert (run.step("tools").out / "bin/plain").exists()
     assert mirror.url.removeprefix("http://") not in json.dumps(run.step("tools").pinned)

@@ -99,8 +99,9 @@ def test_a_check_that_has_to_wait_fails_the_benchmarks_and_keeps_their_measureme
 def test_leaving_out_a_tracer_does_not_stop_a_step_whose_name_starts_like_it(project):
     project.workflow(WORKFLOW.replace("bench:", "spyglass:"))
 
-    run = project.run("-pverdict=false")
+    run = project.run("-pverdict=false", "--log-format=json")
 
+    assert [(event["tracer"], event["status"]) for event in run.logged("tracer checked")] == [("spy", 1)]
     assert run.json["warnings"] == ["not traced by spy: Ask for the key."]
     assert "spyglass[n=1]" in run.ran
 

@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 import httpx
 
+from engine.actions.download.action import DownloadBlock
 from engine.errors import FlowError
 from engine.quantities import format_size
 from engine.store.archives import unpack
@@ -22,11 +23,9 @@ class _Interrupted(Exception):
     """Worth another try."""
 
 
-def download(
-    url: str, partial: str, out: str, checksums: dict[str, str], name: str = "", strip: int = 0
-) -> None:
-    """With a `name` the file is kept under that, and otherwise unpacked."""
-    file = Path(partial)
+def download(block: DownloadBlock, file: Path, out: Path) -> int:
+    """Fetches into `file`, which may hold the start already, and fills `out` from it. Returns its size."""
+    url, checksums = block.url, block.checksums
     shown = urlsplit(url)._replace(netloc=urlsplit(url).netloc.rpartition("@")[2], query="").geturl()
     resumed = _fetch(url, shown, file)
     mismatch = _mismatch(file, checksums)
@@ -38,11 +37,13 @@ def download(
     if mismatch:
         file.unlink()
         raise FlowError(f"{shown} has {mismatch}", "if you trust the file as it is now, change the checksum")
-    if name:
-        shutil.move(file, Path(out, name))
+    size = file.stat().st_size
+    if block.name:
+        shutil.move(file, out / block.name)
     else:
-        unpack(file, Path(out), strip)
+        unpack(file, out, block.strip)
         file.unlink()
+    return size
 
 
 def _mismatch(file: Path, checksums: dict[str, str]) -> str:
@@ -90,7 +91,8 @@ def _continue(client: httpx.Client, url: str, shown: str, file: Path) -> None:
             raise _Interrupted(status)
         if not response.is_success:
             raise FlowError(f"cannot download {shown}: {status}")
-        have *= response.status_code == httpx.codes.PARTIAL_CONTENT
+        if response.status_code != httpx.codes.PARTIAL_CONTENT:
+            have = 0
         length = response.headers.get("Content-Length", "")
         total = f" of {format_size(have + int(length))}" if length.isdecimal() else ""
         print(f"downloading {shown}" + (f" from {format_size(have)} on" if have else ""), flush=True)

@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from engine.actions.git.mirrors import (
     FULL_COMMIT,
     Git,
@@ -41,52 +43,64 @@ _NEUTRAL = {
 }
 
 
+class GitBlock(Struct):
+    url: str
+    ref: str
+    onto: str
+    submodules: bool
+
+    @property
+    def revisions(self) -> dict[str, str]:
+        """What has to be resolved, by its key in a pin."""
+        return {"commit": self.ref, "onto": self.onto} if self.onto else {"commit": self.ref}
+
+    def pin(self, commits: dict[str, str]) -> dict[str, Any]:
+        pin: dict[str, Any] = {"url": without_credentials(self.url), "ref": self.ref, **commits}
+        return pin | {"submodules": True} if self.submodules else pin
+
+
 class Checkout(Action):
     fetches = True
     local = True
 
     def known_pin(self, step: Step, fields: Any, context: Context) -> dict[str, Any] | None:
-        _, asked = _asked(step, fields)
-        is_fixed = all(FULL_COMMIT.fullmatch(asked[key]) for key in ("commit", "onto") if key in asked)
-        return asked if is_fixed else None
+        block = _read_block(step, fields)
+        return (
+            block.pin(block.revisions) if all(map(FULL_COMMIT.fullmatch, block.revisions.values())) else None
+        )
 
     def pin(self, space: Workspace) -> dict[str, Any]:
-        url, asked = _asked(space.step, space.fields())
-        with _mirror(space, url) as mirror:
-            resolve = partial(mirror.resolve, offline=space.context.options.offline)
-            return asked | {key: resolve(asked[key]) for key in ("commit", "onto") if key in asked}
+        block, offline = _read_block(space.step, space.fields()), space.context.options.offline
+        with _mirror(space, block.url) as mirror:
+            return block.pin(
+                {key: mirror.resolve(ref, offline=offline) for key, ref in block.revisions.items()}
+            )
 
     def identity(self, pinned: dict[str, Any]) -> dict[str, Any]:
         return {key: pinned[key] for key in ("commit", "onto", "submodules") if key in pinned}
 
     def perform(self, space: Workspace) -> None:
-        url, asked = _asked(space.step, space.fields())
-        pinned = space.pinned
+        block, pinned = _read_block(space.step, space.fields()), space.pinned
         commits: dict[str, str] = {key: as_text(pinned[key]) for key in ("commit", "onto") if key in pinned}
         if "commit" not in commits or not all(map(FULL_COMMIT.fullmatch, commits.values())):
             raise FlowError("its pin names no commit", "a pin has `commit`, with all 40 digits")
-        url = url if pinned.get("url", asked["url"]) == asked["url"] else pinned["url"]
-        wanted = {commits[key]: asked.get(key, "") for key in ("onto", "commit") if key in commits}
+        # The block's URL has the login, which a pin lacks.
+        url = block.url if pinned.get("url") in (None, without_credentials(block.url)) else pinned["url"]
+        wanted = {commits[key]: block.revisions.get(key, "") for key in ("onto", "commit") if key in commits}
         found = _check_out(space, url, wanted, space.out, submodules=bool(pinned.get("submodules")))
         space.values |= {key: found[commit] for key, commit in commits.items()}
 
 
-def _asked(step: Step, fields: Any) -> tuple[str, dict[str, Any]]:
-    """The URL to use; and the pin, with revisions as they are written."""
+def _read_block(step: Step, fields: dict[str, Any]) -> GitBlock:
     if not fields.get("url"):
         raise FlowError("`git` has no `url`")
     url = absolute_url(as_text(fields["url"]), step.place.folder)
-    ref = as_text(fields.get("ref")) or "HEAD"
-    asked: dict[str, Any] = {"url": without_credentials(url), "ref": ref, "commit": ref}
-    if onto := as_text(fields.get("onto")):
-        asked["onto"] = onto
-    for key in ("url", "ref", "onto"):
+    ref, onto = as_text(fields.get("ref")) or "HEAD", as_text(fields.get("onto"))
+    for key, text in {"url": without_credentials(url), "ref": ref, "onto": onto}.items():
         # The run's record holds them.
-        if legible(text := asked.get(key, "")) != text:
+        if legible(text) != text:
             raise FlowError(f"its `{key}` is not UTF-8: {legible(text)}")
-    if flag(fields.get("submodules") or False):
-        asked["submodules"] = True
-    return url, asked
+    return GitBlock(url, ref, onto, submodules=flag(fields.get("submodules") or False))
 
 
 def _git(space: Workspace) -> Git:
@@ -109,24 +123,16 @@ def _check_out(
     git = partial(_git(space), cwd=str(tree), GIT_DIR=repository, GIT_WORK_TREE=str(tree), **_NEUTRAL)
     is_cut_off = space.context.options.offline and not is_local(url)
     with _mirror(space, url) as mirror:
-        for is_last_try in (is_cut_off, True):
-            for commit, ref in wanted.items():
-                if is_cut_off and not mirror.has(commit):
-                    raise FlowError(
-                        f"commit {commit[:12]} has not been fetched", "run once without --offline"
-                    )
-                if not is_cut_off:
-                    space.log.write(f"fetching {commit} from {without_credentials(url)}\n")
-                    mirror.fetch(commit, ref, with_history=bool(merged))
-            try:
-                _borrow_objects(git, mirror, repository)
-                git("checkout", "--quiet", "--force", "--detach", first)
-                break
-            except GitError:
-                if is_last_try:
-                    raise
-                space.log.write("the mirror is damaged, and is made anew\n")
-                mirror.create()
+        _fetch(space, mirror, wanted, is_cut_off=is_cut_off)
+        try:
+            _detach_at(first, git, mirror, repository)
+        except GitError:
+            if is_cut_off:
+                raise
+            space.log.write("the mirror is damaged, and is made anew\n")
+            mirror.create()
+            _fetch(space, mirror, wanted, is_cut_off=False)
+            _detach_at(first, git, mirror, repository)
         for commit in merged:
             try:
                 git("merge", "--quiet", "--no-edit", commit)
@@ -134,22 +140,34 @@ def _check_out(
                 raise FlowError(
                     f"cannot merge {wanted[commit]} onto {wanted[first]}: {error.problem}"
                 ) from None
-    for path, sub_url, commit in _submodules(git, tree) if submodules else ():
-        _check_out(space, _submodule_url(url, sub_url), {commit: ""}, tree / path, submodules=True)
+    if submodules:
+        for path, sub_url, commit in _submodules(git, tree):
+            _check_out(space, _submodule_url(url, sub_url), {commit: ""}, tree / path, submodules=True)
     found = {commit: git("rev-parse", f"{commit}^{{commit}}") for commit in wanted}
     remove_tree(repository)
     return found
 
 
-def _borrow_objects(git: partial[str], mirror: Mirror, repository: str) -> None:
+def _fetch(space: Workspace, mirror: Mirror, wanted: dict[str, str], *, is_cut_off: bool) -> None:
+    for commit, ref in wanted.items():
+        if not is_cut_off:
+            space.log.write(f"fetching {commit} from {without_credentials(mirror.url)}\n")
+            mirror.fetch(commit, ref, with_history=len(wanted) > 1)
+        elif not mirror.has(commit):
+            raise FlowError(f"commit {commit[:12]} has not been fetched", "run once without --offline")
+
+
+def _detach_at(commit: str, git: partial[str], mirror: Mirror, repository: str) -> None:
+    """Checks the commit out, through a repository that borrows the mirror's objects."""
     git("init", "--quiet", "--template=")
     Path(repository, "objects/info/alternates").write_bytes(os.fsencode(f"{mirror.path}/objects\n"))
     if mirror.is_shallow:
         shutil.copy(f"{mirror.path}/shallow", repository)
+    git("checkout", "--quiet", "--force", "--detach", commit)
 
 
 def _submodules(git: partial[str], tree: Path) -> list[tuple[str, str, str]]:
-    """The path, URL and commit of each."""
+    """Returns the path, URL and commit of each."""
     if not (tree / ".gitmodules").is_file():
         return []
     lines = git("config", "--null", "--list", "--file", ".gitmodules").split("\0")

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from engine import log
 from engine.errors import FlowError, suggest
 from engine.files import remove_tree
 from engine.paths import is_local
@@ -49,7 +50,10 @@ class Git:
         environment = kept | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"} | variables
         command = [self._program, *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
-            status = self._call(command, env=environment, cwd=cwd, stdout=out, stderr=errors)
+            with log.timed("git call", arguments=arguments) as event:
+                status = event["status"] = self._call(
+                    command, env=environment, cwd=cwd, stdout=out, stderr=errors
+                )
             out.seek(0)
             errors.seek(0)
             if status:
@@ -79,7 +83,7 @@ class Mirror:
         return self._git(*arguments, GIT_DIR=self.path)
 
     def create(self) -> None:
-        """Anew, whatever was there."""
+        """Makes it anew, whatever was there."""
         remove_tree(self.path)
         self._git("init", "--quiet", "--bare", "--template=", self.path)
 
@@ -126,7 +130,7 @@ class Mirror:
         return next((found[name] for name in names if name in found), None)
 
     def _resolve_by_history(self, ref: str) -> str:
-        """For a short id, or `main~3`."""
+        """Resolves a short id, or a revision such as `main~3`."""
         if not re.search(r"^[0-9a-f]{4,}$|[~^]", ref):
             listed = self.git("ls-remote", "--heads", "--tags", "--refs", "--", self.url)
             raise self._unknown(ref, re.sub(r"(?m)^\w+\trefs/\w+/", "", listed))
@@ -161,9 +165,9 @@ class Mirror:
             return
         # Once there is history, more of it costs little, and a shallow fetch would cut it.
         has_history = not self.is_shallow and self.git("for-each-ref", "--count=1")
-        depth = ["--unshallow"] if deepen else [] if with_history or has_history else ["--depth=1"]
+        depth = [] if with_history or has_history else ["--depth=1"]
         try:
-            self._fetch(depth, f"+{commit}:refs/flow/{commit}")
+            self._fetch(["--unshallow"] if deepen else depth, f"+{commit}:refs/flow/{commit}")
         except GitError:
             self.fetch_history(*([f"+{ref}:refs/flow/asked"] if ref and self._advertised(ref) else []))
             try:
@@ -172,7 +176,7 @@ class Mirror:
                 raise self._unknown(commit, "") from None
 
     def fetch_history(self, *more: str) -> None:
-        """Every branch and tag, whole."""
+        """Fetches every branch and tag, whole."""
         self._fetch(["--prune", *(["--unshallow"] if self.is_shallow else [])], *_EVERY_REF, *more)
 
     def _fetch(self, options: list[str], *refspecs: str) -> None:
@@ -185,7 +189,7 @@ class Mirror:
 def open_mirror(
     cache: Cache, url: str, git: Git, pause: locks.Pause = lambda: time.sleep(0.05)
 ) -> Iterator[Mirror]:
-    """Locked, and held against collection. The cache must be open."""
+    """Locks the mirror, and holds it against collection. The cache must be open."""
     name = digest_bytes(os.fsencode(without_credentials(url)))[:16]
     with locks.exclusive(cache.lock(f"mirror-{name}"), pause):
         path = cache.claim(f"mirrors/{name}")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct
 
+from engine import log
 from engine.actions.delegation import delegate
 from engine.errors import FlowError, describe
 from engine.execute.action import Action
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from engine.execute.workspace import Workspace
 
 FORMAT = 1
+_CONDA = "engine.actions.packages.conda"
 
 
 class Package(Struct, omit_defaults=True):
@@ -75,10 +77,10 @@ class Packages(Action):
                 return known
             if context.options.offline:
                 raise FlowError("these packages have not been solved", "run once without --offline")
-            solved = delegate(
-                space, "engine.actions.packages.conda:solve", specs=specs, cache=_held(context, "index")
-            )
-            solution = Solution(specs=specs, packages=msgspec.convert(solved, list[Package]))
+            with log.timed("solve", specs=specs) as event:
+                packages = delegate(space, f"{_CONDA}:solve", specs, _held(context, "index"))
+                event["packages"] = len(packages)
+            solution = Solution(specs=specs, packages=packages)
             _store(file, solution, context)
         return _as_pin(solution)
 
@@ -101,17 +103,12 @@ class Packages(Action):
         if space.context.options.offline:
             raise FlowError("these packages are not installed", "run once without --offline")
         extracted = _held(space.context, "extracted")
-        for package in packages if space.repairing else ():
+        if space.repairing:
             # An environment is hard links into these, so they were altered with it.
-            remove_tree(Path(extracted, f"{package.name}-{package.version}-{package.build}"))
-        listed = msgspec.to_builtins(packages)
-        space.warnings += delegate(
-            space,
-            "engine.actions.packages.conda:install",
-            packages=listed,
-            prefix=str(space.out),
-            cache=extracted,
-        )
+            for package in packages:
+                remove_tree(extracted / f"{package.name}-{package.version}-{package.build}")
+        with log.timed("install", packages=len(packages)):
+            space.warnings += delegate(space, f"{_CONDA}:install", packages, space.out, extracted)
 
 
 def _specs(fields: Any) -> list[str]:
@@ -132,8 +129,8 @@ def _store(file: Path, solution: Solution, context: Context) -> None:
         context.results.warn(f"cannot write {describe(error)}; the next run solves these packages anew")
 
 
-def _held(context: Context, name: str) -> str:
-    return str(context.cache.claim_folder(f"packages/{name}"))
+def _held(context: Context, name: str) -> Path:
+    return context.cache.claim_folder(f"packages/{name}")
 
 
 def _as_pin(solution: Solution) -> dict[str, Any]:

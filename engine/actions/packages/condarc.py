@@ -22,27 +22,29 @@ _SEARCH_PATH = (
 )
 
 
-class _Settings(Struct):
+class _Condarc(Struct):
     channels: list[str] | None = None
     channel_alias: str | None = None
     custom_channels: dict[str, str] | None = None
     custom_multichannels: dict[str, list[str]] | None = None
     mirrored_channels: dict[str, list[str]] | None = None
-    """mamba's."""
+    """Only mamba has this one."""
 
 
 def mirrors(channel: str) -> list[str]:
-    """Its URLs, in the order to try them. As in conda, a setting for this channel beats the alias."""
-    variables = _Settings(os.environ.get("CONDA_CHANNELS", "").split(","), os.getenv("CONDA_CHANNEL_ALIAS"))
+    """Returns its URLs, in the order to try them. As in conda, a setting for the channel beats the alias."""
+    variables = _Condarc(
+        channels=os.getenv("CONDA_CHANNELS", "").split(","), channel_alias=os.getenv("CONDA_CHANNEL_ALIAS")
+    )
     sources = [variables, *map(_read, reversed(list(_files())))]
-    candidates = [
-        *(_for_channel(settings, channel) for settings in sources),
-        *([_under(settings.channel_alias, channel)] for settings in sources if settings.channel_alias),
-    ]
-    return next((urls for urls in candidates if urls), [])
+    for settings in sources:
+        if urls := _for_channel(settings, channel):
+            return urls
+    alias = next((settings.channel_alias for settings in sources if settings.channel_alias), None)
+    return [_under(alias, channel)] if alias else []
 
 
-def _for_channel(settings: _Settings, channel: str) -> list[str]:
+def _for_channel(settings: _Condarc, channel: str) -> list[str]:
     if server := (settings.custom_channels or {}).get(channel):
         return [_under(server, channel)]
     listed = (settings.mirrored_channels or {}) | (settings.custom_multichannels or {})
@@ -67,9 +69,9 @@ def _files() -> Iterator[Path]:
             yield path
 
 
-def _read(file: Path) -> _Settings:
+def _read(file: Path) -> _Condarc:
     try:
         with file.open("rb") as stream:
-            return msgspec.convert(yaml.safe_load(stream) or {}, _Settings)
+            return msgspec.convert(yaml.safe_load(stream) or {}, _Condarc)
     except (yaml.YAMLError, msgspec.ValidationError) as error:
         raise FlowError(f"cannot read conda's settings in {file}: {' '.join(str(error).split())}") from None
