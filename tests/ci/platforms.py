@@ -106,12 +106,14 @@ class Platform:
         git(self.project.root, "push", self.remote, "main")
         return revision
 
-    def history(self):
-        """The records of the runs on the results branch."""
+    def files_in_history(self):
         if not git(self.remote, "branch", "--list", "flow-results"):
             return []
-        names = git(self.remote, "ls-tree", "-r", "--name-only", "flow-results").splitlines()
-        records = [name for name in names if name.endswith("/run.json")]
+        return git(self.remote, "ls-tree", "-r", "--name-only", "flow-results").splitlines()
+
+    def history(self):
+        """The records of the runs on the results branch."""
+        records = [name for name in self.files_in_history() if name.endswith("/run.json")]
         return [json.loads(git(self.remote, "show", f"flow-results:{name}")) for name in records]
 
     def start_job(self, shallow):

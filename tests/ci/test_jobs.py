@@ -1,5 +1,6 @@
 """The templates' jobs, from the caller's file to the results branch."""
 
+import json
 import subprocess
 from xml.etree import ElementTree
 
@@ -76,6 +77,11 @@ def failures(junit):
     return [case.get("name") for case in ElementTree.fromstring(junit).iterfind(".//testcase[failure]")]
 
 
+def logged_statuses(job):
+    events = map(json.loads, job.artifact("results/log.jsonl").splitlines())
+    return {event["step"]: event["status"] for event in events if event["event"] == "step finished"}
+
+
 def test_github_keeps_cache_and_history_and_judges_a_manual_run_against_the_nightly(github):
     first, night = github.run("flow-nightly.yml"), github.run("flow-nightly.yml")
     assert night.status == 0, night.log
@@ -99,6 +105,8 @@ def test_a_failed_github_job_hands_everything_on_and_a_bad_one_shows_no_older_ru
     assert any(b"the log of check" in text for name, text in failed.artifacts.items() if "/logs/" in name)
     assert "<html" in failed.artifact("report/index.html")
     assert [run["status"] for run in github.history()] == ["failed"]
+    assert logged_statuses(failed)["check"] == "failed"
+    assert "log.jsonl" not in github.files_in_history()
 
     bad = github.run("flow-manual.yml", inputs={"params": "nothing=1"})
     assert (bad.status, bad.artifacts, bad.outputs["run"]) == (2, {}, "")
@@ -163,6 +171,8 @@ def test_gitlab_keeps_cache_and_history_and_reports_a_regression_as_junit(gitlab
     assert manual.status == 3, manual.log
     assert failures(manual.artifact("junit.xml")) == ["bench: time"]
     assert "<html" in manual.artifact("report/index.html")
+    assert logged_statuses(manual)["build"] == "cached"
+    assert "log.jsonl" not in gitlab.files_in_history()
 
     runs = {run["label"]: run for run in gitlab.history()}
     assert runs.keys() == {"default", "manual"}

@@ -145,6 +145,7 @@ runs:
         name: ${{ inputs.name }}-${{ steps.summary.outputs.run }}
         path: |
           ${{ steps.install.outputs.dir }}/junit.xml
+          ${{ steps.install.outputs.dir }}/results/log.jsonl
           ${{ steps.install.outputs.dir }}/results/report
           ${{ steps.install.outputs.dir }}/results/traces
           ${{ steps.install.outputs.dir }}/results/published

@@ -63,6 +63,7 @@ spec:
     when: always
     paths:
       - .flow-ci/summary.md
+      - .flow-ci/results/log.jsonl
       - .flow-ci/results/report/
       - .flow-ci/results/traces/
       - .flow-ci/results/published/
