@@ -41,6 +41,8 @@ def lines(*rows):
         (CSV, "name;value;status\na;1;ok\nb;0;FAILED\n", "b: its status is 'FAILED'"),
         (CSV, "name,value,error\na,1,\nb,0,no device\n", "b: its error is 'no device'"),
         (CSV | {"select": "a"}, "value,unit,name\n1,ms,a\nERROR,ms\n", "2 cells"),
+        (CSV, "level,value,status\n1,1,ok\n9,0,FAILED\n", "its status is 'FAILED'"),
+        (TIMES, lines({"t": 1}, {"level": "high", "error": "no device"}), "no device"),
         (TIMES, lines({"t": 1}, {"error": "no device"}), "no device"),
         (TIMES, lines({"t": 1}, {"t": 0, "ok": False}), "its ok is 'false'"),
         (LISTED, lines([{"t": 1}, {"error": {"message": "no device"}}]), "no device"),
@@ -98,6 +100,7 @@ def test_a_row_fails_wherever_it_is_cut(rule, start, last):
         "read 1,000 items",
         "Load Average: 4.95, 2.74",
         "# a,b",
+        "==========",
         "\nreal,user",
     ],
 )
@@ -175,6 +178,35 @@ def test_a_log_line_is_no_row(line):
 )
 def test_rows_are_told_apart_and_repeats_are_not(rule, text, expected):
     assert numbers(rule, text) == expected
+
+
+@pytest.mark.parametrize(
+    "error", [[0.1, 0.2], [], "<1e-6", "+/- 0.3", "(0.3)", "?", "--", "<nil>", "cudaSuccess", "NO_ERROR", 0]
+)
+def test_a_margin_or_a_success_under_error_is_no_failure(error):
+    assert numbers(TIMES, lines({"t": 1, "error": error})) == {"value": 1}
+
+
+@pytest.mark.parametrize(
+    ("rule", "text"),
+    [
+        (CSV, "name,value,error\na,1\na,3\n"),
+        (CSV, "name,value,result\na,1,error 1.2e-7\na,3,error-free\n"),
+        (CSV, "name,value\na,1\nValue (us),Name\n3000,a\n"),
+        (CSV, "| name | value | x |\n|--|--|--|\n| a | 1 | 2 |\n| a | 3 ||\n"),
+        (CSV, "test,cost,speedup,value\nTrial 1,$0.1,x1.5,1\nTrial 2,$0.2,x1.6,3\n"),
+        (TIMES, lines({"batch": 0, "msg": "begun", "t": 1}, {"batch": 1, "msg": "done", "t": 3})),
+        (TIMES, lines({"t": 2}, {"lvl": "warn", "err": "retry"}, {"level": 40, "msg": "x", "err": "retry"})),
+        (TIMES, '{"a", "b"} chosen\n{"t": 2}\nsent {"t": 5} to the server'),
+        (
+            "google-benchmark",
+            "a  1 ns  1 ns  5 sum 7\na  3 ns  3 ns  5 sum 9\n"
+            "a_mean  2 ns  2 ns  2\na_stddev  1 ns  1 ns  2\n",
+        ),
+    ],
+)
+def test_sound_repeats_give_one_value(rule, text):
+    assert [value.value for value in values(rule, text)] == [2]
 
 
 @pytest.mark.parametrize(

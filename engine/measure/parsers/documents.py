@@ -11,7 +11,7 @@ _JSON_LINE = re.compile(
     r'\s*+\{?\s*+"[^"]*+"\s*+:.*'
     r'|(?>(?:[\s{}\[\],:]++|"(?>(?:[^"\\]++|\\.)*)"|-?\d[\d.eE+-]*+|true|false|null|NaN|-?Infinity)*)'
 )
-_OBJECT_START = re.compile(r'\s*+\[?\s*+\{\s*+"')
+_OBJECT_START = re.compile(r'\s*+\[?\s*+\{\s*+"[^"]*+(?:"\s*+(?::|$)|$)')
 _JSON_START = re.compile(r"^[ \t]*+(?=\{|\[(?!\d++:))", re.MULTILINE)
 
 
@@ -38,7 +38,9 @@ def listed(text: str, key: str) -> list[dict[str, Any]]:
 def _documents_amid_logs(text: str) -> list[Any]:
     """Lines that cannot be JSON are passed over, also within a document."""
     *lines, unended = text.split("\n")
-    parts = [*map(_json_part, lines), _json_part(unended) or "".join(unended.partition('{"')[1:])]
+    # After a logger's prefix, an object that the output ends within was cut short.
+    cut = "".join(unended.partition('{"')[1:]) if unended.count("{") > unended.count("}") else ""
+    parts = [*map(_json_part, lines), _json_part(unended) or cut]
     kept = "\n".join(filter(None, parts))
     decoder = json.JSONDecoder(parse_int=float)
     found = []

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
 
 from engine.errors import FlowError, suggest
 from engine.measure import units
@@ -47,40 +48,37 @@ def read_csv(text: str, rule: Rule) -> Iterator[Reading]:
     table = tables.table(text, required)
     if not table:
         titles = max((tables.split_row(line, 2) for line in text.split("\n", 50)[:50]), key=len)
-        missing = [title for title in required if _position(titles, title) is None]
+        missing = [title for title in required if tables.position(titles, title) == tables.ABSENT]
         hint = suggest(missing[0], titles, "columns") if titles and missing else ""
         raise NothingFound(f"there is no row under a header with {', '.join(map(repr, required))}", hint)
-    decimal = rule.decimal or scan.decimal_mark(_cell(*row, columns.value) for row in table)
-    for row in table:
-        header, cells = row
-        title = _cell(header, header, columns.value)
-        stated = re.fullmatch(r"(.*?)\s*[(\[]([^()\[\]]+)[)\]]", title)
-        name = " ".join(_cell(*row, column) for column in names or ["name"]).strip()
-        unit = _cell(*row, columns.unit or "unit") or (stated[2] if stated else "")
-        reading = from_text(name or columns.value, _cell(*row, columns.value), unit, decimal)
-        others = {key: cell for key, cell in zip(header, cells, strict=False) if key != title}
-        misfit = row.misfit
-        reading.is_named, reading.settings = bool(name), {} if misfit else rows.settings(others)
-        reading.error = misfit or rows.failure(others) or reading.error
-        yield reading
-
-
-def _position(header: list[str], title: str) -> int | None:
-    if title in header:
-        return header.index(title)
-    keys = [scan.column_key(cell) for cell in header]
-    return keys.index(key) if (key := scan.column_key(title)) in keys else None
-
-
-def _cell(header: list[str], row: list[str], title: str) -> str:
-    position = _position(header, title)
-    return row[position] if position is not None and position < len(row) else ""
+    decimal = rule.decimal or scan.decimal_mark(
+        row.cell(tables.position(row.header, columns.value)) for row in table
+    )
+    for header, alike in groupby(table, key=lambda row: row.header):
+        value_at, unit_at = (
+            tables.position(header, columns.value),
+            tables.position(header, columns.unit or "unit"),
+        )
+        names_at = [tables.position(header, name) for name in names or ["name"]]
+        title = header[value_at]
+        stated = re.fullmatch(r".*[(\[]([^()\[\]]+)[)\]]", title)
+        for row in alike:
+            name = " ".join(map(row.cell, names_at)).strip()
+            unit = row.cell(unit_at) or (stated[1] if stated else "")
+            reading = from_text(name or columns.value, row.cell(value_at), unit, decimal)
+            fields, misfit = dict(zip(header, row.cells, strict=False)), row.misfit
+            fields.pop(title, None)
+            reading.is_named, reading.settings = bool(name), {} if misfit else rows.settings(fields)
+            reading.error = misfit or rows.failure(fields) or reading.error
+            yield reading
 
 
 def from_text(name: str, written: str, unit: str, decimal: str | None) -> Reading:
     if not scan.is_number(written):
         return scan.not_a_number(name, written)
     value, attached = _quantity(written, decimal)
+    if not attached:
+        return Reading(name, value, unit.strip())
     if re.search(r"\d", attached):
         # `0x1F` and `1_000` are not 0 and 1 of some unit.
         return scan.not_a_number(name, written)

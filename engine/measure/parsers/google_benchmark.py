@@ -1,6 +1,7 @@
 """Google Benchmark, as JSON, CSV or console text."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,7 +35,7 @@ def read(text: str, _rule: Rule) -> Iterator[Reading]:
     rows = listed(text, "benchmarks") or _csv_rows(text) or _console_rows(text)
     if not rows:
         raise NothingFound("there is no Google Benchmark result", "a filter that matches nothing gives none")
-    names = {str(row.get("name")) for row in rows}
+    names = Counter(str(row.get("name")) for row in rows)
     repeated = {row.get("name") for row in rows if not _aggregate(row, names)}
     for row in rows:
         name = str(row.get("name"))
@@ -45,27 +46,27 @@ def read(text: str, _rule: Rule) -> Iterator[Reading]:
         if row.get("error_occurred"):
             yield Reading(name, error=str(row.get("error_message") or "an error occurred"))
         elif not row.get("skipped"):
-            yield from _readings(name, row)
+            # Rows that one mean sums up are repetitions, whatever their labels say.
+            yield from _readings(name, row, {} if names[f"{name}_mean"] == 1 else _settings(row))
 
 
-def _aggregate(row: Row, names: set[str]) -> tuple[str, str] | None:
+def _aggregate(row: Row, names: Counter[str]) -> tuple[str, str] | None:
     """The benchmark that a row sums up, and how. Outside JSON, only the names tell."""
     name = str(row.get("name"))
     if "run_type" in row:
         is_aggregate = row["run_type"] == "aggregate"
         return (str(row.get("run_name", name)), str(row.get("aggregate_name"))) if is_aggregate else None
     found = _AGGREGATE.fullmatch(name)
-    if found and (found[2] in ("BigO", "RMS") or {f"{found[1]}_mean", f"{found[1]}_stddev"} <= names):
+    if found and (found[2] in ("BigO", "RMS") or {f"{found[1]}_mean", f"{found[1]}_stddev"} <= names.keys()):
         return found[1], found[2]
     return None
 
 
-def _readings(name: str, row: Row) -> Iterator[Reading]:
+def _readings(name: str, row: Row, settings: dict[str, str]) -> Iterator[Reading]:
     time, unit = row.get("real_time"), str(row.get("time_unit", ""))
     if not isinstance(time, float) or unit not in ("ns", "us", "ms", "s"):
         yield Reading(name, error="its row has no time with a unit")
         return
-    settings = _settings(row)
     yield Reading(name, time, unit, settings=settings)
     for key, value in row.items():
         if isinstance(value, float) and key not in _NOT_COUNTERS:

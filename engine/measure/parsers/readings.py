@@ -58,7 +58,7 @@ class Reading(Struct):
     error: str = ""
     """Why there is no value. It fails the benchmark unless `select` leaves this one out."""
     settings: dict[str, str] = {}
-    """What else its row says it was measured with. It joins the name only to tell namesakes apart."""
+    """What else its row says it was measured with. It joins the name only to tell equal names apart."""
     is_named: bool = True
     """False where the subject only stands in for a name."""
     shared_name: str = ""

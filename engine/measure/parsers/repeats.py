@@ -19,21 +19,23 @@ def by_name(readings: Iterable[Reading]) -> dict[str, list[Reading]]:
 
 def tell_apart(readings: list[Reading]) -> None:
     """Adds to a name that repeats as few of its settings as separate its rows: `solve grid=small`."""
-    for namesakes in by_name(readings).values():
-        if len(namesakes) > 1:
-            for reading, suffix in zip(namesakes, _suffixes(namesakes), strict=True):
+    for same_name in by_name(readings).values():
+        if len(same_name) > 1:
+            for reading, suffix in zip(same_name, _suffixes(same_name), strict=True):
                 if suffix:
                     reading.shared_name = reading.name
                     reading.subject = reading.subject + suffix if reading.is_named else suffix.lstrip()
 
 
-def _suffixes(namesakes: list[Reading]) -> list[str]:
+def _suffixes(same_name: list[Reading]) -> list[str]:
     columns: dict[str, dict[int, str]] = {}
-    for position, reading in enumerate(namesakes):
+    for position, reading in enumerate(same_name):
         for key, value in reading.settings.items():
             columns.setdefault(key, {})[position] = value
-    suffixes = [""] * len(namesakes)
+    suffixes = [""] * len(same_name)
     for key, values in columns.items():
+        if key.casefold() == "batch" and "0" in values.values():
+            continue  # These are the batches' numbers, not their sizes.
         # Only the rows that have a setting show whether it separates any more of them.
         groups = {(suffixes[position], value) for position, value in values.items()}
         if len(groups) > len({suffix for suffix, _ in groups}):

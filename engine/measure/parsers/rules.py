@@ -85,8 +85,8 @@ def parse(rule: Rule, text: str) -> list[Value]:
     if len(by_name) > MOST_METRICS:
         raise ParseError(f"there are over {MOST_METRICS:,} metrics", "keep fewer with `select`")
     chosen = {"first": slice(1), "last": slice(-1, None), "all": slice(None)}[rule.match]
-    _refuse_errors([reading for namesakes in by_name.values() for reading in namesakes[chosen]])
-    return [_value(name, namesakes[chosen], rule) for name, namesakes in by_name.items()]
+    _refuse_errors([reading for same_name in by_name.values() for reading in same_name[chosen]])
+    return [_value(name, same_name[chosen], rule) for name, same_name in by_name.items()]
 
 
 def _readings(rule: Rule, text: str) -> list[Reading]:
@@ -206,17 +206,17 @@ def _converted(reading: Reading, unit: str, rule: Rule) -> float | None:
     return units.expand_prefix(reading.value, reading.unit, unit)
 
 
-def _value(name: str, namesakes: list[Reading], rule: Rule) -> Value:
-    unit = units.normalise(rule.unit or namesakes[0].unit)
+def _value(name: str, same_name: list[Reading], rule: Rule) -> Value:
+    unit = units.normalise(rule.unit or same_name[0].unit)
     values = []
-    for reading in namesakes:
+    for reading in same_name:
         value = _converted(reading, unit, rule)
         if value is None:
             raise ParseError(f"{name} is in '{shorten(reading.unit)}', which does not convert to '{unit}'")
         if abs(value) > _LARGEST_VALUE:
             raise ParseError(f"{name} is {reading.value:g}, which is too large to be a measurement")
         values.append(value)
-    better = rule.better or namesakes[0].better or units.direction(unit)
+    better = rule.better or same_name[0].better or units.direction(unit)
     if better is None:
         raise ParseError(
             f"it is not plain whether more of {name}{f' (in {shorten(unit)})' if unit else ''} is better",

@@ -14,6 +14,7 @@ NUMBER = (
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[()][0-9A-B])")
 _QUANTITY = re.compile(rf"({NUMBER})\.?\s*+((?:[^\W\d]|[%/(\[±]).*)?")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{2,3}})*[{mark}]\d{{3}}") for mark in ".,"}
+_PLAIN_DIGITS = str.maketrans("−", "-", " '’\u00a0\u202f")
 _OTHER = {".": ",", ",": "."}
 _HALF_PAIR = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 """Surrogates other than those which stand for a byte."""
@@ -43,9 +44,11 @@ def escaped(text: str) -> str:
 
 def plain(value: object) -> str:
     """A field, spelt the same whether it came as JSON or CSV."""
+    if isinstance(value, str):
+        return value
     if value is None or isinstance(value, bool):
         return "null" if value is None else str(value).lower()
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    return str(value).removesuffix(".0")
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
@@ -61,7 +64,7 @@ def quantity(text: str, decimal: str | None = None) -> tuple[float, str]:
     found = _QUANTITY.fullmatch(text.strip())
     if not found:
         raise ParseError(f"'{shorten(text)}' is not a number")
-    digits = re.sub(r"[ '’\u00a0\u202f]", "", found[1]).replace("−", "-")
+    digits = found[1].translate(_PLAIN_DIGITS)
     mark = _own_mark(found[1]) or decimal
     if mark is None and "," in digits:
         raise ParseError(
@@ -122,10 +125,9 @@ def column_key(title: str) -> str:
 
 def _own_mark(digits: str) -> str | None:
     """The decimal mark that a number shows by itself."""
-    marks = re.findall("[.,]", digits)
-    if not marks:
+    last = "." if digits.rfind(".") > digits.rfind(",") else ","
+    if last not in digits:
         return None
-    last: str = marks[-1]
-    if marks.count(last) > 1:
+    if digits.count(last) > 1:
         return _OTHER[last]
     return None if _GROUPED[last].fullmatch(digits) else last
