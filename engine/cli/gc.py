@@ -1,39 +1,20 @@
 """`flow gc`."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any
 
 import click
-from msgspec import Struct, field
 
 from engine.cli import completion
 from engine.cli.options import json_option, param_options, results_option
 from engine.cli.terminal.output import one_line, print_json, print_warning
-from engine.commands.gc import GcReport, gc, policies_of
+from engine.commands.gc import GcRow, gc, policies_of, rows_of
 from engine.errors import FlowError, describe
 from engine.plan.params import from_command_line
 from engine.quantities import counted, format_size, parse_duration, parse_size
 from engine.results.folder import Results
-from engine.retention.policy import UNMEASURED_RUNS, Policy
-from engine.retention.removal import size_of
 from engine.store.cache import Cache, default_home
-
-
-class _Row(Struct):
-    kind: str
-    name: str
-    keep: bool
-    reason: str
-    size: int
-    group: str
-    """What it is counted with."""
-    policy: str
-    time: datetime | None = None
-    step: str = ""
-    files: Sequence[str] = field(default_factory=list)
 
 
 def _parsed(parse: Callable[[str], float]) -> Callable[[click.Context, click.Parameter, str | None], Any]:
@@ -94,7 +75,7 @@ def command(
     cache = Cache(default_home())
     given = {name: limit for name, limit in limits.items() if limit is not None}
     report = gc(results, cache, chosen, given, dry_run=dry_run)
-    rows = [*_result_rows(report, results), *_cache_rows(report, cache)]
+    rows = rows_of(report, results, cache)
     for warning in report.remarks.warnings():
         print_warning(one_line(warning))
     if as_json:
@@ -105,49 +86,7 @@ def command(
     return 1 if report.remarks.has_failed else 0
 
 
-def _result_rows(report: GcReport, results: Results) -> Iterator[_Row]:
-    for judged in report.groups:
-        line, policies = "{}, label {}, on {}".format(*judged.group), judged.policies
-        logs = "as long as their run" if policies.logs == Policy() else str(policies.logs)
-        for kind, title, verdicts, policy in (
-            (
-                "run",
-                "runs",
-                judged.runs,
-                policies.runs or f"all with measurements, {UNMEASURED_RUNS} without",
-            ),
-            # Without a policy they are only a part of their run.
-            ("logs", "logs", judged.logs if policies.logs != Policy() else [], logs),
-            ("trace", "traces", sorted(judged.traces, key=lambda v: v.item.group), policies.traces),
-        ):
-            for verdict in verdicts:
-                item = verdict.item
-                group = f"{title} of " + ("{} by {} in ".format(*item.group) if item.group else "") + line
-                columns = verdict.keep, verdict.reason, item.size
-                yield _Row(kind, item.run, *columns, group, str(policy), item.time, files=item.files)
-    for run_id, error in results.damaged.items():
-        size = size_of(str(results.run_folder(run_id)))
-        yield _Row("run", run_id, True, error.problem, size, "runs that cannot be read", "all")
-    for leftover in report.leftovers:
-        files = [os.path.relpath(path, results.root) for path in leftover.item.paths]
-        columns = leftover.keep, leftover.reason, leftover.item.size
-        yield _Row("leftover", files[-1], *columns, "what killed commands left", "none", files=files)
-    for name in report.unlisted:
-        size = size_of(f"{results.root}/{name}")
-        yield _Row("file", name, True, "no run lists it", size, "other files among the traces", "all")
-
-
-def _cache_rows(report: GcReport, cache: Cache) -> Iterator[_Row]:
-    for verdict in report.cache:
-        item = verdict.item
-        used = datetime.fromtimestamp(item.last_used, UTC)
-        group, policy = f"the cache in {cache.home}", str(report.cache_policy)
-        yield _Row(
-            item.kind, item.name, verdict.keep, verdict.reason, item.size, group, policy, used, item.step
-        )
-
-
-def _print(rows: list[_Row], freed: int, dry_run: bool) -> None:
+def _print(rows: list[GcRow], freed: int, dry_run: bool) -> None:
     # Not a table, which would take minutes to lay out for a large cache.
     for (group, policy), grouped in groupby(rows, key=lambda row: (row.group, row.policy)):
         shown = [row for row in grouped if dry_run or not row.keep]

@@ -5,12 +5,11 @@ from typing import Any
 
 import click
 
-from engine.cli.check import look_over
 from engine.cli.options import caching_options, json_option, make_request, planning_options
-from engine.cli.terminal.output import print_json
-from engine.execute.context import Context, Observer
+from engine.cli.terminal.output import print_json, print_warning
+from engine.commands.check import check_and_forecast
 from engine.results.logs import printable
-from engine.session.dry_run import Forecast, forecast
+from engine.session.dry_run import Forecast
 from engine.session.planning import Plan, plan_workflow
 
 _TALLIED = {"run": "to run", "failed": "to fail"}
@@ -26,9 +25,9 @@ def command(as_json: bool, **options: Any) -> None:
     It changes nothing, and uses no network. A step is `pending` if that depends on what another one gives.
     """
     plan = plan_workflow(make_request(**options), read_only=True)
-    context = Context(plan.options, plan.run, Observer())
-    warnings = look_over(plan, context)
-    steps = forecast(plan, context)
+    warnings, steps = check_and_forecast(plan)
+    for warning in warnings:
+        print_warning(warning)
     if as_json:
         print_json({"workflow": plan.run.workflow, "steps": steps, "warnings": warnings})
         return

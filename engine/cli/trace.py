@@ -1,28 +1,25 @@
 """`flow trace`: summarise, compare, convert and explain traces."""
 
+import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 from msgspec.structs import replace
 
-from engine.cli.options import json_option, results_option
+from engine.cli.options import all_of, json_option, results_option
 from engine.cli.terminal.output import print_json, print_warning
-from engine.cli.terminal.traces import print_diff, print_summary
-from engine.cli.trace_topdown import topdown
+from engine.cli.terminal.traces import print_diff, print_events, print_nodes, print_summary
+from engine.commands.trace import broken_formulas, find_trace, sorted_summary, topdown_nodes
 from engine.errors import FlowError
-from engine.results.folder import Results
 from engine.trace import export, inputs
 from engine.trace.diff import diff
 from engine.trace.export import with_frames, write
 from engine.trace.export.svg import flame_svg
 from engine.trace.formats import FORMATS
-from engine.trace.inputs import Trace
-from engine.trace.summary import OTHER, trim
-
-F = TypeVar("F", bound=Callable[..., Any])
+from engine.trace.summary import trim
 
 _SUFFIXES = {".svg": "svg", ".csv": "csv", ".folded": "folded", ".speedscope.json": "speedscope"}
 _top_option = click.option(
@@ -31,31 +28,22 @@ _top_option = click.option(
 _benchmark_option = click.option("--benchmark", metavar="NAME", help="Of a run's traces, this benchmark's.")
 
 
-def _input_options(function: F) -> F:
-    formats = click.Choice([name for name in FORMATS if name != "raw"])
-    for option in (
-        results_option,
-        click.option("--tracer", metavar="NAME", help="Of a run's traces, this tracer's."),
-        click.option("--from", "stated", type=formats, default="auto", help="The format of the files."),
-    ):
-        function = option(function)
-    return function
-
-
-def _find(
-    names: Sequence[str], stated: str, benchmark: str | None, tracer: str | None, results: Results
-) -> Trace:
-    if len(names) > 1 or inputs.is_path(names[0]):
-        return inputs.from_paths(names, stated)
-    return inputs.from_run(results, inputs.find_run(results, names[0]), benchmark, tracer)
+_input_options = all_of(
+    click.option(
+        "--from",
+        "stated",
+        type=click.Choice([name for name in FORMATS if name != "raw"]),
+        default="auto",
+        help="The format of the files.",
+    ),
+    click.option("--tracer", metavar="NAME", help="Of a run's traces, this tracer's."),
+    results_option,
+)
 
 
 @click.group()
 def command() -> None:
     """Summarise, compare and convert traces; top-down analysis."""
-
-
-command.add_command(topdown)
 
 
 @command.command("summary")
@@ -72,13 +60,7 @@ def summary_command(files: tuple[str, ...], top: int, sort: str, as_json: bool, 
 
     FILE is a trace (plain, gzip or zstd), a folder of traces, - for standard input, or a run such as latest.
     """
-    trace = _find(files, **where)
-    summary = trace.summary(whole=as_json or not top)
-    if summary.empty and summary.wall_ns is None and summary.warnings and not summary.truncated:
-        raise FlowError(f"there is nothing to summarise: {summary.warnings[0]}")
-    summary.rows.sort(
-        key=lambda row: (row.name == OTHER, -getattr(row, sort if sort == "calls" else f"{sort}_ns"))
-    )
+    summary = sorted_summary(find_trace(files, **where), sort, whole=as_json or not top)
     for warning in summary.warnings:
         print_warning(warning)
     if as_json:
@@ -113,7 +95,10 @@ def diff_command(
     if len(benchmarks) > 2:
         raise click.UsageError("give --benchmark once for both traces, or twice for A and B")
     picked = benchmarks or (None,)
-    first, second = _find([old], benchmark=picked[0], **where), _find([new], benchmark=picked[-1], **where)
+    first, second = (
+        find_trace([old], benchmark=picked[0], **where),
+        find_trace([new], benchmark=picked[-1], **where),
+    )
     before, after = first.summary(), second.summary()
     if before.rows and after.rows and before.unit != after.unit:
         raise FlowError(
@@ -155,7 +140,7 @@ def export_command(
     target = target or next(by_name, "perfetto")
     warnings: list[str] = []
     if len(files) > 1 or inputs.is_path(files[0]) or where["benchmark"] or where["tracer"]:
-        trace = _find(files, **where)
+        trace = find_trace(files, **where)
         content, sources = export.of_trace(trace, target, title or trace.title, warnings), list(trace.files)
     else:
         run = inputs.find_run(where["results"], files[0])
@@ -166,3 +151,73 @@ def export_command(
         sys.stdout.buffer.writelines(content)
     for warning in warnings:
         print_warning(warning)
+
+
+def _constants(_context: click.Context, _option: click.Parameter, given: Sequence[str]) -> dict[str, float]:
+    constants = {}
+    for written in given:
+        name, _, value = written.rpartition("=")
+        try:
+            constants[name] = float(value)
+        except ValueError:
+            name = ""
+        if not (name and math.isfinite(constants[name])):
+            raise click.BadParameter(f"'{written}' is not NAME=NUMBER, as in smt_on=1")
+    return constants
+
+
+@command.command("topdown")
+@click.argument("file", required=False, type=click.Path(dir_okay=False, allow_dash=True))
+@click.option(
+    "--metrics",
+    "tables",
+    metavar="TABLE",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="A table of metrics or of retirement latencies, or a folder of them. Repeatable.",
+)
+@click.option("-M", "--only", metavar="NAME", multiple=True, help="Only this metric or group. Repeatable.")
+@click.option("--level", type=click.IntRange(1), help="Only the tree, down to this level.")
+@click.option(
+    "--set",
+    "constants",
+    metavar="NAME=NUMBER",
+    multiple=True,
+    callback=_constants,
+    help="A fact about the measured machine, such as smt_on=1. Repeatable.",
+)
+@click.option(
+    "--core",
+    type=click.Choice(["cpu_core", "cpu_atom"]),
+    help="On a hybrid CPU, only this kind of core; also the kind that a table is for, if it does not say.",
+)
+@click.option("--events", "list_events", is_flag=True, help="List the events that the metrics need.")
+@json_option
+def topdown_command(
+    file: str | None,
+    tables: tuple[Path, ...],
+    only: tuple[str, ...],
+    level: int | None,
+    constants: dict[str, float],
+    core: str | None,
+    list_events: bool,
+    as_json: bool,
+) -> None:
+    """Evaluate metric tables over the counts of perf stat.
+
+    Without --metrics, it arranges the top-down figures that perf printed itself.
+    """
+    if not tables and (list_events or only or constants):
+        raise click.UsageError("--events, --only and --set need a table: --metrics TABLE")
+    if not (file or list_events):
+        raise click.UsageError("give FILE, the output of perf stat, or ask for --events")
+    names = [name for written in only for name in written.split(",")]
+    nodes = topdown_nodes(file, tables, names, level, constants, core)
+    for problem in broken_formulas(nodes, demanded=bool(names)):
+        print_warning(problem)
+    if as_json:
+        print_json({"metrics": nodes})
+    elif list_events:
+        print_events(nodes)
+    else:
+        print_nodes(nodes, with_valueless=bool(names or level or not tables))

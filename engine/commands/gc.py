@@ -2,12 +2,12 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from engine import log
 from engine.errors import FlowError
@@ -20,8 +20,8 @@ from engine.retention.cache import Inventory, collect, preview
 from engine.retention.cache_policy import CacheItem, future_doubts, judge_cache
 from engine.retention.leftovers import Leftover, find_leftovers, remove_leftovers
 from engine.retention.ownership import Owner
-from engine.retention.policy import CachePolicy, Policies, Policy, Verdict
-from engine.retention.removal import Remarks, freed_by
+from engine.retention.policy import UNMEASURED_RUNS, CachePolicy, Policies, Policy, Verdict
+from engine.retention.removal import Remarks, freed_by, size_of
 from engine.retention.results import foreign_runs, listed_traces, paths_to_remove, read_runs, remove_runs
 from engine.retention.results_policy import GroupVerdicts, RunGroup, Runs, group_of, is_future, judge_runs
 from engine.session.planning import Request, open_planner
@@ -162,3 +162,65 @@ def _refresh_dashboard(results: Results, remarks: Remarks) -> None:
             dashboard.refresh(results)
         except (FlowError, OSError) as error:
             remarks.problems.append(error)
+
+
+class GcRow(Struct):
+    """One item with its verdict, as `flow gc` lists it."""
+
+    kind: str
+    name: str
+    keep: bool
+    reason: str
+    size: int
+    group: str
+    """What it is counted with."""
+    policy: str
+    time: datetime | None = None
+    step: str = ""
+    files: Sequence[str] = field(default_factory=list)
+
+
+def rows_of(report: GcReport, results: Results, cache: Cache) -> list[GcRow]:
+    return [*_result_rows(report, results), *_cache_rows(report, cache)]
+
+
+def _result_rows(report: GcReport, results: Results) -> Iterator[GcRow]:
+    for judged in report.groups:
+        line, policies = "{}, label {}, on {}".format(*judged.group), judged.policies
+        logs = "as long as their run" if policies.logs == Policy() else str(policies.logs)
+        for kind, title, verdicts, policy in (
+            (
+                "run",
+                "runs",
+                judged.runs,
+                policies.runs or f"all with measurements, {UNMEASURED_RUNS} without",
+            ),
+            # Without a policy they are only a part of their run.
+            ("logs", "logs", judged.logs if policies.logs != Policy() else [], logs),
+            ("trace", "traces", sorted(judged.traces, key=lambda v: v.item.group), policies.traces),
+        ):
+            for verdict in verdicts:
+                item = verdict.item
+                group = f"{title} of " + ("{} by {} in ".format(*item.group) if item.group else "") + line
+                columns = verdict.keep, verdict.reason, item.size
+                yield GcRow(kind, item.run, *columns, group, str(policy), item.time, files=item.files)
+    for run_id, error in results.damaged.items():
+        size = size_of(str(results.run_folder(run_id)))
+        yield GcRow("run", run_id, True, error.problem, size, "runs that cannot be read", "all")
+    for leftover in report.leftovers:
+        files = [os.path.relpath(path, results.root) for path in leftover.item.paths]
+        columns = leftover.keep, leftover.reason, leftover.item.size
+        yield GcRow("leftover", files[-1], *columns, "what killed commands left", "none", files=files)
+    for name in report.unlisted:
+        size = size_of(f"{results.root}/{name}")
+        yield GcRow("file", name, True, "no run lists it", size, "other files among the traces", "all")
+
+
+def _cache_rows(report: GcReport, cache: Cache) -> Iterator[GcRow]:
+    for verdict in report.cache:
+        item = verdict.item
+        used = datetime.fromtimestamp(item.last_used, UTC)
+        group, policy = f"the cache in {cache.home}", str(report.cache_policy)
+        yield GcRow(
+            item.kind, item.name, verdict.keep, verdict.reason, item.size, group, policy, used, item.step
+        )

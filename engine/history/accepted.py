@@ -14,7 +14,7 @@ from engine.errors import FlowError, suggest
 from engine.history import verdicts
 from engine.history.keys import SeriesKey, select
 from engine.measure import storage
-from engine.results.folder import ACCEPTANCE_PREFIX, Results, read_stored, reading, write_stored
+from engine.results.folder import ACCEPTANCE_PREFIX, DamagedFile, Results, read_stored, reading, write_stored
 from engine.results.records import RunRecord
 
 FORMAT = 1
@@ -89,3 +89,19 @@ def choose(results: Results, run: RunRecord, patterns: Sequence[str]) -> list[Le
         for benchmark in chosen
         for measured in benchmark.measurements
     ]
+
+
+def run_and_patterns(results: Results, names: tuple[str, ...]) -> tuple[RunRecord, tuple[str, ...]]:
+    """The first name is a run if there is one of that name. Otherwise the latest that measured is meant."""
+    if names:
+        try:
+            return results.find(names[0]), names[1:]
+        except DamagedFile:
+            raise
+        except FlowError:
+            if names[0][:8].isdecimal() or names[0].startswith("latest~"):
+                raise
+    measured = [head.id for head in results.heads() if head.measured]
+    if not measured:
+        raise FlowError(f"there are no measurements in {results.root}", "name another folder with --results")
+    return results.load(measured[-1]), names

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from engine.measure.units import format_change
 from engine.quantities import format_duration
 from engine.report import evidence, readings
+from engine.report.compared_runs import HEADERS, NUMERIC, ComparedRuns
 from engine.report.story import Finding, Story, tell
 from engine.results.failures import grouped_failures
 from engine.results.folder import Results
@@ -51,6 +52,17 @@ def render(results: Results, run: RunRecord) -> str:
         if step.summary.strip():
             page.section(text(step.id), [step.summary.strip()], 1)
     return page.finish()
+
+
+def render_comparison(compared: ComparedRuns) -> str:
+    parts = [f"### {text(compared.title)}"]
+    if rows := [_row(map(text, row)) for row in compared.rows()]:
+        head = _table_head("|".join(f"{header}>" if header in NUMERIC else header for header in HEADERS))
+        parts.append("\n".join([head, *rows]))
+    parts.append(compared.tally)
+    for heading, lines in compared.notes().items():
+        parts += [heading, "\n".join(f"- {text(line)}" for line in lines)]
+    return "\n\n".join(filter(None, parts))
 
 
 def text(words: str) -> str:

@@ -103,8 +103,9 @@ def _annotate_verdicts(results: Results, run: RunRecord) -> None:
         _issue(
             "error" if fails_the_run else "warning", "\n".join(lines), title=f"{cause.benchmark} got worse"
         )
-    for judgement in judged.having("missing") if judged else ():
-        _issue("warning", wording.describe(judgement), title=f"{judgement.benchmark} is missing")
+    if judged:
+        for judgement in judged.having("missing"):
+            _issue("warning", wording.describe(judgement), title=f"{judgement.benchmark} is missing")
 
 
 def _folded_text(log: Path) -> str:

@@ -103,7 +103,7 @@ class ProgressPrinter(Observer):
 
     def _summary(self, alike: list[StepRecord]) -> str:
         first = alike[0]
-        allowed, problem = " (allowed)" * first.allowed_failure, first.error.partition("\n")[0]
+        allowed, problem = " (allowed)" if first.allowed_failure else "", first.error.partition("\n")[0]
         if len(alike) == 1:
             return self._line("failed", first.id + allowed, problem)
         names = [printable(step.id) for step in alike[:_LISTED_FAILURES]]

@@ -1,14 +1,16 @@
-"""Summaries and diffs of traces, in the terminal."""
+"""Summaries and diffs of traces, and top-down metrics, in the terminal."""
 
 import shutil
 import sys
 from collections import Counter as Counts
 from collections.abc import Sequence
+from itertools import groupby
 
 from engine.cli.terminal.output import print_table
 from engine.quantities import counted
 from engine.trace.diff import Diff, RowChange
 from engine.trace.summary import Counter, Row, Summary
+from engine.trace.topdown import Node
 from engine.trace.wording import TASK_NOTE, counter_note, format_amount, format_counter, format_number
 
 _PERCENTILES = ("min", "p50", "p90", "p99", "max")
@@ -66,7 +68,7 @@ def _print_rows(summary: Summary, rows: Sequence[Row]) -> None:
         timed = any(row.p50_ns is not None for row in rows)
         if not (sampled or timed):
             columns["mean"] = [amount(row.total_ns / row.calls if row.calls else None) for row in rows]
-        for name in _PERCENTILES[timed:]:
+        for name in _PERCENTILES[1 if timed else 0 :]:
             columns[name] = [amount(getattr(row, f"{name}_ns")) for row in rows]
     numeric = set(columns)
     columns["kind"] = [] if sampled else [row.kind for row in rows]
@@ -94,7 +96,10 @@ def _print_counters(counters: Sequence[Counter]) -> None:
         row = [plain(name), plain(format_counter(counter)), counter_note(counter)]
         sections.setdefault("" if alone else counter.scope, []).append(row)
     for number, (scope, section) in enumerate(sections.items()):
-        print(end="\n" * bool(number) + (f"{plain(scope)}\n" if scope else ""))
+        if number:
+            print()
+        if scope:
+            print(plain(scope))
         print_table(["counter", "value", ""], section, numeric={"value"})
 
 
@@ -132,7 +137,7 @@ def _print_changes(heading: str, changes: Sequence[RowChange], unit: str) -> Non
     columns = {
         heading: [format_amount(change.delta_ns, unit, signed=True) for change in changes],
         "share": [f"{abs(change.share):.0%}" for change in changes],
-        "why": [change.detail + " (may be noise)" * change.noise for change in changes],
+        "why": [f"{change.detail} (may be noise)" if change.noise else change.detail for change in changes],
         "kind": ["" if change.kind == "sampled" else change.kind for change in changes],
     }
     _print_columns(columns, {heading, "share"}, [change.name for change in changes])
@@ -141,3 +146,46 @@ def _print_changes(heading: str, changes: Sequence[RowChange], unit: str) -> Non
 def _print_rest(count: int, limit: int, noun: str) -> None:
     if 0 < limit < count:
         print(f"… and {counted(count - limit, f'more {noun}')} (--top 0 prints all)")
+
+
+def print_events(nodes: Sequence[Node]) -> None:
+    for node in nodes:
+        print(plain(f"{node.name}{f' ({node.pmu})' if node.pmu else ''}: {' '.join(node.events)}"))
+
+
+def print_nodes(nodes: Sequence[Node], *, with_valueless: bool) -> None:
+    shown = [node for node in nodes if with_valueless or node.value is not None]
+    shown = shown or [node for node in nodes if node.level == 1] or list(nodes[:10])
+    for number, (pmu, group) in enumerate(groupby(shown, lambda node: node.pmu)):
+        if number:
+            print()
+        rows = [
+            [
+                "  " * max(node.level - 1, 0) + plain(node.name),
+                _figure(node),
+                plain(node.unit),
+                plain(_note(node)),
+            ]
+            for node in group
+        ]
+        print_table([plain(pmu) or "metric", "value", "", ""], rows, numeric={"value"})
+    if hidden := len(nodes) - len(shown):
+        print(f"\nNot shown for want of counts: {counted(hidden, 'metric')}. -M NAME says what one lacks.")
+
+
+def _figure(node: Node, value: float | None = None) -> str:
+    value = node.value if value is None else value
+    if value is None:
+        return "-"
+    return f"{value:,.{0 if abs(value) >= 1e6 else 1 if node.unit else 2}f}"
+
+
+def _note(node: Node) -> str:
+    notes = ["over its threshold"] if node.flagged else []
+    if node.low is not None:
+        notes.append(f"by mean latencies; {_figure(node, node.low)} to {_figure(node, node.high)}")
+    if node.value is not None and node.running < 100:
+        notes.append(f"multiplexed: counted {node.running:.4g}% of the time")
+    if node.missing:
+        notes.append(f"needs {', '.join(node.missing)}")
+    return "; ".join(filter(None, [*notes, node.problem]))
