@@ -29,7 +29,7 @@ WORDS = ("a", "b", "c")
 FOLDERS = ("d0", "d1", "d2")
 PATHS = ("sdk0", "sdk1")
 ORIGINS = ("tool", "probe", *PATHS, *(f"{path} by matrix" for path in PATHS))
-OFFERS = ("", "file", "link", "value", "exports", "exports alone")
+OFFERS = ("file", "link", "value", "exports", "exports alone")
 PLACES = ("scratch", "scratch", "scratch", "work", "dir")
 EDITS = (
     *("content", "mode", "rename", "touch", "command", "variable", "needs", "revert"),
@@ -78,9 +78,11 @@ class Model:
     def _random_route(self, name):
         random = self.random
         offering = [other for other, step in self.steps.items() if other < name and step["offer"]]
-        origin = random.choice(offering[-2:] if offering and random.random() < 0.65 else ORIGINS)
-        offer = random.choice(OFFERS)
-        return {"origin": origin, "offer": offer, "uses": not offer or random.random() < 0.3}
+        origin = offering[-1] if offering and random.random() < 0.75 else random.choice(ORIGINS)
+        # A route is hardest where only its last step uses the word, and shows all of it.
+        if random.random() < 0.35:
+            return {"origin": origin, "offer": "", "uses": True, "digest": "all"}
+        return {"origin": origin, "offer": random.choice(OFFERS), "uses": random.random() < 0.15}
 
     def _random_place(self):
         return {"place": self.random.choice(PLACES), "in_template": self.random.random() < 0.3}
