@@ -60,7 +60,6 @@ def perform(job: Job, context: Context) -> list[Outcome]:
         problem = context.secrets.mask(describe(error))
         outcomes = [not_run(task.step, "failed", task.why, problem) for task in job.tasks]
     for outcome in outcomes:
-        context.cache.made_rubbish |= not outcome.product.succeeded
         _settle_log(outcome, context)
     return outcomes
 
@@ -211,7 +210,6 @@ def _store(space: Workspace, identity: Identity, action: Action) -> Record | Flo
         cache.save(record)
         if distrust:
             space.warnings.append(f"{distrust}, so its output is not cached")
-            cache.made_rubbish = True
         else:
             cache.point(record)
     except Cancelled as cancelled:

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
+from engine import log
 from engine.files import files_within, remove_tree
 from engine.results.folder import DamagedFile, Results, read_stored, write_stored
 from engine.results.records import Capture, RunRecord
@@ -23,7 +23,7 @@ class _Note(Struct, kw_only=True):
 
 
 def claim_of(prefix: Path) -> Path:
-    """The file that keeps other runs from a prefix while a tracer writes to it."""
+    """Returns the file that keeps other runs from a prefix while a tracer writes to it."""
     return prefix.with_name(f".{prefix.name}.claim")
 
 
@@ -35,17 +35,17 @@ def files_of(prefix: Path) -> Iterator[Path]:
 
 
 def note_capture(results: Results, run_id: str, capture: Capture, prefix: Path) -> None:
-    """Before the tracer starts. Each note is a file, since several hosts may write them at once."""
+    """Call it before the tracer starts. Each note is a file, since several hosts may write them at once."""
     note = _Note(capture=capture, prefix=str(prefix.relative_to(results.root)))
     write_stored(results.run_folder(run_id) / _NOTES / f"{os.urandom(6).hex()}.json", note, durable=False)
 
 
 def unlisted_captures(results: Results, run: RunRecord) -> list[Capture]:
-    """Those that the run began and its record lacks, with the files that they have now."""
+    """Returns those that the run began and its record lacks, with the files that they have now."""
     listed = [name for capture in run.captures for name in capture.files]
     captures = []
     for path in sorted((results.run_folder(run.id) / _NOTES).glob("*.json")):
-        with suppress(FileNotFoundError, DamagedFile):
+        with log.ignoring(FileNotFoundError, DamagedFile, while_="reading the note of a capture"):
             note = read_stored(path, _Note, FORMAT)
             if any(name.startswith(f"{note.prefix}.") for name in listed):
                 continue
@@ -58,7 +58,7 @@ def unlisted_captures(results: Results, run: RunRecord) -> list[Capture]:
 
 
 def drop_notes(results: Results, run: RunRecord) -> None:
-    """Once the saved record lists all that they stand for."""
+    """Removes the notes, if the saved record lists all that they stand for."""
     notes = results.run_folder(run.id) / _NOTES
     if notes.exists() and not unlisted_captures(results, run):
         remove_tree(notes)

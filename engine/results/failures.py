@@ -8,7 +8,7 @@ from engine.results.records import RunRecord, StepRecord
 
 LOG_LINES = 20
 _MOST_COMPARED = 50
-"""Groups. Or thousands of different failures would take time by their square."""
+"""A failure is compared with only this many groups, or thousands of them would take quadratic time."""
 _NAME = re.compile(r"[^\W_]+")
 _TOKEN = re.compile(r"[^\W_]+|\S")
 _RUN_HEADING = re.compile(r"flow: .*, (?:run \d+|which failed:)")

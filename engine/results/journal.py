@@ -66,7 +66,7 @@ def recover(run: RunRecord, folder: Path) -> None:
     steps: dict[str, StepRecord] = {}
     with suppress(FileNotFoundError), open(folder / EVENTS, "rb") as lines:
         for line in lines:
-            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            with log.ignoring(msgspec.DecodeError, UnicodeDecodeError, while_="reading an event"):
                 event = msgspec.json.decode(line, type=_Event)
                 if event.record:
                     steps[event.step] = event.record

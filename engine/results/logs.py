@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from engine import log
+
 _TAIL_BYTES = 16_384
 _CONTROLS = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
@@ -11,17 +13,15 @@ _CONTROLS = re.compile(
 
 
 def tail(path: str | Path, lines: int) -> list[str]:
-    """The last lines as plain text. Of a line that a progress bar rewrote, only its last state."""
-    try:
-        with open(path, "rb") as log:
-            log.seek(max(0, os.fstat(log.fileno()).st_size - _TAIL_BYTES))
-            text = log.read(_TAIL_BYTES).decode(errors="replace").rstrip()
-    except OSError:
-        return []
+    """Returns the last lines as plain text. Of a line that a progress bar rewrote, the last state."""
+    text = ""
+    with log.ignoring(OSError, while_="reading the end of a log"), open(path, "rb") as file:
+        file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
+        text = file.read(_TAIL_BYTES).decode(errors="replace").rstrip()
     last = text.split("\n")[-lines:] if text else []
     return [printable(line.rstrip("\r").rpartition("\r")[2]) for line in last]
 
 
 def printable(text: str) -> str:
-    """Without what could steer a terminal."""
+    """Removes what could steer a terminal."""
     return _CONTROLS.sub("", text)

@@ -1,6 +1,5 @@
 """Replaces a published folder, so that a reader sees the old one or the new one."""
 
-import ctypes
 import os
 import re
 import stat
@@ -57,5 +56,7 @@ def _remove_staged(results: Results) -> None:
 
 def _exchange(one: Path, other: Path) -> bool:
     """Returns False where there is nothing to swap with, or the file system cannot swap (NFS)."""
+    import ctypes  # It is slow to import, and every run imports this module.
+
     swap = getattr(ctypes.CDLL(None), "renameat2", None)
     return bool(swap and swap(_CURRENT_FOLDER, bytes(one), _CURRENT_FOLDER, bytes(other), _EXCHANGE) == 0)

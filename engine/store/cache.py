@@ -118,7 +118,6 @@ class Cache:
         self.keys = f"{self.root}/keys"
         self.used: dict[str, Record] = {}
         """By entry: those that this process has found intact, or made."""
-        self.made_rubbish = False
         self._lease: Lease | None = None
         self._check_stopped = check_stopped
 
@@ -288,7 +287,6 @@ class Cache:
                 if os.path.lexists(f"{self.records}/{entry}"):
                     os.unlink(f"{self.records}/{entry}")
                 return entry
-            self.made_rubbish = True
             entry = f"{key[:KEY_IN_NAME]}-{os.urandom(2).hex()}"
 
     def save(self, record: Record) -> None:

@@ -130,7 +130,6 @@ class SlurmExecutor:
                     check_wanted()
                     lease.hold(_needed(job, context.cache))
                     if failure := submission.run(self._controller, options):
-                        context.cache.made_rubbish = True
                         if job.action.exclusive:
                             self._settings.discard(
                                 {t.step.id for t in job.tasks}, f"{submission} {failure.what}"
@@ -155,7 +154,6 @@ class SlurmExecutor:
         context, cache, delay = self._context, self._context.cache, self._settings.file_delay
         for name in result.held:
             cache.hold(name)
-        cache.made_rubbish |= result.made_rubbish
         for record in filter(None, (outcome.product.record for outcome in result.outcomes)):
             for path in (f"{cache.records}/{record.entry}", cache.out(record.entry)):
                 if not await_file(path, delay):

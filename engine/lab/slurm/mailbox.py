@@ -46,7 +46,6 @@ class JobResult(Struct, kw_only=True):
     made: list[Record]
     """Their keys do not find them yet, since Slurm may still report that a process was killed."""
     held: list[str]
-    made_rubbish: bool
     was_signalled: bool
     host: str
     platform: str

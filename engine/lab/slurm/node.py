@@ -79,7 +79,6 @@ def main(folder: Path) -> int:
             outcomes=outcomes,
             made=cache.made,
             held=sorted(cache.held),
-            made_rubbish=cache.made_rubbish,
             was_signalled=context.supervisor.stopping.is_set(),
             host=host.kind(),
             platform=host.platform(),
