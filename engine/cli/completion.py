@@ -1,23 +1,30 @@
-"""`flow completion`, and what the shell offers for workflows, steps, params and runs."""
+"""`flow completion`, and what the shell offers for workflows, steps, params and runs.
+
+Most commands import this module, so what only completing needs is imported where it is used.
+"""
 
 import os
 from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
-from click.shell_completion import CompletionItem, FishComplete
 
-from engine.commands.list_ import Outline, outline
 from engine.errors import FlowError
 from engine.plan.params import from_command_line
 from engine.results.folder import Results
 from engine.spec.scalars import as_text
 from engine.spec.workflow import library
 
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+    from engine.commands.list_ import Outline
+
 Offers = Iterable[tuple[str, str]]
 """Each is a word and its help."""
-Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
+Completer = Callable[[click.Context, click.Parameter, str], "list[CompletionItem]"]
 
 _RUNS_OFFERED = 30
 
@@ -84,13 +91,17 @@ def command(context: click.Context, shell: str) -> None:
     zsh   in ~/.zshrc, after compinit:    eval "$(flow completion zsh)"
     fish  in ~/.config/fish/config.fish:  flow completion fish | source
     """
+    from click.shell_completion import FishComplete
+
     fish = FishComplete(context.find_root().command, {}, "flow", "_FLOW_COMPLETE").source()
     print({"bash": _BASH, "zsh": _ZSH, "fish": fish}[shell].strip())
 
 
 def _completer(offer: Callable[[click.Context, str], Offers]) -> Completer:
     @wraps(offer)
-    def complete(context: click.Context, _parameter: click.Parameter, start: str) -> list[CompletionItem]:
+    def complete(context: click.Context, _parameter: click.Parameter, start: str) -> "list[CompletionItem]":
+        from click.shell_completion import CompletionItem
+
         try:
             offers = dict(offer(context, start))
         except (FlowError, OSError):
@@ -118,7 +129,9 @@ def workflows(_context: click.Context, start: str) -> Offers:
         yield "flow:nightly", ""
 
 
-def _outline(context: click.Context) -> Outline:
+def _outline(context: click.Context) -> "Outline":
+    from engine.commands.list_ import outline
+
     known = context.params
     # While an option lacks its value, click leaves the arguments unassigned.
     workflow = known.get("workflow") or next(iter(context.args), "")

@@ -5,10 +5,9 @@ import importlib
 import os
 import signal
 import sys
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
-from click.shell_completion import CompletionItem
 
 from engine import __version__
 from engine.cli import verbosity
@@ -16,6 +15,9 @@ from engine.cli.terminal import github
 from engine.cli.terminal.output import print_error, print_error_document
 from engine.cli.terminal.streams import open_streams, output_error
 from engine.errors import USERS_ERRORS, FlowError, as_flow_error, describe, suggest
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 # Their first lines of help are here too, so that listing the commands imports none of them.
 SECTIONS = {
@@ -85,7 +87,9 @@ class _Commands(click.Group):
             with formatter.section(title):
                 formatter.write_dl([(f"{name:10}", summary) for name, summary in section.items()])
 
-    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        from click.shell_completion import CompletionItem
+
         names = [name for name in _SUMMARIES if name.startswith(incomplete)]
         options = click.Command.shell_complete(self, ctx, incomplete)
         return [*(CompletionItem(name, help=_SUMMARIES[name]) for name in names), *options]
@@ -101,9 +105,6 @@ def flow() -> None:
 
 def main(on_interrupt: Any = None) -> NoReturn:
     """`on_interrupt` replaces the handler of SIGINT for as long as the command runs."""
-    # Planning allocates many objects that all stay alive, so looking for cycles among them is wasted.
-    # `benchmarks/scaling.py shapes` defends this, with nothing to do in 10,000 steps.
-    gc.set_threshold(200_000, 50, 100)
     open_streams()
     try:
         before = signal.signal(signal.SIGINT, on_interrupt or signal.getsignal(signal.SIGINT))

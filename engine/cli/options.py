@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
-from engine.cli import completion
 from engine.cli.terminal.output import warn_of_damage
 from engine.plan.params import from_command_line
 from engine.results.folder import Results
@@ -17,6 +16,17 @@ from engine.session.planning import Request
 Decorator = Callable[[Any], Any]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+def _completer(name: Literal["workflows", "steps", "params", "runs"]) -> Callable[..., Any]:
+    """Keeps the module of completers off the path of a run with nothing to do."""
+
+    def complete(context: click.Context, parameter: click.Parameter, start: str) -> Any:
+        from engine.cli import completion
+
+        return getattr(completion, name)(context, parameter, start)
+
+    return complete
 
 
 def _open_results(context: click.Context, _option: click.Parameter, folder: str) -> Results:
@@ -41,7 +51,7 @@ run_option = click.option(
     "--run",
     "run_name",
     metavar="RUN",
-    shell_complete=completion.runs,
+    shell_complete=_completer("runs"),
     help="An id, a label, `latest` or NAME~N.  [default: the latest that has the step]",
 )
 
@@ -84,7 +94,7 @@ param_options = all_of(
         "assignments",
         multiple=True,
         metavar="NAME=VALUE",
-        shell_complete=completion.params,
+        shell_complete=_completer("params"),
         help="Set a param, or a key of a map (MAP.KEY=VALUE).",
     ),
     click.option(
@@ -98,8 +108,8 @@ param_options = all_of(
 )
 
 planning_options = all_of(
-    click.argument("workflow", shell_complete=completion.workflows),
-    click.argument("targets", nargs=-1, metavar="[STEP]...", shell_complete=completion.steps),
+    click.argument("workflow", shell_complete=_completer("workflows")),
+    click.argument("targets", nargs=-1, metavar="[STEP]...", shell_complete=_completer("steps")),
     param_options,
     click.option(
         "--tag", "tags", multiple=True, callback=_listed, metavar="TAG", help="Pick the steps with it."

@@ -14,6 +14,7 @@ from engine.results.records import RunRecord
 from engine.session.planning import Request, open_planner
 from engine.spec.places import Place
 from engine.spec.scalars import as_text
+from engine.spec.yaml_data import parse_yaml
 
 
 class Outline(Struct):
@@ -53,9 +54,6 @@ def _as_written(name: str, written: dict[str, object], place: Place) -> Step:
 
 
 def description_of(file: Path) -> str:
-    # Completion brings this module onto the path of a run with nothing to do, which needs no YAML parser.
-    from engine.spec.yaml_data import parse_yaml
-
     return as_text(parse_yaml(file.read_bytes(), Place(str(file)), []).get("description")).strip()
 
 

@@ -2,7 +2,6 @@
 
 import io
 import os
-import select
 import sys
 from typing import Any
 
@@ -21,6 +20,8 @@ class Outlet(io.FileIO):
                 break
             if written is not None:
                 return written
+            import select
+
             # Another process has made the pipe non-blocking, and it is full.
             select.select([], [self], [])
         return len(content)
