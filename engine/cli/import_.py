@@ -8,9 +8,8 @@ import click
 from engine import host
 from engine.cli.options import json_option, make_request, param_options, require_one_line, results_option
 from engine.cli.terminal.output import print_error, print_json, print_warning
-from engine.commands import import_ as declarations
+from engine.commands.import_ import import_files
 from engine.errors import FlowError
-from engine.exchange import batch, importing, matching
 from engine.exchange.batch import Batch
 from engine.quantities import counted
 from engine.results.folder import Results
@@ -68,9 +67,7 @@ def command(
     request = make_request(
         workflow=workflow, results=results, assignments=assignments, params_files=params_files
     )
-    name, declared = declarations.read(request, series)
-    to = importing.Destination(workflow=name, label=label, host=host_kind or host.kind(), series=series)
-    done = batch.bring_in(paths, matching.Matcher(declared, series), to, results, dry_run=dry_run)
+    to, done = import_files(paths, request, label, host_kind or host.kind(), series, dry_run=dry_run)
 
     for error in done.errors:
         print_error(error)
@@ -82,7 +79,7 @@ def command(
     if as_json:
         print_json(_document(done))
     else:
-        _describe(done, name, to.host, dry_run)
+        _describe(done, to.workflow, to.host, dry_run)
     return 1 if done.errors else 0
 
 

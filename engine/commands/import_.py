@@ -1,14 +1,17 @@
 """What a workflow's benchmarks say of themselves before they have run, for `flow import`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from engine.actions.measure.wiring import group_variants
 from engine.errors import FlowError
-from engine.exchange.matching import ANY_ITEM, Alias, Declared
+from engine.exchange.batch import Batch, bring_in
+from engine.exchange.importing import Destination
+from engine.exchange.matching import ANY_ITEM, Alias, Declared, Matcher
 from engine.measure.naming import benchmark_name, disambiguate_names
 from engine.measure.parsers.rules import rules_from
 from engine.plan.deferred import Late, located, render
@@ -30,6 +33,21 @@ class _BeforeTheRun:
 
     def finish(self, late: Late, value: Any) -> Any:
         return value
+
+
+def import_files(
+    paths: Sequence[Path],
+    request: Request,
+    label: str | None,
+    host: str,
+    series: dict[str, str],
+    *,
+    dry_run: bool,
+) -> tuple[Destination, Batch]:
+    """Makes the harness's result files a part of the history of the requested workflow."""
+    workflow, declared = read(request, series)
+    to = Destination(workflow=workflow, label=label, host=host, series=series)
+    return to, bring_in(paths, Matcher(declared, series), to, request.results, dry_run=dry_run)
 
 
 def read(request: Request, series: dict[str, str]) -> tuple[str, list[Declared]]:

@@ -62,9 +62,14 @@ def lab(project):
 def test_it_names_the_commit_past_one_that_does_not_build(lab):
     commits = lab.history(100, 100, 100, None, 100, 110, 110)
 
-    found = lab.bisect(commits[0], "--param", "ref", "--json").json
+    finished = lab.bisect(commits[0], "--param", "ref", "--json", "--log-format", "json")
+    found = finished.json
+    logged = [json.loads(line) for line in finished.stderr.splitlines() if line.startswith("{")]
 
     assert (found["status"], found["commit"], found["last_good"]) == ("found", commits[5], commits[4])
+    assert [line["good"] for line in logged if line["event"] == "bisection began"] == [commits[0]]
+    tried = [(line["commit"], line["side"]) for line in logged if line["event"] == "commit tried"]
+    assert tried == [(trial["commit"], trial["side"]) for trial in found["trials"]]
     assert [found[key] for key in ("low", "ratio", "high")] == pytest.approx([1.1] * 3)
     assert found["skipped"] == {commits[3]: "build failed: exit status 1"}
     assert len(lab.builds.read_text().split()) == len(found["trials"]) + 2
