@@ -48,7 +48,8 @@ def members(mark: str, sessions: set[int]) -> set[int]:
 
 
 def send(pids: set[int], signal: int) -> None:
-    for pid in pids:
+    # Parents mostly come first then, so that a shell's trap fires before its child's death ends it.
+    for pid in sorted(pids):
         try:  # noqa: SIM105
             os.kill(pid, signal)
         except OSError:

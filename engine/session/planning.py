@@ -158,16 +158,16 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
     )
     _describe(run, request, planner, Secrets(options.secrets, os.environ))
     run.retention = retention
-    left_out = planner.steps.keys() - {step.id for step in steps} if len(steps) < len(planner.steps) else ()
+    planned = {step.id for step in steps}
+    is_whole = not (run.partial or replay)
+    unneeded = [s for s in planner.steps.values() if is_whole and s.lazy_depth and s.id not in planned]
     return Plan(
         request=request,
         planner=planner,
         run=run,
         options=options,
         steps=steps,
-        unneeded=[]
-        if run.partial or replay
-        else [s for s in planner.steps.values() if s.id in left_out and s.lazy_depth],
+        unneeded=unneeded,
         unmet=[unmet for unmet in planner.unmet if _concerns(unmet, steps)],
         retention=retention,
         stores_recipe=stores_recipe,
@@ -235,6 +235,8 @@ def preflight(plan: Plan, context: Context, *, on_this_host: bool) -> list[Workf
                     of_host.append(error)
             if step.dir is not None:
                 unsure.add(step.id)
-    if errors or (of_host and on_this_host):
-        raise WorkflowErrors(errors + of_host * on_this_host)
+    if on_this_host:
+        errors += of_host
+    if errors:
+        raise WorkflowErrors(errors)
     return of_host
