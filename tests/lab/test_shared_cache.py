@@ -285,9 +285,11 @@ def test_read_only_by_choice_or_by_the_servers_refusal(lab, s3):
 def test_credentials_are_in_no_output_log_or_record(lab, s3):
     wrong = {"AWS_SECRET_ACCESS_KEY": "a-wrong-secret", "AWS_SESSION_TOKEN": "a-session-token"}
     project = lab.checkout("steps: {show: {run: env}}")
-    refused = project.run(env=wrong)
-    accepted = project.run("--force", "show")
+    refused = project.run("-vv", "--log-format=json", env=wrong)
+    accepted = project.run("-vv", "--log-format=json", "--force", "show")
 
+    assert refused.logged("remote trouble")
+    assert accepted.logged("remote put")
     assert len(warnings(refused)) == 1
     written = [path.read_bytes() for path in lab.base.rglob("*") if path.is_file()]
     written += [bytes(lab.store.get(name).bytes()) for name in lab.objects("")]
