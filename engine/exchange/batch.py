@@ -38,7 +38,8 @@ def bring_in(
             old, time = harness.read(file)
             imported = importing.convert(old, time, file.name, matcher, to, results)
         except harness.NotResults as error:
-            batch.errors += [error] if was_named else []
+            if was_named:
+                batch.errors.append(error)
             continue
         except (FlowError, OSError) as error:
             batch.errors.append(as_flow_error(error))

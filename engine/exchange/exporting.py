@@ -1,7 +1,5 @@
 """Stored runs in other tools' formats."""
 
-import csv
-import io
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -12,6 +10,7 @@ from engine.errors import FlowError
 from engine.exchange import harness
 from engine.measure import units
 from engine.measure.records import Benchmark, Measurement, Measurements
+from engine.measure.spreadsheet import as_csv
 from engine.results.logs import printable
 from engine.results.records import RunRecord
 
@@ -91,9 +90,10 @@ def to_bencher(points: list[Point]) -> bytes:
 
 def to_csv(runs: Iterable[tuple[RunRecord, Measurements]]) -> Iterator[bytes]:
     """A row for each metric, and one for each benchmark that failed. It comes run by run."""
-    yield _csv([_CSV_COLUMNS.split()])
+    yield as_csv([_CSV_COLUMNS.split()])
     for run, measurements in runs:
-        yield _csv(row for benchmark in measurements.benchmarks for row in _csv_rows(run, benchmark))
+        rows = (row for benchmark in measurements.benchmarks for row in _csv_rows(run, benchmark))
+        yield as_csv([printable(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
 
 
 def _csv_rows(run: RunRecord, benchmark: Benchmark) -> Iterator[list[object]]:
@@ -104,20 +104,6 @@ def _csv_rows(run: RunRecord, benchmark: Benchmark) -> Iterator[list[object]]:
         yield [*where, each.metric, each.unit, each.better, each.median, each.low, each.high, samples, ""]
     if benchmark.error:
         yield [*where, *[""] * 7, benchmark.error.partition("\n")[0]]
-
-
-def _csv(rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(map(_as_text, row) for row in rows)
-    return text.getvalue().encode()
-
-
-def _as_text(cell: object) -> object:
-    """Controls go first, since one may stand before a formula."""
-    if not isinstance(cell, str):
-        return cell
-    text = printable(cell)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def _old_label(benchmark: Benchmark, measurement: Measurement) -> str:

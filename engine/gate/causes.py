@@ -1,9 +1,10 @@
 """For each regression of a run: what grew in its traces, what changed beneath it, and what to run next."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -76,11 +77,12 @@ class Cause(Struct, kw_only=True):
 def explain(results: Results, run: RunRecord) -> list[Cause]:
     """Every `worse` of the run's gate and A/Bs, largest first."""
     causes = list(_Explainer(results, run).causes())
-    return sorted(causes, key=lambda cause: -_size(cause.ratio))
+    return sorted(causes, key=lambda cause: -change_size(cause.ratio))
 
 
-def _size(ratio: float | None) -> float:
-    return max(ratio, 1 / ratio) if ratio and ratio > 0 else float("inf")
+def change_size(ratio: float | None) -> float:
+    """How far a ratio is from no change: the same for a halving as for a doubling."""
+    return abs(math.log(ratio)) if ratio and ratio > 0 else math.inf
 
 
 class _Explainer:
@@ -95,7 +97,8 @@ class _Explainer:
         self._summaries: dict[tuple[str, str], Summary | None] = {}
 
     def causes(self) -> Iterator[Cause]:
-        for judgement in self._gate.having("worse") if self._gate else ():
+        worse = self._gate.having("worse") if self._gate else []
+        for judgement in worse:
             if found := self._find(self._run.id, [judgement.benchmark], judgement.series):
                 yield self._against_history(judgement, found)
         for comparison in self._measurements.comparisons:
@@ -152,7 +155,7 @@ class _Explainer:
     def _trace_cause(
         self, new: Capture, old_names: list[str], runs: list[str], ratio: float | None
     ) -> list[TraceCause]:
-        """Against the newest of `runs` that has this tracer's summary."""
+        """Compares with the newest of `runs` that has this tracer's summary."""
         after = self._summary(self._run.id, new)
         for run in filter(None, map(self._record, runs)):
             alike = [old for old in run.captures if old.tracer == new.tracer and old.subject in old_names]
@@ -190,7 +193,7 @@ class _Explainer:
         return Measurements()
 
     def _summary(self, run_id: str, capture: Capture) -> Summary | None:
-        """Read once, however many of the benchmark's metrics got worse."""
+        """A summary is read once, however many of the benchmark's metrics got worse."""
         key = run_id, capture.summary
         if key not in self._summaries:
             self._summaries[key] = None
@@ -213,7 +216,7 @@ class _Explainer:
 
 
 def differences(old: Side, new: Side) -> list[Difference]:
-    """Most telling first."""
+    """What differed between two runs besides their results, the most telling first."""
     return [
         *_commits(old.sources(), new.sources()),
         *_between("version", _versions(old), _versions(new)),
@@ -249,7 +252,7 @@ def _versions(side: Side) -> dict[str, str]:
 
 
 def _packages(side: Side) -> dict[str, str]:
-    """With the build, since a rebuild of one version can differ as much as two versions do."""
+    """A version includes its build, since a rebuild of one version can differ as much as two versions do."""
     found: dict[str, set[str]] = {}
     for step in side.sources().values():
         for package in step.pinned.get("packages", ()):
@@ -261,7 +264,7 @@ def _params(side: Side) -> dict[str, str]:
     return {name: _text(value) for name, value in side.run.params.items() if value is not None}
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 

@@ -6,7 +6,9 @@ from statistics import fmean, median
 from typing import Any
 
 import numpy as np
+from msgspec.structs import asdict
 
+from engine import log
 from engine.errors import FlowError
 from engine.gate.baselines import Past, find_series, least_history, look_back, regressions
 from engine.gate.settings import GateSettings, Limits, read_settings
@@ -56,6 +58,9 @@ def judge(
     for comparison in _comparisons(measurements.benchmarks, settings):
         (gate.comparisons if comparison.verdict == "worse" else gate.other_comparisons).append(comparison)
     gate.notes = list(_notes(history, run, gated, settings))
+    if log.is_on():
+        for verdict in (*gate.judgements, *gate.comparisons, *gate.other_comparisons):
+            log.debug("gate verdict", **asdict(verdict))
     return gate
 
 
@@ -98,7 +103,8 @@ def _judgement(
     elif baseline is None and past.changed:
         judgement.verdict, judgement.note = "changed", f"{past.changed}, so its history starts again"
     elif baseline is None:
-        judgement.note = f"too little history: {len(past.values)} of {least_history(limits)} runs"
+        judgement.history_needed = least_history(limits)
+        judgement.note = f"too little history: {judgement.history} of {judgement.history_needed} runs"
     else:
         band = baseline.band(series_count)
         judgement.verdict = baseline.verdict(medians, series_count)
@@ -229,7 +235,7 @@ def _notes(history: History, run: RunRecord, gated: list[Benchmark], settings: G
 def is_suspect(
     results: Results, run: RunRecord, benchmark: Benchmark, gates: Iterable[Mapping[str, Any] | None]
 ) -> bool:
-    """`gates` are the blocks of the run's `gate` steps. With none, nothing is suspect."""
+    """Whether a fresh result should be measured again. `gates` are the blocks of the run's `gate` steps."""
     if benchmark.error or not benchmark.gated or benchmark.variant is not None:
         return False
     for block in gates:
@@ -242,6 +248,13 @@ def is_suspect(
         for measured in limits.gated(benchmark):
             baseline = look_back(history, benchmark, measured, limits).baseline
             if baseline and baseline.suspects(measured.median):
+                log.info(
+                    "suspect",
+                    benchmark=benchmark.name,
+                    metric=measured.metric,
+                    value=measured.median,
+                    baseline=baseline.level,
+                )
                 return True
     return False
 
@@ -250,7 +263,7 @@ _histories: dict[tuple[str, str, str], History] = {}
 
 
 def history_before(results: Results, run: RunRecord, settings: GateSettings) -> History:
-    """Read once a run, so that its benchmarks and its gate all see the same history."""
+    """The history is read once a run, so that its benchmarks and its gate all see the same."""
     key = run.id, settings.workflow, settings.label
     if key not in _histories:
         _histories[key] = load_history(results, *key[1:], until=run.timestamp, without=run.id)

@@ -65,7 +65,10 @@ def check_settings(block: Mapping[str, Any], place: Place) -> None:
     """Raises an error at the key of the first setting that is wrong."""
     for key, written in block.items():
         try:
-            _overrides(written or {}) if key == "benchmarks" else _limits({key: written})
+            if key == "benchmarks":
+                _overrides(written or {})
+            else:
+                _limits({key: written})
         except FlowError as error:
             raise WorkflowError(place / key, error.problem, error.hint) from None
 

@@ -11,14 +11,19 @@ _GROUPED = 3
 """From this many series on, too little history is said once for all."""
 
 
+def series_name(benchmark: str, series: dict[str, str]) -> str:
+    """`submit (device=gpu)`"""
+    settings = ", ".join(f"{key}={value}" for key, value in sorted(series.items()))
+    return f"{benchmark} ({settings})" if settings else benchmark
+
+
 def subject(judgement: Judgement) -> str:
-    series = ", ".join(f"{key}={value}" for key, value in judgement.series.items())
-    name = f"{judgement.benchmark} ({series})" if series else judgement.benchmark
+    name = series_name(judgement.benchmark, judgement.series)
     return f"{name}: {judgement.metric}" if judgement.metric else name
 
 
 def describe(judgement: Judgement) -> str:
-    """`submit: latency is worse by +31.0%: 1.310 ms against 1.000 ms over 30 runs, measured twice`"""
+    """`submit: latency is worse (+31.0%): 1.310 ms against 1.000 ms, measured twice`"""
     value, baseline = judgement.value, judgement.baseline
     if value is None or baseline is None:
         state = {"failed": " failed", "missing": " is missing"}.get(judgement.verdict, " is not judged")

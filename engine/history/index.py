@@ -3,13 +3,12 @@
 import os
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
 import msgspec
 import numpy as np
 import zstandard
 
-from engine import derived
+from engine import derived, log
 from engine.history import accepted, verdicts
 from engine.measure import storage
 from engine.measure.records import Better
@@ -23,7 +22,7 @@ _SOURCES = ("measurements", verdicts.FILE, accepted.PREFIX)
 POINT = np.dtype([("median", "<f8"), ("low", "<f4"), ("high", "<f4"), ("worse", "?"), ("accepted", "?")])
 
 
-class Column(msgspec.Struct, array_like=True, frozen=True, gc=False):
+class Column(msgspec.Struct, array_like=True, frozen=True):
     """All that describes a point but its numbers. It seldom changes from run to run."""
 
     benchmark: str
@@ -41,7 +40,7 @@ class Column(msgspec.Struct, array_like=True, frozen=True, gc=False):
     gated: bool
 
 
-class Entry(msgspec.Struct, array_like=True, gc=False):
+class Entry(msgspec.Struct, array_like=True):
     """One run's points."""
 
     stamp: bytes
@@ -67,7 +66,7 @@ def entries(results: Results, heads: Iterable[RunHead]) -> Iterator[tuple[RunHea
 
 def forget_removed_runs(results: Results, heads: Iterable[RunHead]) -> None:
     folder = results.index / "points"
-    with suppress(OSError):
+    with log.ignoring(OSError, while_="removing old runs from the index of points"):
         for name in set(os.listdir(folder)) - {head.id for head in heads}:
             if not name.startswith("."):
                 os.unlink(folder / name)

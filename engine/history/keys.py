@@ -10,7 +10,7 @@ from engine import wildcards
 from engine.measure.records import Benchmark
 
 
-class SeriesKey(msgspec.Struct, frozen=True, order=True, gc=False):
+class SeriesKey(msgspec.Struct, frozen=True, order=True):
     workflow: str
     label: str
     benchmark: str

@@ -44,6 +44,8 @@ class Judgement(Struct, kw_only=True, omit_defaults=True):
     """How many runs the baseline rests on."""
     baseline_run: str = ""
     """The newest of them: the last one known to be good."""
+    history_needed: int = 0
+    """For `new`: how many runs a baseline takes."""
     since: str = ""
     """For `worse`: the first of the earlier runs that were worse too, if there are any."""
     drifting: bool = False

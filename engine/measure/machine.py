@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from engine import host
+from engine import host, log
 from engine.errors import FlowError
 from engine.quantities import format_size
 
@@ -122,10 +122,9 @@ def _on_battery(root: Path) -> bool:
 
 
 def _read(path: Path) -> str:
-    try:
+    with log.ignoring(OSError, while_="reading the machine's settings"):
         return path.read_text().strip()
-    except OSError:
-        return ""
+    return ""
 
 
 class Check(NamedTuple):

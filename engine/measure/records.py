@@ -1,5 +1,6 @@
 """What `measurements.json` holds. A field may be added, with a default; none may change its meaning."""
 
+from collections import Counter
 from typing import Literal
 
 from msgspec import Struct, field
@@ -107,3 +108,8 @@ class Measurements(Struct, kw_only=True):
     """Facts (governor, kernel, driver, …) by kind of host."""
     benchmarks: list[Benchmark] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
+
+    def shared_names(self) -> set[str]:
+        """The names that several benchmarks have, so that only their `series` tells them apart."""
+        counts = Counter(benchmark.name for benchmark in self.benchmarks)
+        return {name for name, count in counts.items() if count > 1}

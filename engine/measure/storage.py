@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from engine.files import remove_tree
+from engine.measure.comparison import compare_variants
 from engine.measure.records import FORMAT, Benchmark, Measurements
 from engine.paths import file_name
 from engine.results.folder import Results, read_stored, reading, write_stored
@@ -85,10 +86,7 @@ def _merge(results: Results, run: str | RunRecord) -> Measurements:
     merged.benchmarks.sort(
         key=lambda benchmark: (position.get(benchmark.step, len(position)), benchmark.started)
     )
-    if any(benchmark.baseline for benchmark in merged.benchmarks):
-        from engine.measure.comparison import compare_variants
-
-        merged.comparisons = compare_variants(merged.benchmarks)
+    merged.comparisons = compare_variants(merged.benchmarks)
     return merged
 
 

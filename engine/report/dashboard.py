@@ -4,14 +4,14 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
 
 from msgspec import Struct
 
-from engine import __version__
+from engine import __version__, log
 from engine.errors import FlowError
 from engine.files import write_atomically
 from engine.permissions import locked, make_shared_folders
@@ -20,7 +20,7 @@ from engine.results.folder import DamagedFile, Results, reading
 from engine.results.records import RunHead, RunRecord
 
 _PAGE = Path(__file__).parent / "page"
-_RELEASE = f"{__version__}-3"
+_RELEASE = f"{__version__}-4"
 """The data files are derived, so a change to their shape only needs a new number here."""
 
 
@@ -191,7 +191,7 @@ def _copy_page(report: Path) -> Path:
 
 def _copy(source: Path, target: Path) -> None:
     content = source.read_bytes()
-    with suppress(FileNotFoundError, PermissionError):
+    with log.ignoring(FileNotFoundError, PermissionError, while_="comparing the dashboard's page"):
         if target.read_bytes() == content:
             return
     write_atomically(target, content)

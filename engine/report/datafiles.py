@@ -5,7 +5,6 @@ import re
 import zlib
 from base64 import b64encode
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +12,7 @@ from typing import TypeVar
 import msgspec
 from blake3 import blake3
 
+from engine import log
 from engine.files import write_atomically
 from engine.measure import units
 from engine.permissions import make_shared_folders
@@ -46,7 +46,7 @@ def write_folder(folder: Path, parts: Iterable[tuple[str, object]], *, packed: b
 
 def read_data(path: Path, kind: type[T]) -> T | None:
     """None if it is absent, unreadable, or not what this release writes."""
-    with suppress(OSError, ValueError):
+    with log.ignoring(OSError, ValueError, while_="reading the dashboard's list of runs"):
         quoted = path.read_bytes().removeprefix(_OPENING).removesuffix(_CLOSING)
         return msgspec.json.decode(msgspec.json.decode(quoted, type=str), type=kind)
     return None
@@ -56,7 +56,7 @@ def remove_folders(parent: Path, keep: Collection[str]) -> None:
     """Of those that `write_folder` made. One that holds anything else stays, with that."""
     for name in os.listdir(parent):
         if name not in keep and _FOLDER_NAME.fullmatch(name) and not os.path.islink(parent / name):
-            with suppress(OSError):
+            with log.ignoring(OSError, while_="removing old data of the dashboard"):
                 _remove_data_files(parent / name, keep=())
                 os.rmdir(parent / name)
 
@@ -64,7 +64,7 @@ def remove_folders(parent: Path, keep: Collection[str]) -> None:
 def _remove_data_files(folder: Path, keep: Collection[str]) -> None:
     for name in os.listdir(folder):
         if name not in keep and _FILE_NAME.fullmatch(name):
-            with suppress(OSError):
+            with log.ignoring(OSError, while_="removing old data of the dashboard"):
                 with open(folder / name, "rb") as file:
                     is_ours = file.read(len(_OPENING)).startswith((_OPENING, _PACKED_OPENING))
                 if is_ours:

@@ -73,23 +73,24 @@ def _step_case(results: Results, run: RunRecord, step: StepRecord) -> _Case:
 
 def _benchmark_cases(measurements: Measurements, judged: verdicts.GateRecord | None) -> Iterator[_Case]:
     for benchmark in measurements.benchmarks:
-        whole = verdicts.Judgement(benchmark=benchmark.name, series=benchmark.series, verdict="failed")
+        name = wording.series_name(benchmark.name, benchmark.series)
         if benchmark.error:
-            yield _Case(wording.subject(whole), "failure", benchmark.error)
+            yield _Case(name, "failure", benchmark.error)
         for each in benchmark.headline:
+            yield _Case(f"{name}: {each.metric}", "passed", format_value(each.median, each.unit))
+    if judged:
+        for judgement in judged.judgements:
             yield _Case(
-                f"{wording.subject(whole)}: {each.metric}", "passed", format_value(each.median, each.unit)
+                wording.subject(judgement), _OF_VERDICTS[judgement.verdict], wording.describe(judgement)
             )
-    for judgement in judged.judgements if judged else ():
-        yield _Case(wording.subject(judgement), _OF_VERDICTS[judgement.verdict], wording.describe(judgement))
-    outcomes: list[tuple[_CaseStatus, list[Comparison]]] = [
-        ("passed", measurements.comparisons),
-        ("failure", judged.comparisons if judged else []),
-    ]
-    for outcome, comparisons in outcomes:
-        for comparison in comparisons:
-            name = f"{comparison.benchmark}: {comparison.metric} against {comparison.baseline}"
-            yield _Case(name, outcome, wording.describe_comparison(comparison))
+    yield from (_comparison_case(comparison, "passed") for comparison in measurements.comparisons)
+    if judged:
+        yield from (_comparison_case(comparison, "failure") for comparison in judged.comparisons)
+
+
+def _comparison_case(comparison: Comparison, status: _CaseStatus) -> _Case:
+    name = f"{comparison.benchmark}: {comparison.metric} against {comparison.baseline}"
+    return _Case(name, status, wording.describe_comparison(comparison))
 
 
 def _suite(name: str, run: RunRecord, cases: list[_Case]) -> ElementTree.Element:

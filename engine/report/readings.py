@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from engine.gate.wording import series_name
 from engine.measure import statistics, units
 from engine.measure.records import Benchmark, Measurement
-from engine.report.story import Story, namesakes, qualified
+from engine.report.story import Story
 from engine.results.folder import Results
 from engine.trace.summary import OTHER, Summary, load_summary
 from engine.trace.wording import labelled
@@ -47,19 +48,20 @@ class HotCalls(NamedTuple):
 def readings(results: Results, story: Story, *, with_changes: bool = True) -> list[BenchmarkRow]:
     """The metrics that each benchmark is known by, and any other that the gate judged.
 
-    Only `with_changes` is the history read.
+    The history is read only for `with_changes`.
     """
     benchmarks = story.measurements.benchmarks
+    judgements = story.gate.judgements if story.gate else []
     verdicts = {
         (j.benchmark, j.metric, *sorted(j.series.items())): _GATE_WORDS.get(j.verdict, j.verdict)
-        for j in (story.gate.judgements if story.gate else ())
+        for j in judgements
     }
     earlier = _Earlier(results, story) if with_changes else None
-    shared = namesakes(story.measurements)
+    shared = story.measurements.shared_names()
     unmeasured = {step.id: step.status for step in story.run.steps if step.status in ("blocked", "cancelled")}
     rows = []
     for benchmark in benchmarks:
-        name = qualified(benchmark.name, benchmark.series if benchmark.name in shared else {})
+        name = series_name(benchmark.name, benchmark.series if benchmark.name in shared else {})
         if benchmark.error:
             rows.append(BenchmarkRow(name, "", "", "", "", unmeasured.get(benchmark.step, "failed")))
         headline = {measured.metric for measured in benchmark.headline}
@@ -69,7 +71,7 @@ def readings(results: Results, story: Story, *, with_changes: bool = True) -> li
                 median = units.format_value(measured.median, measured.unit)
                 results.check_stopped()
                 change = earlier.change(benchmark, measured) if earlier else ""
-                spread = _spread(measured) + IMPRECISE * (benchmark.stopped in ("budget", "max"))
+                spread = _spread(measured) + (IMPRECISE if benchmark.stopped in ("budget", "max") else "")
                 rows.append(BenchmarkRow(name, measured.metric, median, spread, change, verdict))
     return rows
 
@@ -104,7 +106,9 @@ def hot_calls(results: Results, story: Story) -> Iterator[HotCalls]:
 
 def _largest(summary: Summary) -> list[tuple[str, float]]:
     total = summary.host_ns + summary.device_ns
-    rows = [row for row in summary.rows if row.name != OTHER and total][:_HOT_CALLS]
+    if not total:
+        return []
+    rows = [row for row in summary.rows if row.name != OTHER][:_HOT_CALLS]
     shares = [(labelled(row.name, row.kind), row.self_ns / total) for row in rows]
     return shares[:1] + [(name, share) for name, share in shares[1:] if share >= _SMALLEST_SHARE]
 

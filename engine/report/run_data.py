@@ -4,9 +4,11 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from engine.gate.causes import Cause, TraceCause
+from engine.measure.records import Benchmark
 from engine.report import evidence
 from engine.report.critical_path import WAIT_WORDS, critical_path
 from engine.report.datafiles import describe_units, write_folder
@@ -30,8 +32,9 @@ def write_run(results: Results, story: Story, folder: Path) -> None:
 def _parts(results: Results, story: Story) -> Iterator[tuple[str, object]]:
     run, measurements = story.run, story.measurements
     units = describe_units({m.unit for benchmark in measurements.benchmarks for m in benchmark.measurements})
+    benchmarks = list(map(describe_benchmark, measurements.benchmarks))
     yield "run", _run(results, story)
-    yield "measurements", {**asdict(measurements), "units": units}
+    yield "measurements", {**asdict(measurements), "benchmarks": benchmarks, "units": units}
     yield (
         "story",
         {
@@ -54,7 +57,7 @@ def _parts(results: Results, story: Story) -> Iterator[tuple[str, object]]:
             "host": b.host,
             "variant": b.variant is not None,
         }
-        for b in (measurements.benchmarks if run.captures else ())
+        for b in measurements.benchmarks
         if not b.error
     }
     for number, capture in enumerate(run.captures):
@@ -65,8 +68,17 @@ def _parts(results: Results, story: Story) -> Iterator[tuple[str, object]]:
         )
 
 
+def describe_benchmark(benchmark: Benchmark) -> dict[str, object]:
+    return {**asdict(benchmark), "headline": [measured.metric for measured in benchmark.headline]}
+
+
 def _finding(finding: Finding) -> object:
-    return {**asdict(finding), "cause": None, "reason": finding.explanation or finding.basis}
+    return {
+        **asdict(finding),
+        "cause": None,
+        "values": finding.values,
+        "reason": finding.explanation or finding.basis,
+    }
 
 
 def _failure(step: StepRecord) -> dict[str, object]:
@@ -103,11 +115,11 @@ def _run(results: Results, story: Story) -> object:
             }
             for step in story.failures
         ],
-        "sources": {step.id: _source(step) for step in run.steps if step.pinned},
+        "sources": {step.id: describe_source(step) for step in run.steps if step.pinned},
     }
 
 
-def _source(step: StepRecord) -> object:
+def describe_source(step: StepRecord) -> object:
     return {
         "commit": step.pinned.get("commit"),
         "onto": step.pinned.get("onto"),
@@ -146,15 +158,31 @@ def _trace_cause(results: Results, run: RunRecord, trace: TraceCause) -> object:
         "capture": run.captures.index(trace.new),
         "verdict": diff.verdict,
         "explains": diff.explains,
-        "unit": diff.unit,
-        "changes": [{**asdict(c), "name": wording.labelled(c.name, c.kind)} for c in shown],
+        "changes": [
+            asdict(c) | _amounts(c, diff.unit) | {"name": wording.labelled(c.name, c.kind)} for c in shown
+        ],
         "counters": diff.counters[:_TOP_CHANGES],
         "flame": _flame(new, old) if new else [],
     }
 
 
 def _flame(summary: Summary, baseline: Summary | None = None) -> object:
-    return [(box.name, box.parent, box.total, box.old_total) for box in flame_graph(summary, baseline)]
+    def shown(amount: int | None) -> str | None:
+        return None if amount is None else wording.format_amount(amount, summary.unit)
+
+    return [
+        (box.name, box.parent, box.total, box.old_total, shown(box.total), shown(box.old_total))
+        for box in flame_graph(summary, baseline)
+    ]
+
+
+def _amounts(record: Struct, unit: str) -> dict[str, str]:
+    """Its amounts as text: `self_ns` gives `self`."""
+    return {
+        name.removesuffix("_ns"): wording.format_amount(amount, "ns" if name == "wall_ns" else unit)
+        for name, amount in asdict(record).items()
+        if name.endswith("_ns") and amount is not None
+    }
 
 
 def _capture(results: Results, run: RunRecord, capture: Capture) -> dict[str, object]:
@@ -180,8 +208,11 @@ def _capture(results: Results, run: RunRecord, capture: Capture) -> dict[str, ob
         for c in summary.counters
         if c.name not in in_tree
     ]
+    rows = [asdict(row) | _amounts(row, summary.unit) for row in summary.rows]
     return about | {
-        "summary": {**asdict(summary), "frames": None, "counters": counters},
+        "summary": asdict(summary)
+        | _amounts(summary, summary.unit)
+        | {"rows": rows, "frames": None, "counters": counters},
         "flame": _flame(summary),
         "topdown": tree,
         "taskNote": any(row.kind == "task" for row in summary.rows) and wording.TASK_NOTE,

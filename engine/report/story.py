@@ -1,14 +1,12 @@
 """A run's failures, regressions and improvements, as terminal, Markdown and dashboard all tell them."""
 
-import math
-from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from engine.gate import causes, wording
-from engine.gate.causes import Cause
+from engine.gate.causes import Cause, change_size
 from engine.history import verdicts
 from engine.history.verdicts import GateRecord, Judgement
 from engine.measure import storage
@@ -36,12 +34,12 @@ class Finding(Struct, kw_only=True):
     series: dict[str, str] = field(default_factory=dict)
     host: str = ""
     variant: bool = False
-    has_namesake: bool = False
+    is_name_shared: bool = False
     cause: Cause | None = None
 
     @property
     def name(self) -> str:
-        return qualified(self.benchmark, self.series if self.has_namesake else {})
+        return wording.series_name(self.benchmark, self.series if self.is_name_shared else {})
 
     @property
     def values(self) -> str:
@@ -73,8 +71,10 @@ class Story(Struct, kw_only=True):
         """The gate's verdicts, counted. Empty without a gate."""
         if not self.gate:
             return ""
-        # It ends with those that have too little history, whose notes say how little.
-        progress = {judgement.note.partition(": ")[2] for judgement in self.gate.having("new")} - {""}
+        # The tally ends with the series that have too little history, so this can say how little.
+        progress = {
+            f"{j.history} of {j.history_needed} runs" for j in self.gate.having("new") if j.history_needed
+        }
         return wording.tally(self.gate) + (f" ({progress.pop()})" if len(progress) == 1 else "")
 
     @property
@@ -111,14 +111,15 @@ def tell(results: Results, run: RunRecord) -> Story:
     gated = {benchmark.name for benchmark in measurements.benchmarks if benchmark.gated}
     compared = [comparison for comparison in measurements.comparisons if comparison.benchmark in gated]
     lost = gate.comparisons if gate else [c for c in compared if c.verdict == "worse"]
-    better = [
-        *map(_against_history, gate.having("better") if gate else ()),
-        *(_against_variant(c) for c in compared if c.verdict == "better"),
-    ]
+    better, notes = [], list(_blocked(run))
+    if gate:
+        better += [_against_history(judgement) for judgement in gate.having("better")]
+        notes += _notes(gate, measurements)
+    better += [_against_variant(c) for c in compared if c.verdict == "better"]
     regressions = list(_regressions(results, run, lost)) if lost or (gate and gate.regressed) else []
-    shared = namesakes(measurements)
+    shared = measurements.shared_names()
     for finding in (*regressions, *better):
-        finding.has_namesake = finding.benchmark in shared
+        finding.is_name_shared = finding.benchmark in shared
     return Story(
         run=run,
         measurements=measurements,
@@ -126,25 +127,8 @@ def tell(results: Results, run: RunRecord) -> Story:
         failures=[step for step in run.steps if step.status == "failed"],
         regressions=regressions,
         improvements=sorted(better, key=lambda finding: -change_size(finding.ratio)),
-        notes=[*_blocked(run), *(_notes(gate, measurements) if gate else ())],
+        notes=notes,
     )
-
-
-def change_size(ratio: float | None) -> float:
-    """How far a ratio is from no change: the same for a halving as for a doubling."""
-    return abs(math.log(ratio)) if ratio and ratio > 0 else math.inf
-
-
-def namesakes(measurements: Measurements) -> set[str]:
-    """The names that several benchmarks share, so that only their `series` tells them apart."""
-    counts = Counter(benchmark.name for benchmark in measurements.benchmarks)
-    return {name for name, count in counts.items() if count > 1}
-
-
-def qualified(benchmark: str, series: dict[str, str]) -> str:
-    """A name that tells apart the series of one benchmark."""
-    settings = ", ".join(f"{key}={value}" for key, value in sorted(series.items()))
-    return f"{benchmark} ({settings})" if settings else benchmark
 
 
 def _regressions(results: Results, run: RunRecord, lost: list[Comparison]) -> Iterator[Finding]:

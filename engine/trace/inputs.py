@@ -75,7 +75,7 @@ def pick_capture(run: RunRecord, benchmark: str | None, tracer: str | None) -> C
     for wanted, noun, key in ((benchmark, "benchmark", "subject"), (tracer, "tracer", "tracer")):
         names = sorted({getattr(capture, key) for capture in found})
         if wanted is None and len(names) > 1:
-            listed = ", ".join(names[:12]) + ", …" * (len(names) > 12)
+            listed = ", ".join(names[:12]) + (", …" if len(names) > 12 else "")
             raise FlowError(
                 f"run {run.id} has traces of {len(names)} {noun}s", f"pick with --{noun}: {listed}"
             )

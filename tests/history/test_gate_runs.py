@@ -96,3 +96,13 @@ def test_a_bad_setting_is_refused_before_anything_runs(project):
 
     assert "flow.yaml:11:39: '5' is not a threshold" in refused
     assert not project.results.exists()
+
+
+def test_suspects_and_verdicts_are_logged(project, repo):
+    commit(repo, {"submit.sh": "echo latency: 150 ms"})
+
+    finished = project.flow("run", "flow.yaml", "-vv", "--log-format=json", status=3)
+
+    (suspect,), (verdict,) = finished.logged("suspect"), finished.logged("gate verdict")
+    assert (suspect["step"], suspect["value"], suspect["baseline"]) == ("submit", 150, 100)
+    assert (verdict["benchmark"], verdict["verdict"], verdict["ratio"]) == ("submit", "worse", 1.5)

@@ -1,17 +1,26 @@
 """The page compares runs and writes numbers itself. It must agree with the terminal."""
 
 import random
+from datetime import UTC, datetime
 
+import msgspec
 import pytest
 
+from engine import quantities
+from engine.gate.causes import Side, change_size, differences
+from engine.gate.wording import series_name
 from engine.measure import comparison, units
+from engine.measure.records import Benchmark, Measurements
+from engine.measure.statistics import summarise
+from engine.report import evidence, run_data
 from engine.report.datafiles import describe_units
+from engine.results.records import RunRecord, StepRecord
 from support import ROOT
 
 
 @pytest.fixture
 def page(reader):
-    for name in ("format.js", "statistics.js"):
+    for name in ("dom.js", "format.js", "statistics.js", "compare.js"):
         reader.page.add_script_tag(path=ROOT / "engine" / "report" / "page" / name)
     return reader.page
 
@@ -74,3 +83,102 @@ def test_units_convert_as_in_the_terminal(page):
     answers = page.evaluate(script, [describe_units(known), cases])
 
     assert answers == pytest.approx([units.convert(1, *case) for case in cases])
+
+
+@pytest.mark.parametrize(
+    ("name", "function", "cases"),
+    [
+        # Under a second, the page shows one more digit.
+        (
+            "formatDuration",
+            quantities.format_duration,
+            [[s] for s in (1, 9.96, 59.94, 59.96, 61, 3599.7, 1e5)],
+        ),
+        ("counted", quantities.counted, [[count, "run"] for count in (0, 1, 2, 1234)]),
+        ("shortened", evidence.shortened, [["a" * 39], ["a" * 40], ["b" * 64], ["g" * 40], ["1.2"]]),
+        ("changeSize", change_size, [[0.5], [1], [2]]),
+        (
+            "(name, series) => `${name} (${formatSeries(series)})`",
+            series_name,
+            [["b", {"z": "1", "a": "2"}], ["b", {"n2": "1", "n": "2"}]],
+        ),
+    ],
+)
+def test_small_formats_are_those_of_the_terminal(page, name, function, cases):
+    answers = page.evaluate(f"cases => cases.map(c => ({name})(...c))", cases)
+
+    assert answers == pytest.approx([function(*case) for case in cases])
+
+
+def test_benchmarks_pair_up_as_in_flow_compare(page):
+    dice = random.Random(1)
+
+    def benchmark(name, device):
+        metrics = [("wall", "s", False), ("t", dice.choice(["ms", "us", "B"]), True), ("u", "s", True)]
+        return Benchmark(
+            name=name,
+            step=name,
+            series={"device": device},
+            aliases=dice.sample("abcd", dice.choice([0, 0, 1])),
+            error=dice.choice(["", "", "", "it failed"]),
+            measurements=[
+                summarise(name, metric, unit, "lower", [dice.gauss(9, 1) for _ in range(3)], parsed=parsed)
+                for metric, unit, parsed in metrics[: dice.randint(1, 3)]
+            ],
+        )
+
+    identities = [(name, device) for name in "abc" for device in ("cpu", "gpu")]
+    cases = [[[benchmark(*each) for each in dice.sample(identities, 3)] for _ in "ab"] for _ in range(100)]
+    data = [[{"benchmarks": list(map(run_data.describe_benchmark, run))} for run in case] for case in cases]
+    script = "([units, cases]) => (learnUnits(units), cases.map(c => compareMeasurements(...c)))"
+
+    answers = page.evaluate(script, [describe_units(["s", "ms", "us", "B"]), msgspec.to_builtins(data)])
+
+    for case, answer in zip(cases, answers, strict=True):
+        expected = comparison.compare_runs(*(Measurements(benchmarks=run) for run in case))
+        assert [(c["benchmark"], c["metric"], c["ratio"], c["verdict"]) for c in answer["comparisons"]] == [
+            (c.benchmark, c.metric, pytest.approx(c.ratio), c.verdict) for c in expected.comparisons
+        ]
+        assert {name for name, _ in answer["leftOut"]} == expected.not_compared.keys()
+
+
+def test_the_stack_differs_as_in_flow_compare(page):
+    dice = random.Random(1)
+
+    def side():
+        pinned = {
+            "git": {
+                "url": "https://example.org/r",
+                "commit": dice.choice("ab"),
+                "onto": dice.choice([None, *"cd"]),
+            },
+            "conda": {
+                "packages": [{"name": "gcc", "version": dice.choice("12"), "build": dice.choice("xy")}]
+            },
+        }
+        params = {"size": dice.choice([None, 1, "x", [1, 2], True])}
+        run = RunRecord(id="r", workflow="w", label="l", host="h", timestamp=datetime.now(UTC), params=params)
+        run.steps = [StepRecord(name, "ran", pinned=pins) for name, pins in pinned.items()]
+        versions = dice.choice([{}, {"cc": "1"}, {"cc": "2"}])
+        benchmark = Benchmark(name="b", step="b", host="h", sources=list(pinned), versions=versions)
+        return Side(run, Measurements(hosts={"h": {"kernel": dice.choice("56")}}), [benchmark])
+
+    def as_data(side):
+        sources = {step.id: run_data.describe_source(step) for step in side.run.steps}
+        run = {"params": side.run.params, "sources": sources}
+        return {"run": run, "versions": side.benchmarks[0].versions, "host": side.measurements.hosts["h"]}
+
+    cases = [[side(), side()] for _ in range(50)]
+
+    answers = page.evaluate(
+        "cases => cases.map(c => stackDifferences(...c))", [list(map(as_data, c)) for c in cases]
+    )
+
+    for case, answer in zip(cases, answers, strict=True):
+        # The page also names a package's step.
+        assert {
+            (d["name"].removeprefix("conda: "), d["old"], d["new"], d.get("url", "")) for d in answer
+        } == {
+            (evidence.stack_name(d), d.old or "none", d.new or "none", evidence.range_link(d))
+            for d in differences(*case)
+        }

@@ -38,6 +38,30 @@ def test_a_run_rewrites_no_other_runs_or_labels_files(copied):
     assert {str(path) for path in before if before[path] != after[path]} == {"data/runs.js", "data/traces.js"}
 
 
+def test_another_releases_dashboard_is_rewritten_whole(copied):
+    report = copied.results / "report"
+    runs = report / "data" / "runs.js"
+    copied.flow("report")
+    runs.write_text(runs.read_text().replace('release\\":\\"', 'release\\":\\"older-'))
+    before = stamps(report / "data")
+
+    copied.flow("report")
+
+    after = stamps(report / "data")
+    assert after.keys() == before.keys()
+    assert not before.items() & after.items()
+
+
+def test_a_damaged_list_of_runs_is_logged(project):
+    project.workflow(SMALL)
+    project.run()
+    (project.results / "report" / "data" / "runs.js").write_text("damaged")
+
+    ignored = project.flow("report", "-v", "--log-format=json").logged("error ignored")
+
+    assert "reading the dashboard's list of runs" in [line["during"] for line in ignored]
+
+
 def test_a_step_that_fails_after_the_report_is_in_the_dashboard(project, reader):
     project.workflow(SMALL)
 

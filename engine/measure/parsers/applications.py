@@ -76,8 +76,8 @@ def read_hyperfine(text: str, _rule: Rule) -> Iterator[Reading]:
 def _hyperfine_row(row: Row) -> Iterator[Reading]:
     name = str(row.get("command"))
     codes = row.get("exit_codes")
-    if failures := [code for code in codes if code != 0] if isinstance(codes, list) else []:
-        yield Reading(name, error=f"{len(failures)} of its runs failed")
+    if isinstance(codes, list) and (failures := sum(code != 0 for code in codes)):
+        yield Reading(name, error=f"{failures} of its runs failed")
         return
     yield _reading(name, row.get("mean"), "s")
     for detail in ("median", "min", "max", "user", "system"):

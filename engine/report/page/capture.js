@@ -5,11 +5,10 @@ const KINDS = { device: "device", task: "task, host side" };
 
 function totalsCard(capture) {
   const { summary, overhead } = capture;
-  const amount = (value) => value > 0 && formatAmount(value, summary.unit);
   const totals = [
-    ["Wall time", summary.wall_ns > 0 && formatAmount(summary.wall_ns, "ns")],
-    ["Host, all threads", amount(summary.host_ns)],
-    ["Device", amount(summary.device_ns)],
+    ["Wall time", summary.wall_ns > 0 && summary.wall],
+    ["Host, all threads", summary.host_ns > 0 && summary.host],
+    ["Device", summary.device_ns > 0 && summary.device],
     ["Device idle", summary.device_idle != null && formatShare(summary.device_idle)],
     ["Traced over untraced time", overhead != null && `×${overhead.toFixed(2)}`],
   ].filter(([, value]) => value);
@@ -19,8 +18,8 @@ function totalsCard(capture) {
     warnings.length > 0 && h("ul.notes.quiet.small", warnings.map((warning) => h("li", warning))));
 }
 
-function callsCard({ rows, unit, host_ns, device_ns }) {
-  const optional = (title, key) => rows.some((row) => row[key] != null) && [title, "number.wide", (row) => formatAmount(row[key], unit)];
+function callsCard({ rows, host_ns, device_ns }) {
+  const optional = (title, key) => rows.some((row) => row[key] != null) && [title, "number.wide", (row) => row[key] ?? "–"];
   const share = (row) => row.self_ns / (host_ns + device_ns || 1);
   return rows.length > 0 && filtered(rows, {
     title: "Summary",
@@ -29,11 +28,11 @@ function callsCard({ rows, unit, host_ns, device_ns }) {
     draw: (passing) => table([
       ["Name", "name", ({ name, kind }) => [h("code", name), KINDS[kind] && h("span.quiet.small", ` ${KINDS[kind]}`)]],
       [rows.every(({ kind }) => kind === "sampled") ? "Samples" : "Calls", "number", ({ calls }) => WHOLE.format(calls)],
-      ["Total", "number.wide", (row) => formatAmount(row.total_ns, unit)],
-      ["Self", "number", (row) => formatAmount(row.self_ns, unit)],
+      ["Total", "number.wide", (row) => row.total],
+      ["Self", "number", (row) => row.self],
       ["Share", "number.wide", (row) => [formatShare(share(row)), meter(share(row))]],
-      optional("p50", "p50_ns"),
-      optional("p99", "p99_ns"),
+      optional("p50", "p50"),
+      optional("p99", "p99"),
     ], passing, 15),
   });
 }
@@ -84,7 +83,7 @@ async function captureView({ run: id, n }) {
       summary ? [
         totalsCard(capture),
         callsCard(summary),
-        capture.flame.length > 0 && card("Flame graph", flameGraph(capture.flame, summary.unit)),
+        capture.flame.length > 0 && card("Flame graph", flameGraph(capture.flame)),
         topdownCard(capture.topdown),
         countersCard(summary.counters),
       ] : card(null, capture.problem ?? "This capture has no summary."),

@@ -2,11 +2,11 @@
 "use strict";
 
 function findingBanner(finding) {
-  const { verdict, metric, ratio, value, baseline, unit, basis, reason } = finding;
+  const { verdict, metric, ratio, values, basis, reason } = finding;
   return banner(verdict, [
     h("h2", `${metric} is ${verdict}: `, changeText(ratio, verdict)),
     reason !== basis && h("p", reason),
-    h("p.quiet", `${formatValue(baseline, unit, value)} → ${formatValue(value, unit)}, ${basis}`),
+    h("p.quiet", `${values}, ${basis}`),
   ]);
 }
 
@@ -21,12 +21,12 @@ function stackTable(differences) {
   ], differences, 10);
 }
 
-function growthTable({ changes, unit }) {
+function growthTable({ changes }) {
   return changes.length > 0 && table([
     ["Call or function", "name", (change) => [h("code", change.name), h("div.quiet.small", dotted([change.detail, change.noise && "may be noise"]))]],
-    ["Was", "number.wide", (change) => formatAmount(change.old_ns, unit)],
-    ["Now", "number.wide", (change) => formatAmount(change.new_ns, unit)],
-    ["Grew by", "number", (change) => `+${formatAmount(change.delta_ns, unit)}`],
+    ["Was", "number.wide", (change) => change.old],
+    ["Now", "number.wide", (change) => change.new],
+    ["Grew by", "number", (change) => `+${change.delta}`],
     ["Share", "number", (change) => [formatShare(change.share), meter(change.share, change.noise ? "plain" : "bad")]],
   ], changes, 3);
 }
@@ -49,7 +49,7 @@ function traceCard({ traces }, run) {
     trace !== traces[0] && h("p.lead", trace.verdict),
     growthTable(trace),
     counterChanges(trace),
-    trace.flame.length > 0 && [h("h3", "Differential flame graph"), flameGraph(trace.flame, trace.unit)]);
+    trace.flame.length > 0 && [h("h3", "Differential flame graph"), flameGraph(trace.flame)]);
 }
 
 function causeCards(cause, run) {

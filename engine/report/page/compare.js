@@ -1,27 +1,25 @@
 // Any two runs, side by side: ratios with their intervals, and what else differed.
+// It follows `flow compare`, and a test holds the two together.
 "use strict";
 
 const VERDICT_ORDER = ["worse", "better", "unsure", "same"];
 
-function headlineOf({ measurements }) {
-  const parsed = measurements.filter((measurement) => measurement.parsed);
-  return parsed.length ? parsed : measurements.filter(({ metric }) => metric === "wall");
-}
-
-/** Pairs by name or alias. The `series` map only tells namesakes apart, so that a CPU run compares with a GPU run. */
+/** Pairs by name or alias. The `series` map only separates equal names, so that a CPU run compares with a GPU run. */
 function pairBenchmarks(older, newer) {
-  const left = new Set(older);
-  const oldByName = groupBy(older, ({ name }) => name);
-  const newByName = groupBy(newer, ({ name }) => name);
-  const byAlias = new Map(older.flatMap((benchmark) => benchmark.aliases.map((alias) => [alias, [benchmark]])));
-  const alone = (name) => oldByName.get(name)?.length !== 1 || newByName.get(name)?.length > 1 ? [] : oldByName.get(name);
+  const keyOf = (name, { series }) => JSON.stringify([name, formatSeries(series)]);
+  const left = new Map(older.map((benchmark) => [keyOf(benchmark.name, benchmark), benchmark]));
+  const uses = [older, newer].map((benchmarks) => groupBy(benchmarks, ({ name }) => name));
+  const knownAs = new Map(older.flatMap((benchmark) => [...benchmark.aliases, benchmark.name]
+    .filter((name) => !uses.some((byName) => byName.get(name)?.length > 1))
+    .map((name) => [name, keyOf(benchmark.name, benchmark)])));
   const pairs = newer.map((after) => {
     const names = [after.name, ...after.aliases];
-    const exact = names.flatMap((name) => oldByName.get(name) ?? []).filter(({ series }) => formatSeries(series) === formatSeries(after.series));
-    const before = [...exact, ...names.flatMap(alone), ...(byAlias.get(after.name) ?? [])].find((benchmark) => left.delete(benchmark));
+    const key = [...names.map((name) => keyOf(name, after)), ...names.map((name) => knownAs.get(name))].find((key) => left.has(key));
+    const before = left.get(key);
+    left.delete(key);
     return [before, after];
   });
-  return [...pairs, ...[...left].map((before) => [before, null])];
+  return [...pairs, ...[...left.values()].map((before) => [before, null])];
 }
 
 function compareMeasurements(older, newer) {
@@ -32,10 +30,10 @@ function compareMeasurements(older, newer) {
     else if (before.error || after.error) leftOut.push([after.name, `failed in the ${after.error ? "new" : "old"} run`]);
     else {
       const find = (benchmark, metric) => benchmark.measurements.find((measurement) => measurement.metric === metric);
-      for (const { metric } of headlineOf(before)) {
+      for (const metric of before.headline) {
         if (!find(after, metric)) leftOut.push([`${after.name}: ${metric}`, "only in the old run"]);
       }
-      for (const now of headlineOf(after)) {
+      for (const now of after.headline.map((metric) => find(after, metric))) {
         const was = find(before, now.metric);
         const factor = was && conversion(was.unit, now.unit);
         if (factor) pairs.push({ after, now, samples: was.samples.map((sample) => sample * factor) });
@@ -78,7 +76,7 @@ function comparisonTable(comparisons, run) {
 }
 
 function differingPairs(older = {}, newer = {}, prefix = "") {
-  const show = (value) => (value === undefined ? "none" : typeof value === "string" ? value : JSON.stringify(value));
+  const show = (value) => (value == null ? "none" : typeof value === "string" ? value : JSON.stringify(value));
   return unique([...Object.keys(older), ...Object.keys(newer)])
     .map((name) => ({ name: prefix + name, old: show(older[name]), new: show(newer[name]) }))
     .filter((difference) => difference.old !== difference.new);

@@ -5,11 +5,11 @@ const FRAME_HEIGHT = 22;
 const NARROWEST_FRAME = 0.002;
 const NARROWEST_LABEL = 0.025;
 
-/** Builds the tree from [name, parent's position, value, before] boxes, of which the first is the root. */
+/** Builds the tree from [name, parent's position, value, before, and those two as text] boxes, the root first. */
 function flameTree(boxes) {
   const frames = [];
-  for (const [name, parent, value, before] of boxes) {
-    const frame = { name, value, before, parent: frames[parent], children: new Map() };
+  for (const [name, parent, value, before, valueText, beforeText] of boxes) {
+    const frame = { name, value, before, valueText, beforeText, parent: frames[parent], children: new Map() };
     frame.parent?.children.set(frame.parent.children.has(name) ? `${name} ${frames.length}` : name, frame);
     frames.push(frame);
   }
@@ -37,10 +37,9 @@ function frameColour(frame, root, differential) {
 }
 
 /** The zoom and the search are kept in the address. */
-function flameGraph(boxes, unit) {
+function flameGraph(boxes) {
   const root = flameTree(boxes);
   const differential = root.before != null;
-  const show = (amount) => formatAmount(amount, unit);
   const { params } = currentRoute();
   let query = params.find ?? "";
   let zoomed = (params.zoom?.split("\n") ?? []).reduce((frame, name) => frame.children.get(name) ?? frame, root);
@@ -55,8 +54,8 @@ function flameGraph(boxes, unit) {
   }
 
   function describe(frame) {
-    const before = differential ? `, was ${show(frame.before)} (${growth(frame)})` : "";
-    return `${frame.name}: ${show(frame.value)}, ${formatShare(frame.value / root.value)} of all${before}`;
+    const before = differential ? `, was ${frame.beforeText} (${growth(frame)})` : "";
+    return `${frame.name}: ${frame.valueText}, ${formatShare(frame.value / root.value)} of all${before}`;
   }
 
   function box(frame, left, width, depth) {

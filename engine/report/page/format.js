@@ -1,4 +1,4 @@
-// Numbers, times and states, written for people. Values read as they do in the terminal.
+// Numbers, times and states, written for people. A test holds them to the terminal's spelling.
 "use strict";
 
 /** Each state has a sign and a word, so that none rests on its colour. */
@@ -64,14 +64,6 @@ function formatValue(value, unit, like = value) {
   return `${formatNumber(value * factor)} ${shown}`.trim();
 }
 
-/** A time, or a count of samples, from a trace. */
-function formatAmount(amount, unit) {
-  if (amount == null) return "–";
-  if (unit !== "ns") return `${WHOLE.format(amount)} ${unit}`;
-  const [name, size] = [["s", 1e9], ["ms", 1e6], ["µs", 1e3]].find(([, size]) => Math.abs(amount) >= size * 0.9995) ?? ["ns", 1];
-  return `${Number((amount / size).toPrecision(3))} ${name}`.replace("-", "−");
-}
-
 /** Three significant digits, and all the whole ones: ×2.00, ×31.0, ×1,500. */
 function formatRatio(ratio) {
   if (ratio >= 1e12) return `×${ratio.toExponential(2)}`;
@@ -127,7 +119,7 @@ function shortened(text) {
 }
 
 function formatSeries(series) {
-  return Object.entries(series).map(([key, value]) => `${key}=${value}`).sort().join(", ");
+  return Object.keys(series).sort().map((key) => `${key}=${series[key]}`).join(", ");
 }
 
 /** How far a ratio is from no change, the same for a halving as for a doubling. */

@@ -32,7 +32,7 @@ function scopeTabs(scopes, chosen) {
 }
 
 function findingRow(finding, run, recent) {
-  const { verdict, value, baseline, unit } = finding;
+  const { verdict, value, baseline } = finding;
   return h("div.finding",
     h("div", badge(verdict)),
     h("div", h("a", { href: benchmarkAddress(finding, run) }, finding.benchmark),
@@ -40,7 +40,7 @@ function findingRow(finding, run, recent) {
       h("p.quiet.small", finding.reason)),
     h("div.number", value != null && baseline != null && [
       h("span.size", changeText(finding.ratio, verdict)),
-      h("p.quiet.small", `${formatValue(baseline, unit, value)} → ${formatValue(value, unit)}`),
+      h("p.quiet.small", finding.values),
     ]),
     recent && h("div.wide", sparkline(recent, verdict)));
 }

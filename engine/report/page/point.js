@@ -63,7 +63,7 @@ function isOfLine({ series, host }, line) {
 async function pointCards(line, head, previous) {
   const [point, story] = await Promise.all([loadPoint(line, head.id), loadRunPart(head.id, "story")]);
   const { benchmark } = point;
-  const measurement = benchmark.measurements.find(({ metric }) => metric === line.metric) ?? headlineOf(benchmark)[0];
+  const measurement = [line.metric, ...benchmark.headline].map((name) => benchmark.measurements.find(({ metric }) => metric === name)).find(Boolean);
   const n = story.findings.findIndex((finding) => finding.benchmark === benchmark.name && finding.metric === measurement?.metric && isOfLine(finding, line));
   const finding = story.findings[n];
   const cause = finding?.verdict === "worse" ? await loadRunPart(head.id, `cause-${n}`) : null;

@@ -87,7 +87,8 @@ def _repaired(paths: list[Path], warnings: list[str]) -> Iterator[list[perfetto.
     repair = perfetto.Repair()
     for path in paths:
         with open_source(path) as source:
-            yield from repair.events(source) if source.head.strip() else ()
+            if source.head.strip():
+                yield from repair.events(source)
         if source.truncated:
             warnings.append(f"{path.name} is cut short: only its whole events are exported")
     if repair.dropped:

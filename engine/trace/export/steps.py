@@ -2,9 +2,9 @@
 
 import heapq
 
+from engine.measure.spreadsheet import as_csv
 from engine.results.records import RunRecord, StepRecord
 from engine.trace.export.perfetto import Event, name_event
-from engine.trace.export.totals import as_csv
 from engine.trace.summary import Summary
 from engine.trace.tally import ROOT, CallTree
 

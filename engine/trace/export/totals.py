@@ -1,11 +1,10 @@
 """A summary as folded stacks, a speedscope profile or CSV."""
 
-import csv
-import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from engine.measure.spreadsheet import as_csv
 from engine.trace.summary import Frame, Row, Summary
 from engine.trace.wording import labelled
 
@@ -74,14 +73,3 @@ def summary_csv(summary: Summary) -> bytes:
         figures = [getattr(counter, column) for column in of_counters]
         lines.append([counter.name, "counter", *[None] * (len(of_rows) - 2), *figures])
     return as_csv(lines)
-
-
-def as_csv(lines: Iterable[Sequence[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows([_inert(cell) for cell in line] for line in lines)
-    return text.getvalue().encode()
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet would take such text for a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

@@ -97,7 +97,7 @@ def _samples(source: TraceFile) -> Iterator[_Sample]:
             seconds, period = float(header["time"].replace(",", ".")), int(header["period"] or 0)
             sample = _Sample(header["thread"], header["tid"], seconds, period, _event(header["event"]), [])
             # Without call chains, the one frame is on this line.
-            line = header["rest"] + "\n" * line.endswith("\n")
+            line = header["rest"] + ("\n" if line.endswith("\n") else "")
         if sample and (function := _function(line)):
             # Code without symbols or frame pointers gives towers of one placeholder, which say nothing.
             if not (function.startswith("[") and sample.functions[-1:] == [function]):

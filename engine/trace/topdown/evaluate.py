@@ -3,10 +3,10 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
 from msgspec.structs import asdict
 
+from engine import log
 from engine.errors import FlowError, suggest
 from engine.measure.perf_stat import Count, PerfStat
 from engine.trace.topdown.events import Recorded, identify
@@ -134,7 +134,7 @@ class Analysis:
             value = (evaluation if other is metric else _Evaluation(self, other, _MEAN)).value(other)
             return None if value is None or math.isnan(value) else value
 
-        with suppress(FormulaError, RecursionError):
+        with log.ignoring(FormulaError, RecursionError, while_=f"evaluating the threshold of {metric.name}"):
             verdict = calculate(parse(metric.threshold), look_up) if metric.threshold else None
             return None if verdict is None or math.isnan(verdict) else bool(verdict)
         return None
