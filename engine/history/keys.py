@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable
 from typing import Self
 
 import msgspec
-from blake3 import blake3
 
 from engine import wildcards
 from engine.measure.records import Benchmark
@@ -23,11 +22,6 @@ class SeriesKey(msgspec.Struct, frozen=True, order=True):
     def of(cls, workflow: str, label: str, benchmark: Benchmark, metric: str) -> Self:
         series = tuple(sorted(benchmark.series.items()))
         return cls(workflow, label, benchmark.name, metric, benchmark.host, series)
-
-    @property
-    def id(self) -> str:
-        """Short, stable, and safe in a file name or an address."""
-        return blake3(msgspec.json.encode(msgspec.structs.astuple(self))).hexdigest(6)
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:

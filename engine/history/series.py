@@ -54,11 +54,6 @@ class History:
     """Runs left out for a damaged file. `Results.damaged` has the reasons."""
 
 
-def scopes(results: Results) -> list[tuple[str, str]]:
-    """Each workflow and label that has measurements."""
-    return sorted({(head.workflow, head.label) for head in results.heads() if head.measured})
-
-
 def load_history(
     results: Results, workflow: str, label: str, *, until: datetime | None = None, without: str = ""
 ) -> History:

@@ -16,8 +16,7 @@ def test_each_part_of_the_key_separates_series(nights):
     history = series.load_history(nights.results, "nightly", "default")
 
     assert sorted(found.medians.tolist() for found in history.series.values()) == [[1, 7], [2], [3], [4]]
-    assert len({key.id for key in history.series}) == 4
-    assert series.scopes(nights.results) == [("nightly", "default"), ("nightly", "pr"), ("other", "default")]
+    assert len(history.series) == 4
 
 
 def test_points_take_the_newest_unit_or_are_left_out(nights):

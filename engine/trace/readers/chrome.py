@@ -47,6 +47,7 @@ _GAP = re.compile(rb"\}\s*,\s*(?=\{)")
 _BETWEEN = re.compile(r"[\s,]*")
 _NEXT_EVENT = re.compile(r"\n\s*(?=[{\]])|\}\s*,\s*(?=\{)")
 _UNESCAPED_NAME = re.compile(r'(\{[^\n{}]*?"name": ?)"([^\n]*?)"(, ?"(?:cat|ph|pid|tid|ts)":[^\n]*\})')
+_OPEN_STRING = re.compile(r'"(?>(?:[^"\\\n]++|\\.)*)\\?')
 # The longest token that is no error until its end is known: a pair of \uXXXX escapes.
 _LONGEST_TOKEN = 12
 _DECODING_ERRORS = (msgspec.MsgspecError, UnicodeError, RecursionError)
@@ -237,7 +238,7 @@ def _end_of(match: re.Match[str] | None) -> int:
 def _ends_early(error: Exception, text: str) -> bool:
     if not isinstance(error, json.JSONDecodeError):
         return False
-    return error.msg.startswith("Unterminated") or error.pos >= len(text) - _LONGEST_TOKEN
+    return error.pos >= len(text) - _LONGEST_TOKEN or bool(_OPEN_STRING.fullmatch(text, error.pos))
 
 
 def _with_name_escaped(text: str, decoder: json.JSONDecoder) -> object:
