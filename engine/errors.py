@@ -1,4 +1,4 @@
-"""Errors that are the user's to mend. Only the command line prints them."""
+"""Errors that are the user's to mend, and the ways in which a step ends early."""
 
 import os
 import re
@@ -75,3 +75,11 @@ def _shown(path: object) -> str:
 
 def as_flow_error(error: Exception) -> FlowError:
     return error if isinstance(error, FlowError) else FlowError(describe(error))
+
+
+class StepFailure(FlowError):
+    """The step failed. Others go on."""
+
+
+class Cancelled(BaseException):
+    """The run is being stopped. Like KeyboardInterrupt, it passes `except Exception`."""

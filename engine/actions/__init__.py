@@ -6,9 +6,8 @@ from functools import cache
 from engine.errors import FlowError
 from engine.execute.action import Action
 from engine.plan.deferred import located
-from engine.plan.dialect import Block, Dialect
 from engine.plan.planner import Planner
-from engine.plan.step import Step
+from engine.plan.step import Block, Dialect, Step
 
 DIALECT = Dialect(
     actions={

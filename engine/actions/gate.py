@@ -4,7 +4,7 @@ import threading
 
 from engine.execute.action import Action
 from engine.execute.workspace import Workspace
-from engine.plan.deferred import is_late
+from engine.plan.deferred import is_deferred
 from engine.plan.step import Step
 
 _SAVING = threading.Lock()
@@ -19,7 +19,7 @@ class Gate(Action):
         from engine.gate.settings import check_settings
 
         check_settings(
-            {key: value for key, value in (step.body or {}).items() if not is_late(value)},
+            {key: value for key, value in step.block.items() if not is_deferred(value)},
             step.place / "gate",
         )
 

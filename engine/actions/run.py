@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from engine.errors import StepFailure
 from engine.execute.action import Action
-from engine.execute.failures import StepFailure
 
 if TYPE_CHECKING:
     from engine.execute.workspace import Workspace

@@ -14,7 +14,7 @@ from engine.exchange.importing import Destination
 from engine.exchange.matching import ANY_ITEM, Alias, Declared, Matcher
 from engine.measure.naming import benchmark_name, disambiguate_names
 from engine.measure.parsers.rules import rules_from
-from engine.plan.deferred import Late, located, render
+from engine.plan.deferred import Deferred, located, render
 from engine.plan.settings import flag
 from engine.plan.step import Step
 from engine.session.planning import Request, open_planner
@@ -31,7 +31,7 @@ class _BeforeTheRun:
     def saw_path(self, path: str) -> None:
         pass
 
-    def finish(self, late: Late, value: Any) -> Any:
+    def finish(self, deferred: Deferred, value: Any) -> Any:
         return value
 
 
@@ -55,13 +55,13 @@ def read(request: Request, series: dict[str, str]) -> tuple[str, list[Declared]]
     planner = open_planner(request, read_only=True)
     benchmarks = [step for step in planner.ordered() if step.action == "measure" and not step.skipped]
     # Another tool's labels know nothing of how namesakes are told apart.
-    aliases = {step.id: step.body.get("aliases") for step in benchmarks}
+    aliases = {step.id: step.block.get("aliases") for step in benchmarks}
     group_variants(benchmarks, planner.errors)
     disambiguate_names(benchmarks, planner.errors)
     planner.raise_errors()
     declared = []
     for step in benchmarks:
-        step.body = step.body | {"aliases": aliases[step.id]}
+        step.body = step.block | {"aliases": aliases[step.id]}
         try:
             declared.append(_declared(step, series))
         except FlowError as error:
@@ -70,14 +70,14 @@ def read(request: Request, series: dict[str, str]) -> tuple[str, list[Declared]]
 
 
 def _declared(step: Step, given_series: dict[str, str]) -> Declared:
-    has_items = step.body.get("each") is not None
+    has_items = step.block.get("each") is not None
     source = _BeforeTheRun(ANY_ITEM if has_items else None)
 
     def value(key: str, default: Any) -> Any:
-        found = render(step.body.get(key), source)
+        found = render(step.block.get(key), source)
         return default if found is None else found
 
-    written = step.body.get("series")
+    written = step.block.get("series")
     series = {}
     for key, each in (written if isinstance(written, dict) else value("series", {})).items():
         try:
@@ -101,7 +101,7 @@ def _declared(step: Step, given_series: dict[str, str]) -> Declared:
 
 def _name(step: Step, item: str | None) -> str:
     def name_for(item: str | None) -> str:
-        return as_text(render(step.body.get("name"), _BeforeTheRun(item)) or "")
+        return as_text(render(step.block.get("name"), _BeforeTheRun(item)) or "")
 
     name = name_for(item)
     tells_items_apart = item is not None and name != name_for(f"{item}?")

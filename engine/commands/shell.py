@@ -16,10 +16,10 @@ from engine.actions import action_named
 from engine.commands.list_ import planner_of
 from engine.errors import FlowError
 from engine.execute.context import Context, Observer, Options
-from engine.execute.identity import identify, make_product
+from engine.execute.diagnose import load_postmortem
+from engine.execute.key import identify, make_product
 from engine.execute.logs import Log
-from engine.execute.postmortem import load_postmortem
-from engine.execute.products import Product, Products, Real, names_for
+from engine.execute.products import Product, Products, RunSource, names_for
 from engine.execute.scratch import Scratch
 from engine.execute.workspace import Workspace
 from engine.host import usable_cpus
@@ -198,7 +198,7 @@ def _write_command(context: Context, step: Step, products: Products, out: str, s
     if step.action not in ("run", "measure"):
         return ""
     names = names_for(step, out, context) | {"traced": False, "item": "ITEM"}
-    command = render(step.body if step.action == "run" else step.body["run"], Real(products, names))
+    command = render(step.body if step.action == "run" else step.block["run"], RunSource(products, names))
     script = command if isinstance(command, str) else shlex.join(words(command))
     file = Path(scratch.root, "command")
     file.write_bytes(os.fsencode(f"#!/usr/bin/env bash\nset -euo pipefail\n{script.rstrip()}\n"))

@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from engine.execute.failures import StepFailure
+from engine.errors import StepFailure
 from engine.execute.products import Activation
 
 _OF_THE_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "FLOW_STEP")

@@ -15,7 +15,7 @@ from engine.execute.secrets import Secrets
 from engine.files import write_atomically
 from engine.results.folder import Results
 from engine.results.records import RunRecord, StepRecord
-from engine.store.build_log import Memory, recall
+from engine.store.build_log import BuildLog
 from engine.store.cache import Cache, Record
 from engine.store.digests import digest_bytes
 from engine.store.locks import Machine, Pause
@@ -91,18 +91,18 @@ class Context:
         self.cache = Cache(options.home, self.supervisor.check_stopped)
         self.secrets = Secrets(options.secrets, os.environ)
         self.workflow_id = digest_bytes(os.fsencode(options.workflow_file))
-        self.memory_file = self.cache.root / "memory" / self.workflow_id
+        self.build_log_file = self.cache.root / "memory" / self.workflow_id
         self.logs = self.results.run_folder(run.id) / "logs"
 
     @cached_property
-    def memory(self) -> Memory:
-        return recall(self.memory_file)
+    def build_log(self) -> BuildLog:
+        return BuildLog.read(self.build_log_file)
 
     @cached_property
     def sources(self) -> Sources:
         home = self.options.home
         return Sources(
-            self.memory.digests,
+            self.build_log.digests,
             self.supervisor.check_stopped,
             never_inputs=(home, self.results.root),
             written_by_flow=(home, *self.results.own_folders()),

@@ -17,7 +17,7 @@ from engine.store.globs import NoMatch
 from engine.store.sources import NOTHING, Contents, Scan
 
 
-class Declared(Struct, frozen=True, gc=False):
+class HostDependency(Struct, frozen=True, gc=False):
     """Something of the host that a step depends on, and that its output can lead other steps to."""
 
     kind: Literal["tool", "path", "probe"]
@@ -31,9 +31,9 @@ class HostFiles(Struct, gc=False):
     """What a step reads from the host, as it was at one moment."""
 
     inputs: Scan
-    tools: dict[str, Declared]
+    tools: dict[str, HostDependency]
     """By name."""
-    paths: dict[str, Declared]
+    paths: dict[str, HostDependency]
     stamps: list[bytes]
     """They change if a tool or a path is touched at all."""
 
@@ -59,12 +59,12 @@ def scan_host(step: Step, paths: tuple[str, ...], context: Context, *, fresh: bo
 
 def _declared(
     kind: Literal["tool", "path"], contents: Contents, context: Context, *, moves_with_checkout: bool
-) -> Declared:
+) -> HostDependency:
     place = list(contents.resolved)
     if moves_with_checkout:
         place = relocated(place, context.real_checkout)
     digest = digest_bytes(manifest.encode([contents.digest, *map(os.fsencode, place)]))
-    return Declared(kind, digest, (contents.path, *contents.resolved), contents.digest)
+    return HostDependency(kind, digest, (contents.path, *contents.resolved), contents.digest)
 
 
 def relocated(value: Any, checkout: str) -> Any:

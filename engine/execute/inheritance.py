@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import PurePath
 
 from engine.execute.environment import SYSTEM_PATH
-from engine.execute.host_files import Declared, HostFiles
+from engine.execute.host_files import HostDependency, HostFiles
 from engine.execute.products import Products, activations
 from engine.files import walk
 from engine.plan.step import Step
@@ -30,7 +30,7 @@ _OF_THE_PLATFORM = (
 )
 
 
-def within_reach(step: Step, files: HostFiles, products: Products) -> tuple[Declared, ...]:
+def within_reach(step: Step, files: HostFiles, products: Products) -> tuple[HostDependency, ...]:
     """All of it is in the step's key, directly or within the digest of a dependency."""
     found = [*files.tools.values(), *files.paths.values()]
     for step_id in step.needs:
@@ -44,7 +44,9 @@ def within_reach(step: Step, files: HostFiles, products: Products) -> tuple[Decl
 class Leads:
     """The texts by which some content can lead a step to each of the things `declared`."""
 
-    def __init__(self, declared: Iterable[Declared], cache: Cache, *, through_links: bool = False) -> None:
+    def __init__(
+        self, declared: Iterable[HostDependency], cache: Cache, *, through_links: bool = False
+    ) -> None:
         """`through_links` adds where the links within a folder lead, which takes a walk through it."""
         self._needles = {each: set(_needles(each, str(cache.root))) for each in declared}
         for each, needles in self._needles.items():
@@ -52,12 +54,12 @@ class Leads:
                 needles.update(Needle(os.fsencode(target)) for target in _linked_from(each))
         self.needles: set[Needle] = set().union(*self._needles.values())
 
-    def followed(self, search: Search) -> list[Declared]:
+    def followed(self, search: Search) -> list[HostDependency]:
         """Those that the content searched leads to."""
         return [each for each, needles in self._needles.items() if not needles.isdisjoint(search.found)]
 
 
-def _needles(declared: Declared, cache_root: str) -> Iterator[Needle]:
+def _needles(declared: HostDependency, cache_root: str) -> Iterator[Needle]:
     if declared.kind == "probe":
         yield any_host_path(cache_root)
     for path in declared.route:
@@ -75,7 +77,7 @@ def _needles(declared: Declared, cache_root: str) -> Iterator[Needle]:
 
 
 @cache
-def _linked_from(folder: Declared) -> set[str]:
+def _linked_from(folder: HostDependency) -> set[str]:
     """Where its links lead outside it. In place of many paths, the few folders that hold them."""
     top = folder.route[-1]
     links = (path for path, status in walk(top) if stat.S_ISLNK(status.st_mode))

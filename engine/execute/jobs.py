@@ -9,7 +9,7 @@ from engine.execute.context import Context
 from engine.execute.products import Product
 from engine.plan.step import Step
 from engine.results.records import Capture, StepRecord, StepStatus
-from engine.store.build_log import LastTime
+from engine.store.build_log import LogEntry
 
 
 class Task(Struct, gc=False):
@@ -39,7 +39,7 @@ class Job(Struct, gc=False):
 class Outcome(Struct, gc=False):
     record: StepRecord
     product: Product
-    remembered: LastTime | None = None
+    log_entry: LogEntry | None = None
     captures: list[Capture] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     regressed: bool = False

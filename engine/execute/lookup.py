@@ -14,14 +14,14 @@ from engine.errors import USERS_ERRORS, FlowError, describe
 from engine.execute.action import Action
 from engine.execute.context import Context
 from engine.execute.host_files import tool_path
-from engine.execute.identity import Identity, identify, make_product
 from engine.execute.jobs import Outcome, Task, not_run
-from engine.execute.products import Product, Products, Real
+from engine.execute.key import Identity, identify, make_product
+from engine.execute.products import Product, Products, RunSource
 from engine.plan.deferred import render
 from engine.plan.step import Step
 from engine.results.records import StepRecord
 from engine.spec.scalars import is_true
-from engine.store.build_log import LastTime
+from engine.store.build_log import LogEntry
 from engine.store.cache import Miss, Record
 
 
@@ -91,7 +91,7 @@ def _held_back(step: Step, products: Products) -> Outcome | None:
         if reason := step.skipped_with(set(unfinished)):
             return not_run(step, "skipped", [reason])
     for condition in step.conditions:
-        if not is_true(render(condition.value, Real(products, {}))):
+        if not is_true(render(condition.value, RunSource(products, {}))):
             if condition.required:
                 raise FlowError(condition.text)
             return not_run(step, "skipped", [condition.text])
@@ -100,7 +100,7 @@ def _held_back(step: Step, products: Products) -> Outcome | None:
 
 def _known_pin(step: Step, action: Action, products: Products, context: Context) -> dict[str, Any] | None:
     given = context.options.pins.get(step.id)
-    return given or action.known_pin(step, render(step.body, Real(products, {})), context)
+    return given or action.known_pin(step, render(step.body, RunSource(products, {})), context)
 
 
 def _runs_regardless(step: Step, action: Action, products: Products, context: Context) -> list[str]:
@@ -132,9 +132,9 @@ def _hit(
         outcome.record.pinned = context.secrets.mask(pinned)
     if record.has_log:
         outcome.record.log = context.cache.log(record.entry)
-    last = context.memory.steps.get(step.id)
+    last = context.build_log.steps.get(step.id)
     if not (last and last.key == identity.key and last.digest == outcome.product.digest):
-        outcome.remembered = log_entry(identity, outcome.product, last.seconds if last else 0.0)
+        outcome.log_entry = log_entry(identity, outcome.product, last.seconds if last else 0.0)
     return outcome
 
 
@@ -160,5 +160,5 @@ def succeeded(
     return Outcome(shown, product)
 
 
-def log_entry(identity: Identity, product: Product, seconds: float) -> LastTime:
-    return LastTime(identity.key, identity.manifest, identity.needs, product.digest, product.values, seconds)
+def log_entry(identity: Identity, product: Product, seconds: float) -> LogEntry:
+    return LogEntry(identity.key, identity.manifest, identity.needs, product.digest, product.values, seconds)

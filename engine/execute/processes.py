@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from engine import log
+from engine.errors import Cancelled, StepFailure
 from engine.execute import guardian
-from engine.execute.failures import Cancelled, StepFailure
 from engine.quantities import spell_duration
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from engine.execute.context import Context
-from engine.execute.host_files import Declared
-from engine.plan.deferred import Late, Pending, render
+from engine.execute.host_files import HostDependency
+from engine.plan.deferred import Deferred, DeferredParam, render
 from engine.plan.step import Step
 from engine.results.records import StepStatus
 from engine.spec.scalars import as_text, plain, spelled
@@ -23,7 +23,7 @@ class Activation(Struct, frozen=True, gc=False):
     script: str
     digest: str
     tool_folders: tuple[str, ...]
-    hands_on: tuple[Declared, ...]
+    hands_on: tuple[HostDependency, ...]
 
 
 class Product(Struct, gc=False):
@@ -36,7 +36,7 @@ class Product(Struct, gc=False):
     activations: tuple[Activation, ...] = ()
     """Its own exports, after those that it activates."""
     record: Record | None = None
-    hands_on: tuple[Declared, ...] = ()
+    hands_on: tuple[HostDependency, ...] = ()
     """The tools, `path` params and probes that its output can lead a step to."""
 
     @property
@@ -52,7 +52,7 @@ def activations(step_ids: tuple[str, ...], products: Products) -> tuple[Activati
     return tuple({a.script: a for step_id in step_ids for a in products[step_id].activations}.values())
 
 
-class Real:
+class RunSource:
     """Renders for the step to run."""
 
     def __init__(self, products: Products, names: Mapping[str, Any]) -> None:
@@ -75,7 +75,7 @@ class Real:
     def saw_path(self, path: str) -> None:
         pass
 
-    def finish(self, late: Late, value: Any) -> Any:
+    def finish(self, deferred: Deferred, value: Any) -> Any:
         return value
 
 
@@ -85,20 +85,20 @@ def names_for(step: Step, out: str, context: Context) -> dict[str, Any]:
     return {"out": out, "work": work, "jobs": context.granted(step.cpus)}
 
 
-def variables(step: Step, source: Real) -> dict[str, str]:
+def variables(step: Step, source: RunSource) -> dict[str, str]:
     """Its `env`, without those that are unset."""
     if not step.env:
         return {}
     return {name: as_text(value) for name, value in render(step.env, source).items() if value is not None}
 
 
-class Symbolic(Real):
+class KeySource(RunSource):
     """Renders for the manifest, in which no path within the cache appears."""
 
     def __init__(self, products: Products) -> None:
         super().__init__(products, _PLACEHOLDERS)
         self.paths: tuple[str, ...] = ()
-        self.handed: list[Declared] = []
+        self.handed: list[HostDependency] = []
         """What the steps that were mentioned hand on."""
         self.opaque: list[Any] = []
         """Expressions whose value for a placeholder says nothing of the real one, with all that they use."""
@@ -114,16 +114,16 @@ class Symbolic(Real):
         if not path.startswith("/@"):
             self.paths += (path,)
 
-    def finish(self, late: Late, value: Any) -> Any:
-        if late.expression.path is None:
+    def finish(self, deferred: Deferred, value: Any) -> Any:
+        if deferred.expression.path is None:
             from engine.spec.mentions import looks_at_placeholders
 
-            if looks_at_placeholders(late.expression.source):
-                self.opaque.append([late.expression.source, self._described(late.names)])
+            if looks_at_placeholders(deferred.expression.source):
+                self.opaque.append([deferred.expression.source, self._described(deferred.names)])
         return value
 
     def _described(self, value: Any) -> Any:
-        if isinstance(value, Pending):
+        if isinstance(value, DeferredParam):
             return plain(render(value.value, self))
         if isinstance(value, dict):
             whole = getattr(value, "implied", {}) | value

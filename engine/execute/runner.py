@@ -8,10 +8,9 @@ from functools import cached_property, partial
 from queue import SimpleQueue
 
 from engine import host, log
-from engine.errors import describe, legible
+from engine.errors import Cancelled, describe, legible
 from engine.execute.action import Action
 from engine.execute.context import Context
-from engine.execute.failures import Cancelled
 from engine.execute.jobs import Executor, Job, Outcome, Task, not_run
 from engine.execute.lookup import decide
 from engine.execute.products import Product
@@ -103,8 +102,8 @@ class Runner:
         """`steps` come after those that they wait for."""
         self.records: dict[str, StepRecord] = {}
         self.products: dict[str, Product] = {}
-        self.learnt = False
-        """Whether the memory of steps has changed."""
+        self.has_logged = False
+        """Whether the build log has changed."""
         self._ordered = steps
         self._steps = {step.id: step for step in steps}
         self._actions = actions
@@ -137,7 +136,7 @@ class Runner:
         return "failed" if self._failed else "regressed" if self._regressed else "passed"
 
     def run(self) -> None:
-        last = self._context.memory.steps
+        last = self._context.build_log.steps
         self._context.cache.hold_keys(last[step_id].key for step_id in self._steps if step_id in last)
         try:
             while True:
@@ -184,7 +183,7 @@ class Runner:
 
     @cached_property
     def _priorities(self) -> dict[str, float]:
-        last = self._context.memory.steps
+        last = self._context.build_log.steps
         return chain_lengths(self._ordered, lambda i: last[i].seconds if i in last else _UNKNOWN_SECONDS)
 
     def _enqueue(self, job: Job) -> None:
@@ -243,8 +242,8 @@ class Runner:
             record.started = round(time.monotonic() - self._began - record.seconds, 4)
         record.after, record.locks = step.after, step.locks
         self.records[step.id], self.products[step.id] = record, outcome.product
-        if outcome.remembered:
-            context.memory.steps[step.id], self.learnt = outcome.remembered, True
+        if outcome.log_entry:
+            context.build_log.steps[step.id], self.has_logged = outcome.log_entry, True
         if context.remote and outcome.product.record and step.cache and self._actions(step.action).cached:
             context.remote.offer(outcome.product.record)
         context.run.steps.append(record)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from engine import log
-from engine.execute.failures import StepFailure
+from engine.errors import StepFailure
 from engine.files import make_folders, remove_tree
 from engine.store.cache import Cache, set_aside
 from engine.store.locks import open_lock, try_lock

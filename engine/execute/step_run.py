@@ -12,19 +12,17 @@ from typing import Any
 from msgspec import Struct
 
 from engine import log
-from engine.errors import USERS_ERRORS, FlowError, describe, legible
+from engine.errors import USERS_ERRORS, Cancelled, FlowError, StepFailure, describe, legible
 from engine.execute.action import Action
 from engine.execute.context import Context
-from engine.execute.failures import Cancelled, StepFailure
-from engine.execute.hints import hint_for
-from engine.execute.identity import Identity, identify, reasons
+from engine.execute.diagnose import hint_for, save_postmortem
 from engine.execute.jobs import Job, Outcome, Task, not_run
+from engine.execute.key import Identity, identify, reasons
 from engine.execute.logs import Log
 from engine.execute.lookup import log_entry, look_up, succeeded
-from engine.execute.postmortem import save_postmortem
 from engine.execute.processes import Tree
 from engine.execute.scratch import Scratch
-from engine.execute.sealing import LeakedSecret, seal
+from engine.execute.seal import LeakedSecret, seal
 from engine.execute.workspace import Workspace
 from engine.files import open_up, remove_tree
 from engine.paths import file_name

@@ -6,7 +6,7 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 
-from engine.execute.failures import StepFailure
+from engine.errors import StepFailure
 from engine.files import walk
 from engine.paths import link_chain
 from engine.store.trees import Listing

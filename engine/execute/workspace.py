@@ -6,19 +6,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine.errors import FlowError
+from engine.errors import FlowError, StepFailure
 from engine.execute import environment
 from engine.execute.activation import ActivationShell
 from engine.execute.context import Context
-from engine.execute.failures import StepFailure
 from engine.execute.host_files import NO_FILES, HostFiles
 from engine.execute.inheritance import within_reach
 from engine.execute.logs import Log
 from engine.execute.processes import Tree, describe_status
-from engine.execute.products import Activation, Products, Real, activations, names_for, variables
+from engine.execute.products import Activation, Products, RunSource, activations, names_for, variables
 from engine.execute.scratch import Scratch
 from engine.host import bash
-from engine.plan.deferred import render, words
+from engine.plan.deferred import Planned, render, words
 from engine.plan.step import Step
 from engine.results.records import Capture, StepRecord
 from engine.spec.scalars import as_text
@@ -79,16 +78,16 @@ class Workspace:
         self._hold = hold
         self._environment: dict[str, str] | None = None
 
-    def render(self, value: Any, **names: Any) -> Any:
-        """Any late value of this step. Scripts come back with their values quoted."""
+    def render(self, value: Planned, **names: Any) -> Any:
+        """Any deferred value of this step. Scripts come back with their values quoted."""
         return render(value, self._source(names))
 
     def fields(self, **names: Any) -> Any:
         """The action's block. To render one key alone, use `render(step.body[key])`."""
         return self.render(self.step.body, **names)
 
-    def _source(self, names: Mapping[str, Any]) -> Real:
-        return Real(self.products, names_for(self.step, str(self.out), self.context) | dict(names))
+    def _source(self, names: Mapping[str, Any]) -> RunSource:
+        return RunSource(self.products, names_for(self.step, str(self.out), self.context) | dict(names))
 
     @property
     def cwd(self) -> str:

@@ -16,7 +16,7 @@ from engine.lab.remote.shared_cache import SharedCache
 from engine.lab.slurm import requests
 from engine.lab.slurm.executor import SlurmExecutor, SlurmSettings
 from engine.measure import storage
-from engine.plan.deferred import is_late
+from engine.plan.deferred import is_deferred
 from engine.plan.planner import Planner
 from engine.plan.settings import count
 from engine.plan.step import Step
@@ -63,7 +63,7 @@ def _slurm_executor(context: Context, planner: Planner, steps: Sequence[Step]) -
                 f"--executor slurm needs {program} on PATH", "run flow on a host that can submit jobs"
             )
     for step in steps:
-        if step.slurm and not step.skipped and not is_late(step.slurm):
+        if step.slurm and not step.skipped and not is_deferred(step.slurm):
             requests.block_of(step, {})
     usual = planner.setting(["slurm"], requests.read_block)
     settings = SlurmSettings(

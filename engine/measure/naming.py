@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from engine.plan.deferred import is_late
+from engine.plan.deferred import is_deferred
 from engine.plan.step import Step
 from engine.spec.places import WorkflowError
 from engine.spec.scalars import as_text
@@ -20,8 +20,8 @@ def disambiguate_names(benchmarks: Iterable[Step], errors: list[WorkflowError]) 
     """
     by_name: dict[tuple[str, frozenset[tuple[str, str]], bool], dict[str, list[Step]]] = {}
     for step in benchmarks:
-        name, series = step.body.get("name"), step.body.get("series") or {}
-        if as_text(None if is_late([name, series]) else name) and isinstance(series, dict):
+        name, series = step.block.get("name"), step.block.get("series") or {}
+        if as_text(None if is_deferred([name, series]) else name) and isinstance(series, dict):
             labels = frozenset((key, as_text(value)) for key, value in series.items() if value is not None)
             # The variants of one A/B count as one, and are told apart when they are measured.
             same = by_name.setdefault((as_text(name), labels, bool(step.group)), {})
@@ -40,20 +40,20 @@ def _separate(name: str, by_id: dict[str, list[Step]], errors: list[WorkflowErro
         suite, axes = suite if suites_differ else "", axes if axes_differ else ""
         first = taken.setdefault((suite, axes), steps[0])
         # Only running them shows whether conditions, or items, keep these two apart.
-        if first is not steps[0] and not any(s.conditions or s.body.get("each") for s in (first, steps[0])):
+        if first is not steps[0] and not any(s.conditions or s.block.get("each") for s in (first, steps[0])):
             problem = f"{first.id} and {steps[0].id} are both named '{name}'"
             place = steps[0].place / "measure" / "name"
             errors.append(WorkflowError(place, problem, "put what differs into `name` or `series`"))
         for step in steps:
-            former = step.body.get("aliases") or []
+            former = step.block.get("aliases") or []
             aliases = [
                 f"{suite}{alias}{axes}" if isinstance(alias, str) else alias
                 for alias in (former if isinstance(former, list) else [former])
             ]
             step.body = (
-                step.body
+                step.block
                 | {"name": f"{suite}{name}{axes}"}
-                | ({} if is_late(former) else {"aliases": aliases})
+                | ({} if is_deferred(former) else {"aliases": aliases})
             )
 
 

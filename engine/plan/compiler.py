@@ -5,13 +5,12 @@ import re
 from typing import Any
 
 from engine.errors import FlowError
-from engine.plan.deferred import Late, located, words
-from engine.plan.dialect import Block, Dialect
+from engine.plan.deferred import Deferred, located, words
 from engine.plan.evaluation import STEP_NAMES, Dependencies, Evaluator
 from engine.plan.expansion import DeclaredStep
 from engine.plan.scope import AlreadyReported, Layer, Scope, Site
 from engine.plan.settings import SETTINGS, flag
-from engine.plan.step import Inputs, Step
+from engine.plan.step import Block, Dialect, Inputs, Step
 from engine.spec.names import Misspelt
 from engine.spec.places import Place, WorkflowError
 from engine.spec.scalars import as_text
@@ -135,7 +134,7 @@ class StepCompiler:
                         self._report(error, place / index)
         elif key == "if":
             step.conditions += (written.condition,)
-            found.lates += written.found.lates
+            found.deferred_values += written.found.deferred_values
         elif key == "tags":
             step.tags = tuple(
                 dict.fromkeys((*step.tags, *words(value(written, site, place, Dependencies(), ()))))
@@ -204,19 +203,19 @@ class StepCompiler:
             within = [inner.id for inner in scope.steps() if inner.lazy_depth <= len(scope.path)]
             step.optional |= set(within) - set(step.needs)
             step.needs += within
-        if found.lates:
-            _add_mentions(step, found.lates)
+        if found.deferred_values:
+            _add_mentions(step, found.deferred_values)
         step.needs = [] if step.skipped else list(dict.fromkeys(step.needs))
         step.uses_work = found.uses_work
         if found.paths:
             step.paths = tuple(sorted(set(found.paths)))
 
 
-def _add_mentions(step: Step, lates: list[Late]) -> None:
+def _add_mentions(step: Step, deferred_values: list[Deferred]) -> None:
     certain: list[str] = []
     listed: list[str] = []
-    for late in lates:
-        for picked in late.steps.values():
+    for deferred in deferred_values:
+        for picked in deferred.steps.values():
             if picked.own:
                 certain.append(picked.own)
             certain += picked.at.values()

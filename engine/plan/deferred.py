@@ -1,18 +1,18 @@
 """Values that are known only when their step runs, and their rendering.
 
-Planning evaluates every expression that it can. What is left stands in the step's fields as `Late` and
-`Text`, which carry all that they need but the results of other steps.
+Planning evaluates every expression that it can. What is left stands in the step's fields as `Deferred` and
+`DeferredText`, which carry all that they need but the results of other steps.
 """
 
-from collections.abc import Mapping
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol, TypeAlias
 
 from msgspec import Struct, field
 
 from engine.errors import FlowError
 from engine.spec.expressions import Expression
 from engine.spec.places import Place, WorkflowError
-from engine.spec.quoting import Context, quote
+from engine.spec.quoting import ShellContext, quote
 from engine.spec.scalars import as_text
 
 
@@ -24,7 +24,7 @@ class StepRefs(Struct, gc=False):
     all: list[str] | None = None
 
 
-class Late(Struct, gc=False):
+class Deferred(Struct, gc=False):
     expression: Expression
     place: Place
     names: dict[str, Any]
@@ -32,21 +32,27 @@ class Late(Struct, gc=False):
     steps: dict[str, StepRefs] = field(default_factory=dict)
 
 
-class Text(Struct, gc=False):
-    """Literal pieces, with a late value between each two."""
+class DeferredText(Struct, gc=False):
+    """Literal pieces, with a deferred value between each two."""
 
     literals: list[str]
-    holes: list[Late]
-    contexts: list[Context] | None
+    holes: list[Deferred]
+    contexts: list[ShellContext] | None
     """How to quote each, in a script."""
 
 
-class Pending(Struct):
+Planned: TypeAlias = (
+    str | int | float | Deferred | DeferredText | list["Planned"] | dict[str, "Planned"] | None
+)
+"""A value of a workflow with every expression evaluated that planning can. `render` does the rest."""
+
+
+class DeferredParam(Struct):
     """A param whose value mentions steps."""
 
-    value: Any
-    lates: list[Late]
-    convert: Any
+    value: Planned
+    deferred_values: list[Deferred]
+    convert: Callable[[Any], Any]
     """Checks the value against the param's type, once it is known."""
     is_path: bool
 
@@ -63,19 +69,19 @@ class Source(Protocol):
     def saw_path(self, path: str) -> None:
         """A `path` param turned out to name this."""
 
-    def finish(self, late: Late, value: Any) -> Any:
+    def finish(self, deferred: Deferred, value: Any) -> Any:
         """The last word on an expression's value."""
 
 
-def render(value: Any, source: Source) -> Any:
-    kind = type(value)
-    if kind is Text:
+def render(value: Planned, source: Source) -> Any:
+    """Plain data, which its reader converts to the type that it needs."""
+    if isinstance(value, DeferredText):
         return _render_text(value, source)
-    if kind is Late:
+    if isinstance(value, Deferred):
         return _evaluate(value, source)
-    if kind is dict:
+    if isinstance(value, dict):
         return {key: render(item, source) for key, item in value.items()}
-    if kind is list:
+    if isinstance(value, list):
         return [render(item, source) for item in value]
     return value
 
@@ -87,44 +93,48 @@ def words(value: Any) -> list[str]:
     return [word for item in value for word in ([item] if type(item) is str else words(item))]
 
 
-def is_late(value: Any) -> bool:
+def is_deferred(value: Planned) -> bool:
     if isinstance(value, dict):
         value = list(value.values())
-    return any(map(is_late, value)) if isinstance(value, list) else isinstance(value, Late | Text)
+    return (
+        any(map(is_deferred, value))
+        if isinstance(value, list)
+        else isinstance(value, Deferred | DeferredText)
+    )
 
 
-def _render_text(text: Text, source: Source) -> str:
+def _render_text(text: DeferredText, source: Source) -> str:
     pieces = [text.literals[0]]
-    for index, late in enumerate(text.holes):
-        value = _evaluate(late, source)
+    for index, deferred in enumerate(text.holes):
+        value = _evaluate(deferred, source)
         try:
             pieces.append(quote(value, text.contexts[index]) if text.contexts else as_text(value))
         except FlowError as error:
-            raise located(error, late.place, late.expression) from None
+            raise located(error, deferred.place, deferred.expression) from None
         pieces.append(text.literals[index + 1])
     return "".join(pieces)
 
 
-def _evaluate(late: Late, source: Source) -> Any:
+def _evaluate(deferred: Deferred, source: Source) -> Any:
     # The commonest two, without a map of all names.
-    match late.expression.path:
+    match deferred.expression.path:
         case ("out",) if "out" in source.names:
             return source.names["out"]
-        case ("steps", name, "out") if (picked := late.steps.get(name)) and picked.own:
+        case ("steps", name, "out") if (picked := deferred.steps.get(name)) and picked.own:
             return source.step(picked.own)["out"]
-    names = {**source.names, **late.names}
+    names = {**source.names, **deferred.names}
     if "params" in names:
         names["params"] = {name: _settled(value, source) for name, value in names["params"].items()}
-    if late.steps:
-        names["steps"] = {name: _view(picked, source) for name, picked in late.steps.items()}
+    if deferred.steps:
+        names["steps"] = {name: _view(picked, source) for name, picked in deferred.steps.items()}
     try:
-        return source.finish(late, late.expression.evaluate(names))
+        return source.finish(deferred, deferred.expression.evaluate(names))
     except FlowError as error:
-        raise located(error, late.place, late.expression) from None
+        raise located(error, deferred.place, deferred.expression) from None
 
 
 def _settled(value: Any, source: Source) -> Any:
-    if type(value) is not Pending:
+    if type(value) is not DeferredParam:
         return value
     settled = value.convert(render(value.value, source))
     if value.is_path and settled is not None:

@@ -7,7 +7,7 @@ from msgspec import Struct, field, structs
 
 from engine import host
 from engine.errors import FlowError, suggest
-from engine.plan.deferred import Late, Pending, StepRefs, Text, located
+from engine.plan.deferred import Deferred, DeferredParam, DeferredText, StepRefs, located
 from engine.plan.scope import AlreadyReported, Site
 from engine.plan.step import Step
 from engine.plan.surroundings import Question, Surroundings
@@ -36,7 +36,7 @@ _NAMES: dict[str, Callable[["Evaluator", Site], Any]] = {
 class Dependencies(Struct, gc=False):
     """What some expressions turned out to depend on."""
 
-    lates: list[Late] = field(default_factory=list)
+    deferred_values: list[Deferred] = field(default_factory=list)
     paths: tuple[str, ...] = ()
     made_from_paths: tuple[tuple[Any, tuple[str, ...]], ...] = ()
     """Each value that mentions some of `paths`, with those."""
@@ -64,7 +64,7 @@ class Evaluator:
         self.variables: dict[str | None, tuple[Place, Expression]] = {}
         """Where each of the caller's variables is first used. None stands for all of them."""
         self._errors = errors
-        self._unlinked: list[tuple[Late, list[Mention], Site, Dependencies]] = []
+        self._unlinked: list[tuple[Deferred, list[Mention], Site, Dependencies]] = []
 
     def value(
         self,
@@ -72,11 +72,11 @@ class Evaluator:
         site: Site,
         place: Place,
         found: Dependencies,
-        late_names: tuple[str, ...] = STEP_NAMES,
+        deferred_names: tuple[str, ...] = STEP_NAMES,
         *,
         script: bool = False,
     ) -> Any:
-        """`written` with its expressions evaluated, or made `Late` if they use one of `late_names`."""
+        """`written` with its expressions evaluated, or deferred if they use one of `deferred_names`."""
         kind = type(written)
         if kind is str:
             if "${{" not in written:
@@ -85,9 +85,9 @@ class Evaluator:
                 # Item by item, so that only the items that mention steps wait for them.
                 named, own_place = site.scope.workflow.vars.collection(written, place)
                 if named is not written:
-                    return self.value(named, site, own_place, found, late_names)
+                    return self.value(named, site, own_place, found, deferred_names)
             before = len(found.paths)
-            value = self._text(written, site, place, found, late_names, script)
+            value = self._text(written, site, place, found, deferred_names, script)
             if len(found.paths) > before:
                 found.made_from_paths += ((value, found.paths[before:]),)
             return value
@@ -95,20 +95,20 @@ class Evaluator:
             return [
                 item
                 if type(item) is str and "${{" not in item
-                else self.value(item, site, place / i, found, late_names)
+                else self.value(item, site, place / i, found, deferred_names)
                 for i, item in enumerate(written)
             ]
         if kind is dict:
             return {
                 self.value(key, site, place, found, ()): self.value(
-                    item, site, place / key, found, late_names
+                    item, site, place / key, found, deferred_names
                 )
                 for key, item in written.items()
             }
         return written
 
     def condition(
-        self, written: Any, site: Site, place: Place, found: Dependencies, late_names: tuple[str, ...]
+        self, written: Any, site: Site, place: Place, found: Dependencies, deferred_names: tuple[str, ...]
     ) -> Any:
         """As `value`, where the `${{ }}` may be left out."""
         if isinstance(written, str):
@@ -127,23 +127,23 @@ class Evaluator:
             expression = structs.replace(expressions[0], is_condition=True)
             try:
                 expression = site.scope.workflow.vars.expanded(expression)
-                return self._expression(expression, site, place, found, late_names)
+                return self._expression(expression, site, place, found, deferred_names)
             except FlowError as error:
                 self._report(error, place, expression, found)
                 raise AlreadyReported from None
-        return self.value(written, site, place, found, late_names)
+        return self.value(written, site, place, found, deferred_names)
 
     def link(self) -> None:
-        """Finds the steps that late expressions mention, once all are declared."""
-        for late, mentions, site, found in self._unlinked:
+        """Finds the steps that deferred expressions mention, once all are declared."""
+        for deferred, mentions, site, found in self._unlinked:
             try:
                 for mention in mentions:
-                    picked = _pick(late, mention, site)
+                    picked = _pick(deferred, mention, site)
                     # Another step's axes can name a path that it never used itself.
-                    if "matrix" in late.expression.source:
+                    if "matrix" in deferred.expression.source:
                         found.paths += tuple(path for step in picked for path in step.matrix_paths)
             except FlowError as error:
-                self._report(error, late.place, late.expression, found)
+                self._report(error, deferred.place, deferred.expression, found)
             except AlreadyReported:
                 pass
         self._unlinked.clear()
@@ -155,7 +155,13 @@ class Evaluator:
             self._errors.append(located(error, place, expression))
 
     def _text(
-        self, text: str, site: Site, place: Place, found: Dependencies, late: tuple[str, ...], script: bool
+        self,
+        text: str,
+        site: Site,
+        place: Place,
+        found: Dependencies,
+        deferred_names: tuple[str, ...],
+        script: bool,
     ) -> Any:
         try:
             literals, expressions = split(text)
@@ -164,15 +170,15 @@ class Evaluator:
             self._report(error, place, None, found)
             raise AlreadyReported from None
         whole = literals == ("", "")
-        result = Text([literals[0]], [], [] if script else None)
+        result = DeferredText([literals[0]], [], [] if script else None)
         failed = False
         for index, expression in enumerate(expressions):
             try:
                 expression = site.scope.workflow.vars.expanded(expression)
-                value = self._expression(expression, site, place, found, late)
+                value = self._expression(expression, site, place, found, deferred_names)
                 if whole and (not script or value is None or isinstance(value, list)):
                     return value
-                if type(value) is Late:
+                if type(value) is Deferred:
                     result.holes.append(value)
                     result.literals.append("")
                     if quoting and result.contexts is not None:
@@ -188,11 +194,16 @@ class Evaluator:
         return result if result.holes else result.literals[0]
 
     def _expression(
-        self, expression: Expression, site: Site, place: Place, found: Dependencies, late: tuple[str, ...]
+        self,
+        expression: Expression,
+        site: Site,
+        place: Place,
+        found: Dependencies,
+        deferred_names: tuple[str, ...],
     ) -> Any:
         path = expression.path
-        if path and path[0] in late:
-            return self._late_name(expression, path, site, place, found)
+        if path and path[0] in deferred_names:
+            return self._deferred_name(expression, path, site, place, found)
         scope = site.scope
         names = _Names(self, site)
         if path is None:
@@ -206,41 +217,43 @@ class Evaluator:
             used = scope.params if mention.key is None else [mention.key]
             if scope.bad_params.intersection(used):
                 raise AlreadyReported
-            return not any(type(scope.params.get(name)) is Pending for name in used)
+            return not any(type(scope.params.get(name)) is DeferredParam for name in used)
 
         mentions = expression.mentions(names, is_known)
         for mention in mentions:
-            self._note(mention, expression, site, place, found, late)
+            self._note(mention, expression, site, place, found, deferred_names)
         if all(map(is_known, mentions)):
             return expression.evaluate(names)
-        if not late:
+        if not deferred_names:
             raise FlowError("this must be known before anything runs, and that param depends on a step")
-        waiting = Late(expression, place, _used(names, mentions))
+        waiting = Deferred(expression, place, _used(names, mentions))
         for value in waiting.names.get("params", {}).values():
-            if type(value) is Pending:
-                found.lates += value.lates
+            if type(value) is DeferredParam:
+                found.deferred_values += value.deferred_values
         return self._waiting(waiting, [m for m in mentions if m.root == "steps"], site, found)
 
-    def _late_name(
+    def _deferred_name(
         self, expression: Expression, path: tuple[str, ...], site: Site, place: Place, found: Dependencies
-    ) -> Late:
+    ) -> Deferred:
         """The commonest expressions, `out` and `steps.X.out`, without the general analysis."""
         if path[0] != "steps":
             found.uses_work |= path[0] == "work"
-            return Late(expression, place, {})
+            return Deferred(expression, place, {})
         if len(path) < 3:
             raise FlowError(
                 f"'{expression.source}' is no value", "write steps.NAME.out or steps.NAME.values.KEY"
             )
         _check_member(path[2])
         mention = Mention("steps", path[1], "all" if path[2] == "all" else None)
-        return self._waiting(Late(expression, place, {}), [mention], site, found)
+        return self._waiting(Deferred(expression, place, {}), [mention], site, found)
 
-    def _waiting(self, late: Late, mentions: list[Mention], site: Site, found: Dependencies) -> Late:
-        found.lates.append(late)
+    def _waiting(
+        self, deferred: Deferred, mentions: list[Mention], site: Site, found: Dependencies
+    ) -> Deferred:
+        found.deferred_values.append(deferred)
         if mentions:
-            self._unlinked.append((late, mentions, site, found))
-        return late
+            self._unlinked.append((deferred, mentions, site, found))
+        return deferred
 
     def _note(
         self,
@@ -249,7 +262,7 @@ class Evaluator:
         site: Site,
         place: Place,
         found: Dependencies,
-        late: tuple[str, ...],
+        deferred_names: tuple[str, ...],
     ) -> None:
         root, key, scope = mention.root, mention.key, site.scope
         if key and not mention.may_be_undefined:
@@ -268,13 +281,13 @@ class Evaluator:
             self.surroundings.mentioned.add((root, key))
         elif root in _HOST_NAMES:
             found.uses_host = True
-        elif root in late:
+        elif root in deferred_names:
             found.uses_work |= root == "work"
         elif root in STEP_NAMES:
             raise FlowError(f"'{root}' cannot be used here", "this must be known before the step runs")
         elif root not in _NAMES:
             keyed = {"params": scope.params, "matrix": site.cell.values, "vars": scope.workflow.vars.written}
-            raise unknown_key("", dict.fromkeys((*_NAMES, *late), ()) | keyed, root)
+            raise unknown_key("", dict.fromkeys((*_NAMES, *deferred_names), ()) | keyed, root)
 
     def _check_key(self, root: str, key: str, site: Site) -> None:
         """Also where the expression waits for steps, so that a slip shows before anything is built."""
@@ -305,11 +318,11 @@ def _used(names: _Names, mentions: list[Mention]) -> dict[str, Any]:
     return used
 
 
-def _pick(late: Late, mention: Mention, site: Site) -> list[Step]:
+def _pick(deferred: Deferred, mention: Mention, site: Site) -> list[Step]:
     if mention.key is None:
         raise FlowError("the step's name must be known before anything runs", "write steps.NAME.out")
     candidates = site.scope.candidates(mention.key)
-    picked = late.steps.setdefault(mention.key, StepRefs())
+    picked = deferred.steps.setdefault(mention.key, StepRefs())
     if isinstance(mention.instances, str):
         picked.all = [each.step.id for each in candidates.all]
         return [each.step for each in candidates.all]

@@ -8,11 +8,10 @@ from msgspec import Struct, structs
 
 from engine.errors import FlowError, suggest
 from engine.plan import matrix
-from engine.plan.binding import Binder, Unmet, declared_params, reporting
-from engine.plan.deferred import Late, Text, located, words
+from engine.plan.deferred import Deferred, DeferredText, located, words
 from engine.plan.evaluation import Dependencies, Evaluator
 from engine.plan.matrix import NO_MATRIX, Cell
-from engine.plan.params import Given, Param
+from engine.plan.params import Binder, Given, Param, Unmet, declared_params, reporting
 from engine.plan.scope import AlreadyReported, Instance, Layer, Scope, Site
 from engine.plan.step import Condition, Segment, Step
 from engine.spec.places import Place, WorkflowError, WorkflowErrors
@@ -111,11 +110,11 @@ class Expander:
     def _require(self, requirement: dict[str, Any], site: Site, place: Place) -> None:
         found = Dependencies()
         holds = self._evaluator.condition(requirement["that"], site, place / "that", found, ("steps",))
-        if is_true(holds) and not isinstance(holds, Late):
+        if is_true(holds) and not isinstance(holds, Deferred):
             return
         written = self._evaluator.value(requirement["message"], site, place / "message", Dependencies(), ())
         message = as_text(written).strip()
-        if isinstance(holds, Late):
+        if isinstance(holds, Deferred):
             site.scope.inherited.append(
                 Layer({"if": Guard(Condition(holds, message, required=True), found)}, place)
             )
@@ -170,7 +169,7 @@ class Expander:
             found = Dependencies()
             holds = self._evaluator.condition(written["if"], site, place / "if", found, ("steps",))
             reason = f"`if: {' '.join(words(written['if'])).strip()}` is false"
-            if isinstance(holds, Late | Text):
+            if isinstance(holds, Deferred | DeferredText):
                 guard = Guard(Condition(holds, reason), found)
             elif not is_true(holds):
                 step.skipped = reason
@@ -196,8 +195,8 @@ class Expander:
             problem = f"templates nest more than {MAX_USES_DEPTH} deep"
             raise WorkflowErrors([WorkflowError(place / "uses", problem, "does one use itself?")])
 
-        def setting(key: str, found: Dependencies, late_names: tuple[str, ...] = ()) -> Any:
-            return self._evaluator.value(written.get(key), site, place / key, found, late_names)
+        def setting(key: str, found: Dependencies, deferred_names: tuple[str, ...] = ()) -> Any:
+            return self._evaluator.value(written.get(key), site, place / key, found, deferred_names)
 
         step.lazy_depth = len(step.path) if is_true(setting("lazy", Dependencies())) else outer.lazy_depth
         if step.skipped and "${{" in written["uses"]:

@@ -10,17 +10,15 @@ import msgspec
 
 from engine.bundled import WORKFLOWS
 from engine.errors import FlowError
-from engine.plan.binding import declared_params
 from engine.plan.compiler import StepCompiler
 from engine.plan.deferred import located
-from engine.plan.dialect import Dialect
 from engine.plan.evaluation import Dependencies, Evaluator
 from engine.plan.expansion import Expander
 from engine.plan.graph import in_order, reach
-from engine.plan.params import Given
+from engine.plan.params import Given, declared_params
 from engine.plan.replay import Replay, as_params, move_tools
 from engine.plan.scope import AlreadyReported, Site
-from engine.plan.step import Step
+from engine.plan.step import Dialect, Step
 from engine.plan.surroundings import Surroundings
 from engine.spec.places import Place, WorkflowError, WorkflowErrors
 from engine.spec.workflow import Copies, Loader
@@ -37,13 +35,13 @@ class Planner:
         *,
         run: dict[str, str],
         environment: Mapping[str, str],
-        memory: Path | None,
+        parse_cache: Path | None,
         read_only: bool = False,
         need_params: bool = True,
     ) -> None:
         self.errors: list[WorkflowError] = []
         self.steps: dict[str, Step] = {}
-        self.loader = Loader(memory, self.errors, read_only=read_only)
+        self.loader = Loader(parse_cache, self.errors, read_only=read_only)
         self.workflow = self.loader.load(file)
         self._dialect = dialect
         self._given = given

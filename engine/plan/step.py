@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from engine.plan.deferred import Planned
 from engine.spec.places import Place
 
 ALL_CPUS = 1 << 20
@@ -33,7 +34,7 @@ class Inputs(Struct, frozen=True, gc=False):
 class Condition(Struct, gc=False):
     """An `if` or a `require` that has to wait for other steps."""
 
-    value: Any
+    value: Planned
     text: str
     """Why the step is skipped, or fails, if it does not hold."""
     required: bool = False
@@ -47,9 +48,9 @@ class Step(Struct, kw_only=True, gc=False):
     """Its position as the steps are written."""
     action: str = ""
     """Empty if the step only has `exports` or a `tracer`."""
-    body: Any = None
-    """The action's block. It and the other untyped fields are for `late.render`."""
-    blocks: dict[str, Any] = field(default_factory=dict)
+    body: Planned = None
+    """What is written under the action's key: a command, a list or a block."""
+    blocks: dict[str, dict[str, Planned]] = field(default_factory=dict)
     """Blocks that only an action understands, such as `tracer`."""
     description: str = ""
     matrix: dict[str, Any] = field(default_factory=dict)
@@ -74,16 +75,16 @@ class Step(Struct, kw_only=True, gc=False):
     """Steps of one group run as one job."""
 
     inputs: Inputs | None = None
-    outputs: Any = None
-    env: dict[str, Any] = field(default_factory=dict)
+    outputs: Planned = None
+    env: dict[str, Planned] = field(default_factory=dict)
     secrets: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()
     """The `path` params that it mentions."""
-    exports: Any = None
+    exports: Planned = None
     exported_paths: tuple[str, ...] = ()
-    copy: Any = None
-    dir: Any = None
+    copy: Planned = None
+    dir: Planned = None
     publish: str = ""
     cache: bool = True
 
@@ -95,7 +96,12 @@ class Step(Struct, kw_only=True, gc=False):
     retries: int = 0
     allow_failure: bool = False
     always: bool = False
-    slurm: Any = None
+    slurm: Planned = None
+
+    @property
+    def block(self) -> dict[str, Planned]:
+        """The keys under its action. There are none if the body is no map, or not yet."""
+        return self.body if isinstance(self.body, dict) else {}
 
     @property
     def waits_for(self) -> list[str]:
@@ -106,3 +112,17 @@ class Step(Struct, kw_only=True, gc=False):
         missing = [i for i in self.needs if i in skipped and i not in self.optional]
         missing += [instances[0] for instances in self.any_of if all(i in skipped for i in instances)]
         return f"{missing[0]} is skipped" if missing else ""
+
+
+class Block(Struct, frozen=True):
+    """An action's block, or another that an action interprets."""
+
+    scripts: tuple[str, ...] | None = None
+    """The keys that hold shell scripts. Empty if the block itself is one."""
+    names: tuple[str, ...] = ()
+    """The names that its expressions can use, beyond the usual."""
+
+
+class Dialect(Struct, frozen=True):
+    actions: dict[str, Block]
+    others: dict[str, Block]

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from engine import log
-from engine.execute.postmortem import load_postmortem
+from engine.execute.diagnose import load_postmortem
 from engine.files import remove_tree
 from engine.retention.cache_policy import UNPACKED, CacheItem
 from engine.retention.policy import DAY, Verdict

@@ -7,8 +7,8 @@ from msgspec import Struct
 from engine.actions import action_named
 from engine.errors import FlowError
 from engine.execute.context import Context
-from engine.execute.identity import identify, make_product, reasons
 from engine.execute.jobs import Outcome, Task
+from engine.execute.key import identify, make_product, reasons
 from engine.execute.lookup import decide
 from engine.execute.products import Product
 from engine.plan.step import Step
@@ -70,7 +70,7 @@ class _DryRun:
         if task.why:
             return "run", task.why
         if not task.key:
-            if step.id in context.memory.steps:
+            if step.id in context.build_log.steps:
                 return "pending", ["what it names is resolved when it runs"]
             return "run", [NOT_CACHED.reason]
         identity = identify(step, action_named(step.action), self._products, context, task.pinned or {})
@@ -89,7 +89,7 @@ class _DryRun:
 
     def _last_product(self, step: Step) -> Product | None:
         context, action = self._context, action_named(step.action)
-        last = context.memory.steps.get(step.id)
+        last = context.build_log.steps.get(step.id)
         record = context.cache.pointed_at(last.key) if last and last.digest else None
         if not isinstance(record, Record) or not self._unknown.isdisjoint(step.needs):
             return None

@@ -9,16 +9,16 @@ from typing import Any
 
 from msgspec import Struct, field, structs
 
-from engine import __version__, host
+from engine import __version__, host, log
 from engine.actions import DIALECT, action_named, checked_steps, has_benchmarks
 from engine.errors import require_utf8
 from engine.execute.action import Action
 from engine.execute.context import Context, Options, callers_variables
 from engine.execute.host_files import find_tool, scan_inputs
 from engine.execute.secrets import MASK, Secrets
-from engine.plan.binding import Unmet
+from engine.plan.deferred import Planned
 from engine.plan.graph import reach
-from engine.plan.params import Given
+from engine.plan.params import Given, Unmet
 from engine.plan.planner import Planner
 from engine.plan.replay import Replay
 from engine.plan.scope import Scope
@@ -89,7 +89,7 @@ def open_planner(request: Request, run: RunRecord | None = None, **switches: boo
         DIALECT,
         run={"id": run.id, "label": run.label, "timestamp": f"{run.timestamp:%Y%m%d_%H%M%S}"},
         environment=callers_variables() | {"PWD": os.getcwd()},
-        memory=Cache(default_home()).root / "memory",
+        parse_cache=Cache(default_home()).root / "memory",
         **switches,
     )
 
@@ -106,6 +106,9 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
     """
     run = _new_record(request)
     planner = open_planner(request, run, read_only=read_only)
+    secret_names = tuple({name for step in planner.steps.values() for name in step.secrets})
+    secrets = Secrets(secret_names, os.environ)
+    log.begin_run(run.id, secrets.mask)
     require_utf8(planner.workflow.file, "the workflow", "rename the file or its folder")
     require_utf8(os.path.realpath(default_home()), "the cache", "set $FLOW_HOME to another folder")
     retention = after_run.read_policies(planner)
@@ -153,10 +156,10 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
         fail_fast=request.fail_fast,
         publish=request.closing,
         forced=frozenset(i for pattern in request.forced for i in matching(planner.steps, pattern)),
-        secrets=tuple({name for step in planner.steps.values() for name in step.secrets}),
+        secrets=secret_names,
         pins=pins | request.pins,
     )
-    _describe(run, request, planner, Secrets(options.secrets, os.environ))
+    _describe(run, request, planner, secrets)
     run.retention = retention
     planned = {step.id for step in steps}
     is_whole = not (run.partial or replay)
@@ -176,20 +179,18 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
     )
 
 
-def only_items(items: list[str]) -> list[str]:
+def only_items(items: list[str]) -> Planned:
     """An `each` that lists just these."""
     return ["printf", "%s\\n", *items]
 
 
 def _prepare_replay(planner: Planner, replay: Replay) -> None:
     for step in planner.steps.values():
-        if not isinstance(step.body, dict):
-            continue
         if items := replay.targets.get(step.id):
-            step.body = step.body | {"each": only_items(items)}
-        if isinstance(url := step.body.get("url"), str):
+            step.body = step.block | {"each": only_items(items)}
+        if isinstance(url := step.block.get("url"), str):
             # The recipe masks the password. With no login, git asks the caller's credential helper.
-            step.body = step.body | {"url": re.sub(rf"//[^/@]*{re.escape(MASK)}@", "//", url)}
+            step.body = step.block | {"url": re.sub(rf"//[^/@]*{re.escape(MASK)}@", "//", url)}
 
 
 def _describe(run: RunRecord, request: Request, planner: Planner, secrets: Secrets) -> None:

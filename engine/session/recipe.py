@@ -19,9 +19,8 @@ import msgspec
 from msgspec import Struct, field
 
 from engine.actions.git.mirrors import without_credentials
-from engine.errors import FlowError, describe
+from engine.errors import Cancelled, FlowError, describe
 from engine.execute.context import Context
-from engine.execute.failures import Cancelled
 from engine.execute.host_files import scan_inputs
 from engine.execute.secrets import MASK, Secrets
 from engine.files import write_atomically
@@ -243,7 +242,7 @@ def _redacted(workflow: bytes, secrets: Secrets) -> bytes:
 
 def _passwords(planner: Planner) -> set[str]:
     """Those in the steps' URLs, which expressions may have taken from a param or a variable."""
-    urls = (str(step.body.get("url")) for step in planner.steps.values() if isinstance(step.body, dict))
+    urls = (str(step.block.get("url")) for step in planner.steps.values())
     logins = {login for url in urls for login in re.findall(r"https?://([^/@\s]+)@", url)}
     return logins | {login.rpartition(":")[2] for login in logins} - {""}
 

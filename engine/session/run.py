@@ -9,10 +9,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from engine import log
-from engine.errors import FlowError, describe
+from engine import derived, log
+from engine.errors import Cancelled, FlowError, describe
 from engine.execute.context import Context, Observer
-from engine.execute.failures import Cancelled
 from engine.execute.jobs import Executor
 from engine.execute.runner import Runner
 from engine.lab.orphans import cancel_orphans, ended_jobs
@@ -20,7 +19,6 @@ from engine.results.journal import Journal
 from engine.results.records import RunRecord, StepRecord
 from engine.retention import after_run
 from engine.session.planning import Plan, preflight
-from engine.store.build_log import remember
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SECONDS_AFTER_SIGNAL = 1.0
@@ -76,7 +74,6 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
     run, request, shown = plan.run, plan.request, observer or Observer()
     recorder = _Recorder(run, shown)
     context = Context(plan.options, run, recorder)
-    log.begin_run(run.id, context.secrets.mask)
     context.results = request.results.stopped_by(context.supervisor.check_stopped)
     unchecked = preflight(plan, context, on_this_host=request.executor == "local")
     context.cache.open()
@@ -151,9 +148,9 @@ def _perform(plan: Plan, context: Context, runner: Runner) -> None:
         context.supervisor.close()
         run.status, run.seconds = runner.status, round(time.monotonic() - began, 4)
         if digests := context.sources.memo():
-            context.memory.digests = digests
-        if digests or runner.learnt:
-            remember(context.memory_file, context.memory)
+            context.build_log.digests = digests
+        if digests or runner.has_logged:
+            derived.write(context.build_log_file, context.build_log)
     run.steps = [runner.records[step.id] for step in plan.steps]
     run.steps += [
         StepRecord(step.id, "skipped", step.action, why=[step.skipped or "it is lazy, and nothing needs it"])

@@ -48,7 +48,7 @@ _OPENERS = {
 _UNSAFE = ("shell arithmetic", "${…}", "backticks")
 
 
-class Context(Struct, frozen=True, gc=False):
+class ShellContext(Struct, frozen=True, gc=False):
     """Where in a script an expression stands."""
 
     kind: str
@@ -59,10 +59,10 @@ class Context(Struct, frozen=True, gc=False):
     """After `NAME=`, where a second word would be run as a command."""
 
 
-_BARE = Context("bare")
+_BARE = ShellContext("bare")
 
 
-def quote(value: object, context: Context) -> str:
+def quote(value: object, context: ShellContext) -> str:
     if isinstance(value, Raw) or (context is _BARE and type(value) is str and _PLAIN_PATH.fullmatch(value)):
         return value
     if isinstance(value, dict):
@@ -95,7 +95,7 @@ def quote(value: object, context: Context) -> str:
 
 
 @lru_cache(maxsize=512)
-def contexts(literals: tuple[str, ...]) -> tuple[Context, ...]:
+def contexts(literals: tuple[str, ...]) -> tuple[ShellContext, ...]:
     """The context of each gap between the literal pieces of a script."""
     script = _HOLE.join(literals)
     if script.count(_HOLE) != len(literals) - 1:
@@ -114,9 +114,9 @@ class _Lexer:
         self.open: list[tuple[str, str]] = [("bare", "")]
         self.after_escape = -1
         self.documents: list[tuple[str, bool]] = []
-        self.found: list[Context] = []
+        self.found: list[ShellContext] = []
 
-    def run(self) -> list[Context]:
+    def run(self) -> list[ShellContext]:
         while self.at < len(self.script):
             kind, closer = self.open[-1]
             char = self.script[self.at]
@@ -133,25 +133,25 @@ class _Lexer:
                 self.at += 1
         return self.found
 
-    def _context(self, kind: str) -> Context:
+    def _context(self, kind: str) -> ShellContext:
         before, after = self.script[max(0, self.at - 200) : self.at], self.script[self.at + 1 : self.at + 200]
         before, after = before.replace("\\\n", " "), after.replace("\\\n", " ")
         kinds = [kind for kind, _ in self.open]
         if unsafe := next((kind for kind in kinds if kind in _UNSAFE), None):
-            return Context(unsafe)
+            return ShellContext(unsafe)
         # bash evaluates the operands of a numeric test, quoted or not.
         if "test" in kinds and (_BEFORE_NUMBER.search(before) or _AFTER_NUMBER.match(after)):
-            return Context("shell arithmetic")
+            return ShellContext("shell arithmetic")
         if _IN_INTEGER_COMMAND.search(before):
-            return Context("shell arithmetic")
+            return ShellContext("shell arithmetic")
         fused = bool(_AFTER_VARIABLE.search(before)) or (kind == "bare" and after[:1] in ("<", ">"))
-        return Context(
+        return ShellContext(
             "bare" if kind == "test" else kind, fused, assigned=bool(_IN_ASSIGNMENT.search(before))
         )
 
     def _take(self, end: int, kind: str, delimiter: str = "") -> None:
         pieces = self.script[self.at : end].split(_HOLE)[:-1]
-        self.found += [Context(kind, bool(_AFTER_VARIABLE.search(piece)), delimiter) for piece in pieces]
+        self.found += [ShellContext(kind, bool(_AFTER_VARIABLE.search(piece)), delimiter) for piece in pieces]
         self.at = end
 
     def _opens(self, kind: str) -> bool:

@@ -97,8 +97,10 @@ class Copies(Struct):
 class Loader:
     """Reads each file once, and gathers the errors that leave it usable."""
 
-    def __init__(self, memory: Path | None, errors: list[WorkflowError], *, read_only: bool = False) -> None:
-        self._memory = memory
+    def __init__(
+        self, parse_cache: Path | None, errors: list[WorkflowError], *, read_only: bool = False
+    ) -> None:
+        self._parse_cache = parse_cache
         self._read_only = read_only
         self._errors = errors
         self.loaded: dict[str, Workflow] = {}
@@ -123,19 +125,19 @@ class Loader:
 
     def _remembered_at(self, content: bytes) -> str:
         hasher = blake3(f"{__version__}\0".encode() + (SCHEMAS / "workflow.schema.json").read_bytes())
-        return f"{self._memory}/{hasher.update(content).hexdigest(16)}"
+        return f"{self._parse_cache}/{hasher.update(content).hexdigest(16)}"
 
     def _recall(self, file: str, content: bytes) -> Workflow | None:
-        if not self._memory:
+        if not self._parse_cache:
             return None
         data = derived.read(self._remembered_at(content), msgspec.msgpack.Decoder(ext_hook=_unpack_number))
         return None if data is None else Workflow(file, content, data)
 
     def _remember(self, content: bytes, data: dict[str, Any]) -> None:
-        if self._memory and not self._read_only:
+        if self._parse_cache and not self._read_only:
             with log.ignoring(OSError, while_="making the cache's folder"):
                 # The cache's home is not shared unless its user says so.
-                self._memory.parent.parent.mkdir(parents=True, exist_ok=True)
+                self._parse_cache.parent.parent.mkdir(parents=True, exist_ok=True)
                 derived.write(self._remembered_at(content), data, _pack_number)
 
     def _parse(self, place: Place, content: bytes) -> Workflow:

@@ -1,4 +1,4 @@
-"""What flow remembers of a workflow between runs. It explains and speeds up, and never decides a hit."""
+"""The build log: each step of a workflow as it last was. It explains reruns, and decides no hit."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from engine import derived
 from engine.store.sources import DigestMemo
 
 
-class LastTime(Struct, array_like=True, gc=False):
+class LogEntry(Struct, array_like=True, gc=False):
     """A step, as it was when it last ran or was found."""
 
     key: str
@@ -22,14 +22,10 @@ class LastTime(Struct, array_like=True, gc=False):
     seconds: float
 
 
-class Memory(Struct):
-    steps: dict[str, LastTime] = field(default_factory=dict)
+class BuildLog(Struct):
+    steps: dict[str, LogEntry] = field(default_factory=dict)
     digests: DigestMemo = field(default_factory=DigestMemo)
 
-
-def recall(path: Path) -> Memory:
-    return derived.read(path, msgspec.msgpack.Decoder(Memory)) or Memory()
-
-
-def remember(path: Path, memory: Memory) -> None:
-    derived.write(path, memory)
+    @classmethod
+    def read(cls, path: Path) -> "BuildLog":
+        return derived.read(path, msgspec.msgpack.Decoder(cls)) or cls()

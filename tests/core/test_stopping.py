@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from engine.execute.failures import Cancelled
+from engine.errors import Cancelled
 from engine.execute.scratch import copy_writable
 from engine.report import dashboard
 from engine.results.folder import Results

@@ -12,7 +12,7 @@ from engine.actions.delegation import delegate
 from engine.errors import FlowError
 from engine.execute.action import Action
 from engine.execute.context import Context
-from engine.plan.deferred import is_late
+from engine.plan.deferred import is_deferred
 from engine.plan.settings import count, flag
 from engine.plan.step import Step
 from engine.spec.scalars import as_text
@@ -38,8 +38,8 @@ class Download(Action):
     local = True
 
     def check(self, step: Step) -> None:
-        if not is_late(step.body):
-            _read_block(step.body)
+        if not is_deferred(step.body):
+            _read_block(step.block)
 
     def known_pin(self, step: Step, fields: Any, context: Context) -> dict[str, Any]:
         """The URL is no part of it, since the checksums decide the output."""

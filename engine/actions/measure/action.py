@@ -16,9 +16,8 @@ from engine.actions.measure.runs import Launcher, Runs, launching, working_folde
 from engine.actions.measure.traced_run import trace
 from engine.actions.measure.tracer_checks import try_in
 from engine.actions.measure.tracers import Tracer, Tracing
-from engine.errors import FlowError
+from engine.errors import FlowError, StepFailure
 from engine.execute.action import Action
-from engine.execute.failures import StepFailure
 from engine.execute.processes import describe_status
 from engine.execute.workspace import Workspace
 from engine.measure import machine, statistics, storage
@@ -204,8 +203,8 @@ class BenchmarkRunner:
         self.is_settled = True
 
     def _render(self, *, traced: bool) -> dict[str, Any]:
-        body = {key: value for key, value in self.space.step.body.items() if key != "each"}
-        item = {"item": self.item} if "each" in self.space.step.body else {}
+        body = {key: value for key, value in self.space.step.block.items() if key != "each"}
+        item = {"item": self.item} if "each" in self.space.step.block else {}
         block: dict[str, Any] = self.space.render(body, traced=traced, **item)
         return block
 
@@ -214,7 +213,7 @@ class BenchmarkRunner:
         names = [self.block.name or self.space.step.id, *self.block.aliases]
         if self.item is None:
             return names
-        written = {key: self.space.step.body.get(key) for key in ("name", "aliases")}
+        written = {key: self.space.step.block.get(key) for key in ("name", "aliases")}
         try:
             other = self.space.render(written, traced=False, item=f"?{self.item}?")
         except FlowError:
@@ -322,12 +321,12 @@ def _variant(step: Step) -> tuple[str, str] | None:
 
 def _items(space: Workspace) -> Sequence[str | None]:
     """The names that `each` lists. Without it there is one benchmark, which has no item."""
-    command = space.render(space.step.body.get("each"), traced=False)
+    command = space.render(space.step.block.get("each"), traced=False)
     if command is None:
         return [None]
     folder = ""
     with suppress(FlowError):  # `cwd` may use `item`.
-        folder = as_text(space.render(space.step.body.get("cwd"), traced=False) or "")
+        folder = as_text(space.render(space.step.block.get("cwd"), traced=False) or "")
     with Path(space.folders.root, "items").open("w+b") as listing:
         status = space.call(command, check=False, stdout=listing, cwd=working_folder(space, folder))
         listing.seek(0)

@@ -14,7 +14,7 @@ from engine.measure.parsers.readings import Rule
 from engine.measure.parsers.rules import rules_from
 from engine.measure.sampling import Repeat, count_from, repeat_from
 from engine.measure.units import share_from
-from engine.plan.deferred import is_late, located
+from engine.plan.deferred import is_deferred, located
 from engine.plan.settings import flag
 from engine.plan.step import Step
 from engine.spec.places import Place, WorkflowError
@@ -63,8 +63,8 @@ def check_block(block: Any, place: Place) -> None:
         try:
             if key == "parse":
                 entries = written if isinstance(written, list) else [written]
-                rules_from([entry for entry in entries if not is_late(entry)])
-            elif is_late(written):
+                rules_from([entry for entry in entries if not is_deferred(entry)])
+            elif is_deferred(written):
                 continue
             elif key == "pin":
                 check_affinity(written)
@@ -114,12 +114,12 @@ def read_workload(block: Mapping[str, Any]) -> Workload:
 
 def compared_at(step: Step) -> tuple[int, str] | None:
     """The level of a benchmark's path at which it is compared, and the axis. The innermost wins."""
-    if axis := step.body.get("compare"):
+    if axis := as_text(step.block.get("compare")):
         levels = [level for level, segment in enumerate(step.path) if axis in dict(segment.parts)]
-        if is_late(axis) or not levels:
+        if is_deferred(axis) or not levels:
             axes = [name for segment in step.path for name, _ in segment.parts]
             place = step.place / "measure" / "compare"
-            if is_late(axis):
+            if is_deferred(axis):
                 raise WorkflowError(place, "`compare` must be known before anything runs")
             raise WorkflowError(place, f"the matrix has no axis '{axis}'", suggest(axis, axes, "axes"))
         return levels[-1], axis

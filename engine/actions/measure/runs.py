@@ -18,8 +18,7 @@ from msgspec import Struct
 
 from engine import host
 from engine.actions.measure.block import Workload
-from engine.errors import FlowError, describe
-from engine.execute.failures import StepFailure
+from engine.errors import FlowError, StepFailure, describe
 from engine.execute.guardian import MARKER
 from engine.execute.processes import describe_status
 from engine.execute.workspace import Command, Workspace

@@ -12,11 +12,11 @@ from engine.errors import FlowError
 from engine.execute.environment import SYSTEM_PATH, base_variables
 from engine.execute.host_files import find_tool
 from engine.execute.processes import Supervisor, describe_status
-from engine.execute.products import Real, variables
+from engine.execute.products import RunSource, variables
 from engine.execute.workspace import Workspace
-from engine.plan.binding import Unmet
-from engine.plan.deferred import is_late, render
+from engine.plan.deferred import is_deferred, render
 from engine.plan.graph import reach
+from engine.plan.params import Unmet
 from engine.plan.planner import Planner
 from engine.results.logs import tail
 from engine.spec.places import WorkflowError
@@ -30,7 +30,7 @@ class _NotBuiltYet(Exception):
     pass
 
 
-class _BeforeAnyStep(Real):
+class _BeforeAnyStep(RunSource):
     def step(self, step_id: str) -> dict[str, Any]:
         raise _NotBuiltYet
 
@@ -65,9 +65,9 @@ def options_wanted(planner: Planner, tracer: Tracer, needed: set[str]) -> list[d
     wanted: list[dict[str, Any] | None] = []
     for step in planner.steps.values():
         if step.id in needed and step.action == "measure" and not step.skipped:
-            traceable, written = step.body.get("traceable"), step.body.get("trace") or {}
+            traceable, written = step.block.get("traceable"), step.block.get("trace") or {}
             given = written.get(tracer.name) if isinstance(written, dict) else written
-            if is_late([traceable, given]):
+            if is_deferred([traceable, given]):
                 wanted.append(None)
             elif given is not False and parse_scalar(as_text(traceable)) is not False:
                 wanted.append(tracer.options(given, step.place.folder))

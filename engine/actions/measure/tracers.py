@@ -10,11 +10,10 @@ from msgspec import Struct, field, structs
 
 from engine.errors import FlowError, suggest
 from engine.execute.host_files import find_tool
-from engine.execute.products import Real, activations, names_for, variables
+from engine.execute.products import RunSource, activations, names_for, variables
 from engine.execute.workspace import Command, Workspace
-from engine.plan.binding import declared_params
-from engine.plan.deferred import Pending, is_late, located, render, words
-from engine.plan.params import Param
+from engine.plan.deferred import DeferredParam, is_deferred, located, render, words
+from engine.plan.params import Param, declared_params
 from engine.plan.planner import Planner
 from engine.plan.scope import AlreadyReported, Scope
 from engine.plan.settings import flag
@@ -109,9 +108,9 @@ class Tracer(Struct):
         source = self._source(space, {"capture": capture, "options": options, "checked": checked})
         return _read_block(render(self.step.blocks["tracer"], source))
 
-    def _source(self, space: Workspace, names: dict[str, Any]) -> Real:
+    def _source(self, space: Workspace, names: dict[str, Any]) -> RunSource:
         out = space.products[self.step.id].out
-        return Real(space.products, names_for(self.step, out, space.context) | names)
+        return RunSource(space.products, names_for(self.step, out, space.context) | names)
 
 
 def _converted(tracer: str, params: Mapping[str, Param] | None, given: Any, folder: str) -> dict[str, Any]:
@@ -128,7 +127,7 @@ def _converted(tracer: str, params: Mapping[str, Param] | None, given: Any, fold
     return {
         name: params[name].convert(folder, value)
         for name, value in given.items()
-        if value is not None and not is_late(value)
+        if value is not None and not is_deferred(value)
     }
 
 
@@ -172,12 +171,12 @@ def _check_benchmarks(planner: Planner) -> None:
     params_of = cache(partial(_params_of, planner))
     reported: set[str] = set()
     for step in planner.steps.values():
-        is_live = step.action == "measure" and not step.skipped and isinstance(step.body, dict)
-        if not is_live or not isinstance(written := step.body.get("trace"), dict):
+        is_live = step.action == "measure" and not step.skipped
+        if not is_live or not isinstance(written := step.block.get("trace"), dict):
             continue
         for name, given in written.items():
             try:
-                known = given if isinstance(given, dict) or not is_late(given) else None
+                known = given if isinstance(given, dict) or not is_deferred(given) else None
                 _converted(name, params_of(name), known, step.place.folder)
             except AlreadyReported:
                 pass
@@ -235,16 +234,16 @@ def _find(planner: Planner, name: str, place: Place) -> Tracer:
     scope = _scope_of(root, step)
     if scope is root:
         return Tracer(name, step, None, {})
-    defaults = {key: value for key, value in scope.params.items() if not isinstance(value, Pending)}
+    defaults = {key: value for key, value in scope.params.items() if not isinstance(value, DeferredParam)}
     return Tracer(name, step, declared_params(scope), defaults)
 
 
 def _check_files(step: Step) -> None:
     files = step.blocks["tracer"].get("files")
     if isinstance(files, dict):
-        files = {pattern: "raw" if is_late(kind) else kind for pattern, kind in files.items()}
+        files = {pattern: "raw" if is_deferred(kind) else kind for pattern, kind in files.items()}
     try:
-        if not is_late(files):
+        if not is_deferred(files):
             patterns_from(files)
     except FlowError as error:
         raise located(error, step.place / "tracer" / "files") from None

@@ -10,7 +10,7 @@ from engine.actions.measure import tracer_checks, tracers
 from engine.actions.measure.action import Measure
 from engine.actions.measure.block import compared_at
 from engine.measure.naming import disambiguate_names
-from engine.plan.deferred import is_late
+from engine.plan.deferred import is_deferred
 from engine.plan.graph import Steps, dependants, in_order, reach
 from engine.plan.planner import Planner
 from engine.plan.step import Step
@@ -64,11 +64,13 @@ def wire(
     if baseline:
         for gate in gates:
             _set_baseline(gate, baseline)
-    return Wired(steps, Measure(tracing, [gate.body for gate in gates if not is_late(gate.body)]), warnings)
+    return Wired(
+        steps, Measure(tracing, [gate.block for gate in gates if not is_deferred(gate.body)]), warnings
+    )
 
 
 def _set_baseline(gate: Step, label: str) -> None:
-    block = gate.body or {}
+    block = gate.block
     written = block.get("baseline")
     gate.body = block | {"baseline": (written if isinstance(written, dict) else {}) | {"label": label}}
 
@@ -94,7 +96,7 @@ def _connect(steps: Steps, picked: Iterable[str], tracing: Sequence[Step], *, cl
         if step.action == "measure" and not step.skipped:
             if step.group:
                 groups[step.group].append(step)
-            if step.body.get("traceable") is not False:
+            if step.block.get("traceable") is not False:
                 step.after = tuple(dict.fromkeys(i for tracer in tracing for i in (tracer.id, *tracer.needs)))
 
     def brought_in(step_id: str) -> list[str]:

@@ -131,7 +131,7 @@ class Sampler:
                 self._sample(commit, plan, observer)
             # Planned anew, since its first run may have added to the pins.
             self._plans[commit] = plan = self._plan(commit)
-            plan.planner.steps[self._target.benchmark.step].body["warmup"] = 0
+            plan.planner.steps[self._target.benchmark.step].block["warmup"] = 0
         return commit not in self._state.skipped
 
     def _plan(self, commit: str) -> Plan:

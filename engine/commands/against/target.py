@@ -13,7 +13,7 @@ from engine.history.keys import select
 from engine.measure import storage
 from engine.measure.naming import benchmark_name
 from engine.measure.records import Benchmark
-from engine.plan.deferred import is_late, words
+from engine.plan.deferred import is_deferred, words
 from engine.plan.graph import Steps, reach
 from engine.plan.params import Given
 from engine.plan.step import Step
@@ -61,7 +61,7 @@ class BenchmarkAtCommits:
         if not sources:
             raise FlowError(f"{name} depends on no `git` step, so there are no commits to search")
         if self._param:
-            moving = [source for source in sources if source.body.get("ref") == _ANY_COMMIT]
+            moving = [source for source in sources if source.block.get("ref") == _ANY_COMMIT]
             problem = f"the param '{self._param}' is not the `ref` of a `git` step that {name} depends on"
         elif named is not None:
             moving = [source for source in sources if source.id in named]
@@ -84,15 +84,17 @@ class BenchmarkAtCommits:
             i: pin for i, pin in wanted if i in self.moving or (i in steps and _asks_for(steps[i], pin))
         }
         for step_id in self.moving:
-            steps[step_id].body = steps[step_id].body | {"ref": commit}
+            steps[step_id].body = steps[step_id].block | {"ref": commit}
             if onto := held.pop(step_id, {}).get("onto"):
-                steps[step_id].body["onto"] = onto
+                steps[step_id].block["onto"] = onto
         plan.options.pins = held
         measure = steps[self.benchmark.step]
         measure.group, measure.after = "", ()
-        measure.body = {key: value for key, value in measure.body.items() if key != "compare"} | {"repeat": 1}
+        measure.body = {key: value for key, value in measure.block.items() if key != "compare"} | {
+            "repeat": 1
+        }
         if self.benchmark.item is not None:
-            measure.body["each"] = only_items([self.benchmark.item])
+            measure.block["each"] = only_items([self.benchmark.item])
         needed = reach([measure.id], lambda step_id: steps[step_id].needs)
         plan.steps = [step for step in plan.steps if step.id in needed]
         return plan
@@ -100,19 +102,19 @@ class BenchmarkAtCommits:
 
 def _asks_for(step: Step, pin: dict[str, Any]) -> bool:
     """A pin holds a moving name still. It must not overrule a param, or a version that the commit names."""
-    if step.skipped or is_late(step.body):
+    if step.skipped or is_deferred(step.body):
         return False
     if step.action == "git":
-        return (as_text(step.body.get("ref")) or "HEAD") == pin.get("ref")
+        return (as_text(step.block.get("ref")) or "HEAD") == pin.get("ref")
     return step.action == "packages" and {spec.strip() for spec in words(step.body)} == set(
         pin.get("specs", ())
     )
 
 
 def _one_url(moving: list[Step]) -> str:
-    if any(is_late(step.body["url"]) for step in moving):
+    if any(is_deferred(step.block["url"]) for step in moving):
         raise FlowError(f"the `url` of {moving[0].id} must be known before anything runs, to bisect it")
-    urls = {absolute_url(as_text(step.body["url"]), step.place.folder) for step in moving}
+    urls = {absolute_url(as_text(step.block["url"]), step.place.folder) for step in moving}
     if len(urls) > 1:
         listed = without_credentials(", ".join(sorted(urls)))
         raise FlowError(f"the commit would go to several repositories: {listed}", "name one step with --step")
@@ -139,16 +141,16 @@ def _find_benchmark(steps: Steps, wanted: str | None, results: Results, workflow
         raise FlowError(
             f"{problem} {len(found)} benchmarks", f"name one with --benchmark: {', '.join(shown)}"
         )
-    names |= {f"{step.id}/ITEM" for step in measures.values() if step.body.get("each")}
+    names |= {f"{step.id}/ITEM" for step in measures.values() if step.block.get("each")}
     problem = f"the workflow has no benchmark '{wanted}'" if wanted else "name a benchmark with --benchmark"
     raise FlowError(problem, suggest(wanted or "", names, "benchmarks"))
 
 
 def _names(step: Step, wanted: str) -> Iterator[NamedBenchmark]:
     """Items are known only after a build, so `wanted` is taken at its word."""
-    written = step.body.get("name")
-    name = benchmark_name(step.id, None if is_late(written) else as_text(written))
-    if not step.body.get("each"):
+    written = step.block.get("name")
+    name = benchmark_name(step.id, None if is_deferred(written) else as_text(written))
+    if not step.block.get("each"):
         yield NamedBenchmark(name, step.id)
     elif start := next((f"{own}/" for own in (name, step.id) if wanted.startswith(f"{own}/")), None):
         yield NamedBenchmark(wanted, step.id, wanted.removeprefix(start))

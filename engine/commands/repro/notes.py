@@ -23,7 +23,7 @@ def host_needs(steps: Iterable[Step], pins: PinsByStep) -> Iterator[str]:
             continue
         if step.action in ("git", "packages") and step.id not in pins:
             yield f"{step.id} is not pinned, because the run did not perform it"
-        url = (pins.get(step.id) or (step.body if isinstance(step.body, dict) else {})).get("url")
+        url = (pins.get(step.id) or step.block).get("url")
         if isinstance(url, str) and (url.startswith("file:") or is_local(url)):
             yield f"it reads {url}, which is on this host"
         if isinstance(step.dir, str):

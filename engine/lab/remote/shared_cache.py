@@ -5,9 +5,8 @@ from contextlib import AbstractContextManager, suppress
 from queue import SimpleQueue
 
 from engine import log
-from engine.errors import FlowError, as_flow_error, describe
+from engine.errors import Cancelled, FlowError, as_flow_error, describe
 from engine.execute.context import Context
-from engine.execute.failures import Cancelled
 from engine.lab.remote.bucket import Bucket, Damaged, Unavailable
 from engine.lab.remote.entries import PREFIX, CannotUse, Downloader, Uploader
 from engine.lab.remote.packing import ArchiveStore, Expired

@@ -7,11 +7,10 @@ from contextlib import ExitStack, suppress
 from msgspec import Struct
 
 from engine import host
-from engine.errors import FlowError, describe
+from engine.errors import Cancelled, FlowError, describe
 from engine.execute.context import Context
-from engine.execute.failures import Cancelled
-from engine.execute.identity import Identity, identify
 from engine.execute.jobs import Job, Outcome, Task, not_run
+from engine.execute.key import Identity, identify
 from engine.execute.lookup import look_up
 from engine.lab.slurm import requests
 from engine.lab.slurm.controller import Controller
@@ -54,7 +53,7 @@ class SlurmExecutor:
     def takes(self, job: Job, context: Context) -> bool:
         # A block that is wrong fails its step, in `perform`.
         with suppress(FlowError):
-            last = None if job.action.exclusive else context.memory.steps.get(job.id)
+            last = None if job.action.exclusive else context.build_log.steps.get(job.id)
             return not all(
                 requests.stays_local(task, last, self._settings.usual_partition) for task in job.tasks
             )

@@ -9,13 +9,13 @@ from msgspec import Struct
 from engine import host
 from engine.errors import FlowError
 from engine.execute.jobs import Job, Task
-from engine.execute.products import Products, Real
+from engine.execute.products import Products, RunSource
 from engine.plan.deferred import located, render, words
 from engine.plan.settings import flag
 from engine.plan.step import ALL_CPUS, Step
 from engine.spec.scalars import as_text
 from engine.store import manifest
-from engine.store.build_log import LastTime
+from engine.store.build_log import LogEntry
 
 SHORT_SECONDS = 2.0
 
@@ -47,12 +47,12 @@ def read_block(block: Any) -> SlurmBlock:
 
 def block_of(step: Step, products: Products) -> SlurmBlock:
     try:
-        return read_block(render(step.slurm or {}, Real(products, {})))
+        return read_block(render(step.slurm or {}, RunSource(products, {})))
     except FlowError as error:
         raise located(error, step.place / "slurm") from None
 
 
-def stays_local(task: Task, last: LastTime | None, usual_partition: str | None) -> bool:
+def stays_local(task: Task, last: LogEntry | None, usual_partition: str | None) -> bool:
     """A step that was short last time stays, unless anything suggests that it needs a node."""
     step = task.step
     block = block_of(step, task.products)

@@ -7,9 +7,8 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from engine import log
-from engine.errors import FlowError
+from engine.errors import Cancelled, FlowError
 from engine.execute.context import Context, flow_command
-from engine.execute.failures import Cancelled
 from engine.execute.jobs import Job, Outcome, Task, not_run
 from engine.lab.slurm import requests
 from engine.lab.slurm.controller import PATIENCE_SECONDS, Controller, Ticket

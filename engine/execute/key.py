@@ -8,19 +8,19 @@ from msgspec import Struct, structs
 from engine import host, log
 from engine.execute.action import Action
 from engine.execute.context import Context
-from engine.execute.host_files import Declared, HostFiles, relocated, scan_host
+from engine.execute.host_files import HostDependency, HostFiles, relocated, scan_host
 from engine.execute.inheritance import Leads, any_host_path, within_reach, word
 from engine.execute.products import (
     Activation,
+    KeySource,
     Product,
     Products,
-    Real,
-    Symbolic,
+    RunSource,
     activations,
     names_for,
     variables,
 )
-from engine.plan.deferred import render, words
+from engine.plan.deferred import Planned, render, words
 from engine.plan.step import Step
 from engine.results.records import StepStatus
 from engine.spec.scalars import as_text
@@ -37,7 +37,7 @@ class Identity(Struct, gc=False):
     """With secrets masked."""
     needs: dict[str, str]
     files: HostFiles
-    declared: tuple[Declared, ...]
+    declared: tuple[HostDependency, ...]
     """Its own tools and `path` params, and all that it inherits."""
 
 
@@ -50,7 +50,7 @@ def identify(
     *,
     fresh: bool = False,
 ) -> Identity:
-    source = Symbolic(products)
+    source = KeySource(products)
     settings: dict[str, Any] = {"outputs": words(render(step.outputs, source))} if step.outputs else {}
     if action.fetches:
         described = Manifest(
@@ -67,7 +67,7 @@ def identify(
     else:
         fields = {"exports": render(step.exports, source)}
     if step.copy or step.dir is not None or step.secrets:
-        more = {"copy": step.copy, "dir": step.dir, "secrets": list(step.secrets) or None}
+        more: dict[str, Planned] = {"copy": step.copy, "dir": step.dir, "secrets": [*step.secrets] or None}
         settings |= {key: render(value, source) for key, value in more.items() if value is not None}
     env = variables(step, source)
     if step.exports:
@@ -106,7 +106,7 @@ def _identity(
     described: Manifest,
     needs: dict[str, str],
     files: HostFiles,
-    declared: tuple[Declared, ...],
+    declared: tuple[HostDependency, ...],
     context: Context,
 ) -> Identity:
     encoded = manifest.encode(described)
@@ -155,7 +155,7 @@ def make_product(
         product.digest = digest_bytes(manifest.encode(sorted(set(passing))))
         product.hands_on = tuple({each for passed in product.activations for each in passed.hands_on})
     elif record.runs_from_work or (action.cached and not (step.cache and step.dir is None)):
-        product.hands_on += (Declared("probe", product.digest),)
+        product.hands_on += (HostDependency("probe", product.digest),)
     return product
 
 
@@ -163,7 +163,7 @@ def _activation(
     step: Step, action: Action, record: Record, identity: Identity, products: Products, context: Context
 ) -> Activation:
     """A snippet runs later, in other steps, so its digest covers what it will find on the host then."""
-    out, symbolic = context.cache.out(record.entry), Symbolic(products)
+    out, symbolic = context.cache.out(record.entry), KeySource(products)
     text = as_text(render(step.exports, symbolic))
     own_tools = {word(os.path.basename(name)): tool for name, tool in identity.files.tools.items()}
     leads = Leads(identity.declared, context.cache)
@@ -183,7 +183,7 @@ def _activation(
         described += sorted(set(identity.needs.values()))
     if step.dir is not None:
         described.append(identity.key)
-    script = as_text(render(step.exports, Real(products, names_for(step, out, context))))
+    script = as_text(render(step.exports, RunSource(products, names_for(step, out, context))))
     return Activation(
         step.id,
         "\n".join(filter(None, [action.exports(out), script])),
@@ -195,7 +195,7 @@ def _activation(
 
 def reasons(step: Step, identity: Identity, miss: Miss, context: Context) -> list[str]:
     """Why a step that could have been cached has to run: how its manifest differs from the last one."""
-    last = context.memory.steps.get(step.id)
+    last = context.build_log.steps.get(step.id)
     found = []
     if last and last.key != identity.key:
         old, new = manifest.decode(last.manifest), manifest.decode(identity.manifest)

@@ -5,11 +5,10 @@ import re
 import stat
 from collections.abc import Iterator
 
-from engine.errors import FlowError, suggest
-from engine.execute.failures import StepFailure
+from engine.errors import FlowError, StepFailure, suggest
 from engine.execute.host_files import scan_host
-from engine.execute.identity import Identity
 from engine.execute.inheritance import Leads
+from engine.execute.key import Identity
 from engine.execute.secrets import Secrets
 from engine.execute.temporary_paths import TemporaryFolders
 from engine.execute.workspace import Workspace
