@@ -114,13 +114,13 @@ def read_workload(block: Mapping[str, Any]) -> Workload:
 
 def compared_at(step: Step) -> tuple[int, str] | None:
     """The level of a benchmark's path at which it is compared, and the axis. The innermost wins."""
-    if axis := as_text(step.block.get("compare")):
+    if written := step.block.get("compare"):
+        place, axis = step.place / "measure" / "compare", as_text(written)
+        if is_deferred(written):
+            raise WorkflowError(place, "`compare` must be known before anything runs")
         levels = [level for level, segment in enumerate(step.path) if axis in dict(segment.parts)]
-        if is_deferred(axis) or not levels:
+        if not levels:
             axes = [name for segment in step.path for name, _ in segment.parts]
-            place = step.place / "measure" / "compare"
-            if is_deferred(axis):
-                raise WorkflowError(place, "`compare` must be known before anything runs")
             raise WorkflowError(place, f"the matrix has no axis '{axis}'", suggest(axis, axes, "axes"))
         return levels[-1], axis
     compared = [(level, segment.compare) for level, segment in enumerate(step.path) if segment.compare]

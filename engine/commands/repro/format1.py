@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from engine.commands.repro.folder import Folder, copy_of, literal
 from engine.errors import FlowError
+from engine.plan.deferred import words
 from engine.results.records import RunRecord
 from engine.session.planning import only_items
 from engine.session.recipe import Files, HostPath, StoredStep
@@ -53,7 +54,7 @@ class FlatRecipe(Struct):
             if step.problem:
                 raise FlowError(f"the run could not keep the step {step_id}: {step.problem}")
             if items := targets.get(step_id):
-                step.written["measure"]["each"] = list(map(literal, only_items(items)))
+                step.written["measure"]["each"] = list(map(literal, words(only_items(items))))
             by_name.setdefault(step.group or step.name, []).append(step)
         return {name: self._entry(name, steps, folder) for name, steps in by_name.items()}
 
