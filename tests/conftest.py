@@ -12,7 +12,7 @@ from hypothesis import settings
 import support
 from support import ROOT, Project
 
-pytest_plugins = ["selection"]
+pytest_plugins = ["selection", "stored_nights", "stored_runs"]
 
 # A shell starts a background job with Ctrl-C ignored, and every process of a test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,3 +1,5 @@
+"""The fixture `past`: runs of earlier days, written without running anything."""
+
 from datetime import UTC, datetime, timedelta
 
 import pytest

@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from core.model import Model
+from execute.model import Model
 from support import finish
 
 EDITS = int(os.environ.get("FLOW_TEST_EDITS", "40"))

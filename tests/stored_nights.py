@@ -1,3 +1,5 @@
+"""The fixture `nights`: a history of measurements, written without running anything."""
+
 from datetime import UTC, datetime, timedelta
 
 import pytest
