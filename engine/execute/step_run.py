@@ -63,6 +63,7 @@ def perform(job: Job, context: Context) -> list[Outcome]:
 
 
 def _perform(job: Job, context: Context, held: ExitStack) -> list[Outcome]:
+    prepared_from = time.monotonic()
     steps = [_prepare(task, job.action, context, held) for task in job.tasks]
     first, miss = steps[0], None
     whys = [task.why for task in job.tasks]
@@ -79,7 +80,8 @@ def _perform(job: Job, context: Context, held: ExitStack) -> list[Outcome]:
 
     hold = _take_locks(job, context, held)
 
-    began = time.monotonic()
+    # Solving packages or asking for a commit is part of such a step's work.
+    began = prepared_from if job.action.fetches else time.monotonic()
     for step, why in zip(steps, whys, strict=True):
         context.observer.started(step.task.step.id, why, step.log.path)
     tries = _try_until_done(

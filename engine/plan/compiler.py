@@ -16,9 +16,9 @@ from engine.spec.places import Place, WorkflowError
 from engine.spec.scalars import as_text
 
 _MERGED = ("env", "copy", "slurm")
-_LATE = ("outputs", "dir")
+_DEFERRED = ("outputs", "dir")
 _OTHER_KEYS = ("needs", "activate", "inputs", "tags", "lazy", "exports", "if", "matrix")
-_STEP_KEYS = frozenset((*SETTINGS, *_MERGED, *_LATE, *_OTHER_KEYS))
+_STEP_KEYS = frozenset((*SETTINGS, *_MERGED, *_DEFERRED, *_OTHER_KEYS))
 _HINTS_WITHOUT_ACTION = {
     "inputs": "add `run: cp FILE ${{ out }}`, and use ${{ out }}/FILE in `exports`",
     "env": "write `export NAME=VALUE` in `exports`",
@@ -112,7 +112,7 @@ class StepCompiler:
             step.body = _merged(step.body, body)
         elif key == "inputs":
             step.inputs = _inputs(words(value(written, site, place, Dependencies(), ())), place)
-        elif key in _LATE:
+        elif key in _DEFERRED:
             setattr(step, key, value(written, site, place, found))
         elif key in SETTINGS:
             if (setting := value(written, site, place, Dependencies(), ())) is not None:
