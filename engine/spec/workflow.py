@@ -9,7 +9,7 @@ import msgspec
 from blake3 import blake3
 from msgspec import Struct, field
 
-from engine import __version__, derived, log
+from engine import __version__, derived
 from engine.bundled import LIBRARY, SCHEMAS, WORKFLOWS
 from engine.errors import FlowError, describe, suggest
 from engine.spec.places import Place, WorkflowError, WorkflowErrors
@@ -135,10 +135,7 @@ class Loader:
 
     def _remember(self, content: bytes, data: dict[str, Any]) -> None:
         if self._parse_cache and not self._read_only:
-            with log.ignoring(OSError, while_="making the cache's folder"):
-                # The cache's home is not shared unless its user says so.
-                self._parse_cache.parent.parent.mkdir(parents=True, exist_ok=True)
-                derived.write(self._remembered_at(content), data, _pack_number)
+            derived.write(self._remembered_at(content), data, _pack_number)
 
     def _parse(self, place: Place, content: bytes) -> Workflow:
         from engine.spec.yaml_data import parse_yaml

@@ -19,7 +19,7 @@ from msgspec import Struct, field
 from engine import derived, log
 from engine.errors import FlowError, describe
 from engine.files import write_atomically
-from engine.permissions import make_shared_folder
+from engine.permissions import make_shared_folder, make_shared_folders
 from engine.store import trees
 from engine.store.leases import Lease
 
@@ -130,9 +130,7 @@ class Cache:
             raise FlowError(f"cannot write the cache: {describe(error)}", hint) from None
 
     def _make_folders(self) -> None:
-        if not os.path.isdir(self.root):
-            os.makedirs(self.root.parent, exist_ok=True)
-            make_shared_folder(self.root)
+        make_shared_folders(self.root)
         for folder in (f"{self.root}/{name}" for name in _FOLDERS):
             if not os.access(folder, _WRITABLE):
                 make_shared_folder(folder)

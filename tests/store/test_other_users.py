@@ -157,3 +157,16 @@ def test_a_cache_that_cannot_be_written_is_refused_before_anything_runs(project)
     refused = project.run(status=2)
 
     assert f"cannot write the cache: {project.home}/v1/keys: Permission denied" in refused.stderr
+
+
+@pytest.mark.parametrize(("above", "expected"), [(0o2775, 0o2775), (0o700, 0o755), (0o1777, 0o755)])
+def test_a_cache_that_flow_makes_is_shared_as_the_folder_above_is(project, above, expected):
+    folder = project.root / "above"
+    folder.mkdir()
+    folder.chmod(above)
+    project.workflow("steps: {s: {run: 'true'}}")
+
+    project.run(env={"FLOW_HOME": str(folder / "cache/flow")}, umask=0o022)
+
+    for name in ("cache", "cache/flow", "cache/flow/v1", "cache/flow/v1/entries"):
+        assert stat.S_IMODE((folder / name).stat().st_mode) == expected
