@@ -106,6 +106,19 @@ def test_leaving_out_a_tracer_does_not_stop_a_step_whose_name_starts_like_it(pro
     assert "spyglass[n=1]" in run.ran
 
 
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [([], 0), (["--tracers=spy"], 1), (["-pmode=exclusive"], 1), (["bench", "kit"], 1)],
+)
+def test_a_failed_step_that_only_an_optional_tracer_needs_fails_no_run(project, arguments, status):
+    project.workflow(WORKFLOW.replace('run: "true", exports', 'run: "false", exports'))
+
+    run = project.run(*arguments, status=status)
+
+    assert run.statuses["kit"] == "failed"
+    assert not run.json["captures"]
+
+
 def test_an_optional_tracer_whose_tool_is_missing_is_left_out(project):
     project.workflow(WORKFLOW.replace("activate: [kit]", "tools: [no-such-tracer]"))
 

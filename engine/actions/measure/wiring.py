@@ -58,6 +58,7 @@ def wire(
     ]
     warnings = tracer_checks.screen(planner, tracing, needed, try_checks=try_checks) if on_this_host else []
     chosen = _connect(planner.steps, picked, [tracer.step for tracer in tracing.tracers], closing=closing)
+    _allow_optional_failures(planner.steps, tracing, chosen, needed)
     steps = in_order({step.id: step for step in planner.steps.values() if step.id in chosen})
     run.measured = any(step.action == "measure" and not step.skipped for step in steps)
     gates = [step for step in steps if step.action == "gate" and not step.skipped]
@@ -67,6 +68,18 @@ def wire(
     return Wired(
         steps, Measure(tracing, [gate.block for gate in gates if not is_deferred(gate.body)]), warnings
     )
+
+
+def _allow_optional_failures(
+    steps: Steps, tracing: tracers.Tracing, chosen: set[str], needed: set[str]
+) -> None:
+    """A step that only optional tracers need fails no run, unless the run would then do nothing."""
+    if tracing.mode == "exclusive" and all(tracer.optional for tracer in tracing.tracers):
+        return
+    theirs = reach([t.step.id for t in tracing.tracers if t.optional], lambda i: steps[i].needs)
+    required = [*needed, *(chosen - theirs), *(t.step.id for t in tracing.tracers if not t.optional)]
+    for step_id in theirs - reach(required, lambda i: steps[i].needs):
+        steps[step_id].allow_failure = True
 
 
 def _set_baseline(gate: Step, label: str) -> None:
