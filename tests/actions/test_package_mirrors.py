@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import json
+import os
 import tarfile
 import threading
 from functools import partial
@@ -187,3 +188,15 @@ def test_a_damaged_condarc_is_named(home, text):
 
     with pytest.raises(FlowError, match=f"cannot read conda's settings in {file}: "):
         condarc.mirrors("conda-forge")
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root reads every file")
+def test_an_unreadable_condarc_is_named_with_a_hint(home, monkeypatch):
+    file = home.write("settings.yml", "")
+    file.chmod(0)
+    monkeypatch.setenv("CONDARC", str(file))
+
+    with pytest.raises(FlowError, match=f"cannot read conda's settings: .*{file}") as raised:
+        condarc.mirrors("conda-forge")
+
+    assert "unset $CONDARC" in raised.value.hint

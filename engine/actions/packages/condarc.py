@@ -8,7 +8,7 @@ import msgspec
 import yaml
 from msgspec import Struct
 
-from engine.errors import FlowError
+from engine.errors import FlowError, describe
 
 # conda's search path. A later file overrides an earlier one.
 _SYSTEM_FOLDERS = ("/etc/conda", "/var/lib/conda", "$CONDA_ROOT")
@@ -36,7 +36,11 @@ def mirrors(channel: str) -> list[str]:
     variables = _Condarc(
         channels=os.getenv("CONDA_CHANNELS", "").split(","), channel_alias=os.getenv("CONDA_CHANNEL_ALIAS")
     )
-    sources = [variables, *map(_read, reversed(list(_files())))]
+    try:
+        sources = [variables, *map(_read, reversed(list(_files())))]
+    except OSError as error:
+        hint = "it may name a mirror, so make it readable, or unset $CONDARC if that names it"
+        raise FlowError(f"cannot read conda's settings: {describe(error)}", hint) from None
     for settings in sources:
         if urls := _for_channel(settings, channel):
             return urls
