@@ -6,7 +6,7 @@ import pytest
 
 from engine import host
 from engine.results.folder import Results, new_run_id
-from engine.results.records import Capture, RunRecord
+from engine.results.records import Capture, RunRecord, StepRecord
 
 
 class Past:
@@ -19,6 +19,7 @@ class Past:
         time = datetime.now(UTC) - timedelta(days=days_ago)
         fields = {"workflow": "flow", "status": "passed", "host": host.kind()} | fields
         run = RunRecord(id=new_run_id(time), timestamp=time, **fields)
+        run.steps.append(StepRecord("step", "ran", log="logs/step.log"))
         for subject in traces:
             files = {f"traces/{subject}/{run.id}.{suffix}": "raw" for suffix in ("out", "more/part")}
             run.captures.append(Capture(subject, subject, "t", files))

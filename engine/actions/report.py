@@ -3,6 +3,7 @@
 from engine.execute.action import Action
 from engine.execute.workspace import Workspace
 from engine.files import write_atomically
+from engine.results.folder import REPORT
 
 
 class Report(Action):
@@ -15,10 +16,10 @@ class Report(Action):
         results, run = space.context.results.stopped_by(space.check_stopped), space.context.run
         # First, so that the run has its report whatever becomes of the dashboard.
         report = markdown.render(results, run).encode()
-        write_atomically(results.run_folder(run.id) / markdown.FILE, report)
+        write_atomically(results.run_folder(run.id) / REPORT, report)
         with dashboard.warning_if_denied(results):
             dashboard.write(results, run)
-            write_atomically(results.report / markdown.FILE, report)
+            write_atomically(results.report / REPORT, report)
 
 
 ACTION = Report()

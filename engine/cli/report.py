@@ -6,7 +6,7 @@ from engine.cli import completion
 from engine.cli.options import results_option
 from engine.files import write_atomically
 from engine.report import dashboard, markdown
-from engine.results.folder import Results
+from engine.results.folder import REPORT, Results
 
 
 @click.command("report")
@@ -27,5 +27,5 @@ def command(run: str, as_markdown: bool, results: Results) -> None:
         return
     page = dashboard.write(results)
     if record.id not in results.damaged:
-        write_atomically(results.report / markdown.FILE, markdown.render(results, record).encode())
+        write_atomically(results.report / REPORT, markdown.render(results, record).encode())
     print(page.as_uri() + ("" if run == "latest" else f"#/run?id={record.id}"))

@@ -23,9 +23,9 @@ def matching_steps(run: RunRecord, pattern: str) -> list[StepRecord]:
 def find_steps(results: Results, run_name: str | None, pattern: str) -> tuple[RunRecord, list[StepRecord]]:
     """Looks in the named run, or else in the latest that did not skip them."""
     named = results.find(run_name or "latest")
-    searched = [named.id] if run_name else [head.id for head in results.heads()[::-1][:_RUNS_SEARCHED]]
+    recent = [named] if run_name else results.latest_last(results.heads())[::-1][:_RUNS_SEARCHED]
     skipped = None
-    for run_id in searched:
+    for run_id in (each.id for each in recent):
         with results.skipping_damaged(run_id):
             run = named if run_id == named.id else results.load(run_id)
             steps = matching_steps(run, pattern)

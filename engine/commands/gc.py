@@ -23,7 +23,7 @@ from engine.retention.ownership import Owner
 from engine.retention.policy import UNMEASURED_RUNS, CachePolicy, Policies, Policy, Verdict
 from engine.retention.removal import Remarks, freed_by, size_of
 from engine.retention.results import foreign_runs, listed_traces, paths_to_remove, read_runs, remove_runs
-from engine.retention.results_policy import GroupVerdicts, RunGroup, Runs, group_of, is_future, judge_runs
+from engine.retention.results_policy import GroupVerdicts, RunGroup, Runs, group_of, judge_runs
 from engine.session.planning import Request, open_planner
 from engine.store.cache import Cache
 
@@ -72,7 +72,8 @@ def policies_of(
         retention=written,
     )
     sources = [file if file.startswith("flow:") else os.path.abspath(file) for file in adopted]
-    return ChosenWorkflow(as_run.workflow, Owner.of(as_run), msgspec.convert(written, Policies), sources)
+    owner = Owner.of(as_run, planner.workflow.data["steps"])
+    return ChosenWorkflow(as_run.workflow, owner, msgspec.convert(written, Policies), sources)
 
 
 def gc(
@@ -93,7 +94,7 @@ def gc(
         cache_policy = chosen.policies.cache
         _check_adopted(chosen, [runs[head.id].owner for head in readable if head.workflow == chosen.name])
     else:
-        made_here = [head for head in readable if not (runs[head.id].imported or is_future(head, now))]
+        made_here = [head for head in readable if not (runs[head.id].imported or head.is_future(now))]
         policies = _recorded_policies(results, made_here)
         workflows = {group_of(head): runs[head.id].owner for head in made_here}
         cache_policy = next(iter(policies.values()), _KEEP_ALL).cache

@@ -101,7 +101,7 @@ def run_and_patterns(results: Results, names: tuple[str, ...]) -> tuple[RunRecor
         except FlowError:
             if names[0][:8].isdecimal() or names[0].startswith("latest~"):
                 raise
-    measured = [head.id for head in results.heads() if head.measured]
+    measured = results.latest_last([head for head in results.heads() if head.measured])
     if not measured:
         raise FlowError(f"there are no measurements in {results.root}", "name another folder with --results")
-    return results.load(measured[-1]), names
+    return results.load(measured[-1].id), names

@@ -12,12 +12,12 @@ from engine import derived, log
 from engine.history import accepted, verdicts
 from engine.measure import storage
 from engine.measure.records import Better
-from engine.results.folder import Results
+from engine.results.folder import VERDICTS, Results
 from engine.results.records import RunHead
 
 _VERSION = 2
 _SETTLED_NS = 2_100_000_000
-_SOURCES = ("measurements", verdicts.FILE, accepted.PREFIX)
+_SOURCES = ("measurements", VERDICTS, accepted.PREFIX)
 
 POINT = np.dtype([("median", "<f8"), ("low", "<f4"), ("high", "<f4"), ("worse", "?"), ("accepted", "?")])
 

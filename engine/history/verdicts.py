@@ -7,10 +7,9 @@ from msgspec import Struct, field
 
 from engine.history.keys import SeriesKey
 from engine.measure.records import Better, Comparison
-from engine.results.folder import Results, read_stored, write_stored
+from engine.results.folder import VERDICTS, Results, read_stored, write_stored
 
 FORMAT = 1
-FILE = "gate.json"
 
 Verdict = Literal["worse", "failed", "missing", "changed", "new", "better", "same"]
 """Gravest first."""
@@ -101,7 +100,7 @@ def merged(first: GateRecord, second: GateRecord) -> GateRecord:
 
 
 def _path(results: Results, run_id: str) -> Path:
-    return results.run_folder(run_id) / FILE
+    return results.run_folder(run_id) / VERDICTS
 
 
 def load(results: Results, run_id: str) -> GateRecord | None:

@@ -12,17 +12,14 @@ from engine.files import remove_tree
 from engine.measure.comparison import compare_variants
 from engine.measure.records import FORMAT, Benchmark, Measurements
 from engine.paths import file_name
-from engine.results.folder import Results, read_stored, reading, write_stored
+from engine.results.folder import MEASUREMENT_PARTS, MEASUREMENTS, Results, read_stored, reading, write_stored
 from engine.results.records import RunRecord, StepRecord
-
-FILE = "measurements.json"
-_PARTS = "measurements"
 
 
 def load(results: Results, run: str | RunRecord) -> Measurements:
     """The measurements of a run, finished or not. In mid-run, pass its record as it stands."""
     run_id = run if isinstance(run, str) else run.id
-    merged = results.run_folder(run_id) / FILE
+    merged = results.run_folder(run_id) / MEASUREMENTS
     with suppress(FileNotFoundError):
         return read_stored(merged, Measurements, FORMAT)
     measurements = Measurements()
@@ -33,7 +30,7 @@ def load(results: Results, run: str | RunRecord) -> Measurements:
 
 
 def save(results: Results, run_id: str, measurements: Measurements) -> None:
-    write_stored(results.run_folder(run_id) / FILE, measurements)
+    write_stored(results.run_folder(run_id) / MEASUREMENTS, measurements)
 
 
 def save_part(results: Results, run_id: str, benchmark: Benchmark, host_facts: dict[str, str]) -> None:
@@ -54,19 +51,19 @@ def finish(results: Results, run: RunRecord) -> Measurements:
     measurements = load(results, run)
     if measurements.benchmarks:
         save(results, run.id, measurements)
-        remove_tree(results.run_folder(run.id) / _PARTS)
+        remove_tree(results.run_folder(run.id) / MEASUREMENT_PARTS)
     return measurements
 
 
 def _part(results: Results, run_id: str, benchmark: Benchmark) -> Path:
     series = "".join(f",{key}={value}" for key, value in sorted(benchmark.series.items()))
-    return results.run_folder(run_id) / _PARTS / f"{file_name(benchmark.name + series)}.json"
+    return results.run_folder(run_id) / MEASUREMENT_PARTS / f"{file_name(benchmark.name + series)}.json"
 
 
 def _merge(results: Results, run: str | RunRecord) -> Measurements:
     record = results.load(run) if isinstance(run, str) else run
     merged = Measurements()
-    folder, names = results.run_folder(record.id) / _PARTS, []
+    folder, names = results.run_folder(record.id) / MEASUREMENT_PARTS, []
     # Not `glob`, to which a folder that cannot be read is empty.
     with suppress(FileNotFoundError), reading():
         names = [name for name in os.listdir(folder) if name.endswith(".json")]

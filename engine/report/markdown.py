@@ -12,9 +12,9 @@ from engine.results.failures import grouped_failures
 from engine.results.folder import Results
 from engine.results.logs import printable
 from engine.results.records import RunRecord, StepRecord
+from engine.store.cache import Cache, default_home
 from engine.trace.wording import format_amount, labelled
 
-FILE = "report.md"
 LIMIT = 60_000
 """Bytes. A comment holds 65,536 characters, and whoever posts it may add some."""
 _LONGEST_TEXT = 300
@@ -30,7 +30,7 @@ def render(results: Results, run: RunRecord) -> str:
     page = _Page()
     page.add(f"## {_SIGNS.get(run.status, '⚠️')} {text(story.headline)}\n\n{_about(story)}")
     page.section("Regressions", map(_regression, story.regressions), len(story.regressions))
-    failures = grouped_failures(results, run)
+    failures = grouped_failures(results, run, Cache(default_home()).root)
     page.section("Failures", (_failure(results, run, alike) for alike in failures), len(failures))
     page.bullets("Improvements", [_finding(finding) for finding in story.improvements])
     page.bullets("Notes", [text(note) for note in (*story.notes, *run.warnings)])

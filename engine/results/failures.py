@@ -1,6 +1,7 @@
 """Tells which steps failed in the same way, so that their error is shown once."""
 
 import re
+from pathlib import Path
 
 from engine.results.folder import Results
 from engine.results.logs import tail
@@ -12,27 +13,26 @@ _MOST_COMPARED = 50
 _NAME = re.compile(r"[^\W_]+")
 _TOKEN = re.compile(r"[^\W_]+|\S")
 _RUN_HEADING = re.compile(r"flow: .*, (?:run \d+|which failed:)")
-_INCIDENTAL = re.compile(
+_REST_OF_PATH = r"""/[^\s'"`:;()]+"""
+_PID = re.compile(
     r"""
-    (?<![\w/:.])/[^\s'"`:;()]+                                # an absolute path
-    | \b(?i:pid|tid|process|thread)[ =:\#]*\d+ | \[\d+\] | ==\d+==  # a process
-    | (?<=\d:)\ +\d+(?=\ [A-Z])                               # and as bash reports its death
-    | \b0x[0-9a-fA-F]{8,} | \d\d:\d\d:\d\d[.\d]* | \b\d+\.\d+\ ?[mµun]?s\b  # an address, a time, a duration
+    \b(?i:pid|tid|process|thread)[ =:\#]*\d+ | \[\d+\](?=:\ ) | ==\d+==
+    | (?<=\d:)\ +\d+(?=\ [A-Z])  # as bash reports a death
     """,
     re.VERBOSE,
 )
 
 
 class Failure:
-    """A failed step's error and the end of its log, less what differs between any two processes."""
+    """A failed step's error and the end of its log, less what flow itself makes differ between steps."""
 
-    def __init__(self, step: StepRecord, log: str | None) -> None:
+    def __init__(self, step: StepRecord, log: str | None, own_paths: re.Pattern[str]) -> None:
         self.step = step
         lines = tail(log, LOG_LINES) if log else []
         # A benchmark's log begins with its good runs, whose figures differ.
         headings = [at for at, line in enumerate(lines) if _RUN_HEADING.fullmatch(line)]
-        self._error = _tokens(step.error, step.id)
-        self._log = _tokens("\n".join(lines[headings[-1] + 1 :] if headings else lines), step.id)
+        self._error = _tokens(step.error, step.id, own_paths)
+        self._log = _tokens("\n".join(lines[headings[-1] + 1 :] if headings else lines), step.id, own_paths)
         self._names = set(_NAME.findall(step.id))
         # In an error, an exit status that happens to be a matrix value is no name.
         self._words = {name for name in self._names if not name.isdigit()}
@@ -46,11 +46,12 @@ class Failure:
         )
 
 
-def _tokens(text: str, step_id: str) -> list[str]:
+def _tokens(text: str, step_id: str, own_paths: re.Pattern[str]) -> list[str]:
+    text = own_paths.sub("*", text)
     # A bare word may be the log's own. An id like `suite/copy[n=1]` cannot.
     if not _NAME.fullmatch(step_id):
         text = text.replace(step_id, "STEP")
-    return _TOKEN.findall(_INCIDENTAL.sub("*", text))
+    return _TOKEN.findall(_PID.sub("*", text))
 
 
 def _match(first: list[str], second: list[str], names: set[str], others: set[str]) -> bool:
@@ -60,12 +61,14 @@ def _match(first: list[str], second: list[str], names: set[str], others: set[str
 
 
 class FailureGroups:
-    def __init__(self) -> None:
+    def __init__(self, results: Results, cache: Path) -> None:
+        folders = "|".join(re.escape(str(folder)) for folder in (results.root, cache))
+        self._own_paths = re.compile(f"(?:{folders}){_REST_OF_PATH}")
         self._groups: list[tuple[Failure, list[StepRecord]]] = []
 
     def add(self, step: StepRecord, log: str | None) -> StepRecord:
         """Returns the first step that failed in this way."""
-        failure = Failure(step, log)
+        failure = Failure(step, log, self._own_paths)
         for first, steps in self._groups[:_MOST_COMPARED]:
             if first.is_like(failure):
                 steps.append(step)
@@ -78,8 +81,8 @@ class FailureGroups:
         return [steps for _, steps in self._groups]
 
 
-def grouped_failures(results: Results, run: RunRecord) -> list[list[StepRecord]]:
-    groups = FailureGroups()
+def grouped_failures(results: Results, run: RunRecord, cache: Path) -> list[list[StepRecord]]:
+    groups = FailureGroups(results, cache)
     for step in run.steps:
         if step.status == "failed":
             groups.add(step, results.log_of(run.id, step))

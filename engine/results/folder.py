@@ -4,15 +4,16 @@ import copy
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self, TypeVar
 
 import msgspec
 
 from engine import derived
-from engine.errors import FlowError, describe, suggest
-from engine.files import walk, write_atomically
+from engine.errors import FlowError, describe, legible, suggest
+from engine.files import files_within, walk, write_atomically
+from engine.paths import file_name
 from engine.permissions import is_locked, make_shared_folders
 from engine.results.journal import EVENTS, RUNNING, Journal, recover
 from engine.results.records import FORMAT, RunHead, RunRecord, StepRecord
@@ -21,12 +22,25 @@ T = TypeVar("T")
 
 PIN = "pinned"
 ACCEPTANCE_PREFIX = "accepted-"
-RUN_FILES = {
-    "run.json", EVENTS, "logs", PIN, "measurements", "measurements.json", "gate.json", "summaries",
-    "recipe.zip", "report.md", "flow.d",
-}  # fmt: skip
-"""What flow writes into a run's folder, besides acceptances and hidden files. Retention takes any other name
-for a file of the user's, and keeps the run. A new kind of file goes into `flow.d/`, and needs no entry."""
+MEASUREMENTS = "measurements.json"
+MEASUREMENT_PARTS = "measurements"
+VERDICTS = "gate.json"
+RECIPE = "recipe.zip"
+REPORT = "report.md"
+SUMMARIES = "summaries"
+_RUN_FILES = {
+    "run.json",
+    EVENTS,
+    "logs",
+    PIN,
+    MEASUREMENTS,
+    MEASUREMENT_PARTS,
+    VERDICTS,
+    RECIPE,
+    REPORT,
+    SUMMARIES,
+}
+"""What flow writes into a run's folder, besides acceptances and hidden files."""
 
 _MOST_NAMED = 3
 
@@ -175,13 +189,33 @@ class Results:
     def is_pinned(self, run_id: str) -> bool:
         return os.path.exists(f"{self.runs}/{run_id}/{PIN}")
 
+    def users_files(self, run: RunRecord) -> list[str]:
+        """Names the files that someone has put into a run's folder. Hidden ones do not count."""
+        folder = self.run_folder(run.id)
+        names = [n for n in os.listdir(folder) if n not in _RUN_FILES and not n.startswith(ACCEPTANCE_PREFIX)]
+        own = {f"logs/{file_name(step.id)}.log" for step in run.steps} | {c.summary for c in run.captures}
+        # A run that was cut short may have begun a log, or written a summary, that its record lacks.
+        is_cut_short = run.status not in ("passed", "regressed")
+        for part in ("logs", SUMMARIES):
+            if not (folder / part).is_symlink():  # Only the link would go.
+                for file in files_within(folder / part):
+                    is_unrecorded = is_cut_short and (
+                        file.match(f"{SUMMARIES}/*/{run.timestamp:%Y%m%d_%H%M%S}_*.json")
+                        or (file.match("logs/*.log") and not file.lstat().st_size)
+                    )
+                    if (name := str(file.relative_to(folder))) not in own and not is_unrecorded:
+                        names.append(name)
+        return sorted(legible(name) for name in names if "/." not in f"/{name}")
+
     def trace_files(self) -> Iterator[str]:
         """Yields the files under `traces/`, relative to the results folder."""
-        top = f"{self.traces}/."
-        for path, _ in walk(top):
+        # A benchmark's folder may be a link.
+        for path, _ in walk(
+            *(f"{top}/." if os.path.isdir(top) else str(top) for top in self.traces.glob("*"))
+        ):
             self.check_stopped()
             if not os.path.isdir(path):
-                yield f"traces{path.removeprefix(top)}"
+                yield "traces" + path.removeprefix(str(self.traces)).replace("/./", "/")
 
     def heads(self) -> list[RunHead]:
         """Every run, oldest first. Only new and changed records are read."""
@@ -215,6 +249,17 @@ class Results:
             derived.write(index, heads)
         return heads
 
+    def latest_last(self, heads: list[RunHead]) -> list[RunHead]:
+        """Takes runs oldest first. One from the future goes last only until a real run is made after it."""
+        now = datetime.now(UTC)
+        real = [head for head in heads if not head.is_future(now)]
+        future = sorted((head for head in heads if head.is_future(now)), key=lambda head: head.stamp[1])
+        last_made = max((head.stamp[1] for head in real), default=0)
+        if passed := [head for head in future if head.stamp[1] <= last_made]:
+            more = f" and {len(passed) - 1:,} more" if passed[1:] else ""
+            self.warn(f"the latest run is not {passed[-1].id}{more}, dated in the future")
+        return [*passed, *real, *future[len(passed) :]]
+
     def find(self, name: str = "latest") -> RunRecord:
         """The run with this id or start or end of an id, or the newest with this label.
 
@@ -232,7 +277,7 @@ class Results:
         base, _, back = name.rpartition("~")
         if not (base and back.isdecimal() and len(back) < 20):
             base, back = name, "0"
-        found = [head for head in heads if base in (head.id, head.label, "latest")]
+        found = self.latest_last([head for head in heads if base in (head.id, head.label, "latest")])
         if not found:
             found = [head for head in heads if _abbreviates(base, head.id)]
             if len(found) > 1:

@@ -6,6 +6,8 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 FORMAT = 1
+CLOCK_SKEW_SECONDS = 60
+"""By how much a time may be ahead, as on another host, before it counts as in the future."""
 
 StepStatus = Literal["ran", "cached", "failed", "blocked", "skipped", "cancelled", "running"]
 RunStatus = Literal["running", "passed", "failed", "regressed", "cancelled", "interrupted"]
@@ -127,3 +129,6 @@ class RunHead(Struct, array_like=True, gc=False):
     measured: bool
     stamp: tuple[int, int]
     """Size and modification time of `run.json`. It changes when the run does."""
+
+    def is_future(self, now: datetime) -> bool:
+        return self.timestamp.timestamp() > now.timestamp() + CLOCK_SKEW_SECONDS

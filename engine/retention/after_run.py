@@ -21,12 +21,12 @@ from engine.quantities import parse_duration, parse_size
 from engine.results.captures import drop_notes
 from engine.results.folder import Results
 from engine.results.journal import hold_until_exit
-from engine.results.records import Origin, RunRecord
+from engine.results.records import CLOCK_SKEW_SECONDS, Origin, RunRecord
 from engine.retention.cache import Inventory, Sizes, collect, own_names
 from engine.retention.cache_policy import IN_USE, UNPACKED, future_doubts, judge_cache, lifetime
 from engine.retention.leftovers import find_leftovers, remove_leftovers
 from engine.retention.ownership import Owner
-from engine.retention.policy import CLOCK_SKEW_SECONDS, DAY, UNMEASURED_RUNS, CachePolicy, Policies, Policy
+from engine.retention.policy import DAY, UNMEASURED_RUNS, CachePolicy, Policies, Policy
 from engine.retention.removal import Remarks, names_in
 from engine.retention.results import foreign_runs, read_runs, remove_runs
 from engine.retention.results_policy import judge_runs
@@ -63,14 +63,14 @@ def origin_of(workflow: Workflow, results: Results) -> Origin:
     )
 
 
-def apply(recorded: RecordedPolicies, context: Context, ended_jobs: EndedJobs) -> bool:
+def apply(workflow: Workflow, recorded: RecordedPolicies, context: Context, ended_jobs: EndedJobs) -> bool:
     """The run's record is saved, and it still holds its entries. Returns whether results were removed."""
     policies = msgspec.convert(recorded, Policies)
     run, results, remarks, removed = context.run, context.results, Remarks(), False
     with _as_problem(remarks):
         hold_until_exit(results.run_folder(run.id))
         drop_notes(results, run)
-        removed = _gc_runs(results, run, policies, remarks)
+        removed = _gc_runs(results, run, workflow, policies, remarks)
         _gc_leftovers(results, remarks)
     with _as_problem(remarks):
         _gc_cache(context.cache, run, policies.cache, ended_jobs, remarks)
@@ -88,7 +88,9 @@ def _as_problem(remarks: Remarks) -> Iterator[None]:
         remarks.problems.append(error)
 
 
-def _gc_runs(results: Results, run: RunRecord, policies: Policies, remarks: Remarks) -> bool:
+def _gc_runs(
+    results: Results, run: RunRecord, workflow: Workflow, policies: Policies, remarks: Remarks
+) -> bool:
     now = datetime.now(UTC)
     if _plainly_keeps_all(results, policies, now):
         return False
@@ -96,7 +98,7 @@ def _gc_runs(results: Results, run: RunRecord, policies: Policies, remarks: Rema
     runs = read_runs(results, heads, use_index=True)
     # Only its own group: an ad-hoc run, perhaps of an edited workflow, must not evict the nightlies.
     group = run.workflow, run.label, run.host
-    foreign = foreign_runs(results, heads, runs, {group: Owner.of(run)})
+    foreign = foreign_runs(results, heads, runs, {group: Owner.of(run, workflow.data["steps"])})
     groups = judge_runs(heads, runs, {group: policies}, foreign, now, run.id)
     remarks.doubts += [doubt for judged in groups for doubt in judged.doubts]
     return remove_runs(results, groups, runs, remarks)

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from msgspec import Struct
 
 from engine.quantities import counted, spell_duration
-from engine.retention.policy import CLOCK_SKEW_SECONDS, DAY, CachePolicy, Verdict, over_max_size
+from engine.results.records import CLOCK_SKEW_SECONDS
+from engine.retention.policy import DAY, CachePolicy, Verdict, over_max_size
 
 FAILURES_KEPT = 20
 FAILURE_SECONDS = 7 * DAY

@@ -6,6 +6,7 @@ alive on another host.
 
 import os
 import re
+import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,19 +17,20 @@ from engine import log
 from engine.files import STAGED_FILE, remove_tree, walk
 from engine.permissions import is_locked
 from engine.results.captures import files_of
-from engine.results.folder import DamagedFile, Results
+from engine.results.folder import MEASUREMENTS, DamagedFile, Results
 from engine.results.journal import EVENTS, RUNNING
 from engine.results.publishing import STAGED_COPY
 from engine.retention.policy import DAY, Verdict
 from engine.retention.removal import Remarks, check_removable, log_verdict
-from engine.retention.results import listed_traces, users_file
+from engine.retention.results import listed_traces
 from engine.retention.results_policy import Runs
 
 _RESUMABLE_SECONDS = 30 * DAY
 
 _RUN_ID = r"\d{8}_\d{6}_[0-9a-f]{6}"
 _TRASH = r"\.trash(-\d+)?"
-_CLAIM = r"\.(?P<prefix>(?P<time>\d{8}_\d{6})_.+\.\d+\..+)\.claim"
+_PREFIX = r"(?P<time>\d{8}_\d{6})_.+\.\d+\..+"
+_CLAIM = rf"\.(?P<prefix>{_PREFIX})\.claim"
 
 
 class Leftover(Struct):
@@ -57,6 +59,7 @@ def find_leftovers(results: Results, runs: Runs, now: float) -> list[Verdict[Lef
         *_trash(results),
         *_unrecorded_runs(results),
         *_claimed_traces(results, runs),
+        *_empty_trace_folders(results),
         *_bisections(results),
     ):
         statuses = [status for _, status in walk(*map(str, found.paths))]
@@ -131,7 +134,7 @@ def _unrecorded_runs(results: Results) -> Iterator[_Candidate]:
             names = {name for name in names if not re.fullmatch(STAGED_FILE, name)}
             if _holds_nothing(folder, names):
                 yield _Candidate([folder], "its run was killed before it began")
-            elif names == {"measurements.json"}:
+            elif names == {MEASUREMENTS}:
                 yield _Candidate([folder], "its import was killed", _RESUMABLE_SECONDS)
             else:
                 yield _Candidate([folder], "it has no run.json, but holds other files", keep=True)
@@ -162,6 +165,18 @@ def _claimed_traces(results: Results, runs: Runs) -> Iterator[_Candidate]:
                     yield _Candidate(paths, "a killed run was tracing into it")
 
 
+def _empty_trace_folders(results: Results) -> Iterator[_Candidate]:
+    """A capture lists only files, so nothing else removes the folders that a tracer has left empty."""
+    for benchmark in _within(results.traces):
+        for folder in _within(benchmark, _PREFIX):
+            is_empty = all(
+                stat.S_ISDIR(status.st_mode) and os.access(path, os.R_OK | os.X_OK)
+                for path, status in walk(str(folder))
+            )
+            if is_empty and not any(folder.name.startswith(c.stem[1:]) for c in _within(benchmark, _CLAIM)):
+                yield _Candidate([folder], "a tracer left it empty", 0)
+
+
 def _bisections(results: Results) -> Iterator[_Candidate]:
     for folder in _within(results.root / "bisections", "[0-9a-f]{12}"):
         with _looking():
@@ -170,13 +185,16 @@ def _bisections(results: Results) -> Iterator[_Candidate]:
 
 def _of_bisection(samples: Results, state: Path) -> Iterator[_Candidate]:
     runs = _within(samples.runs, _RUN_ID)
-    if any(samples.is_running(run.name) or users_file(run) for run in runs):
+    records = [samples.load(run.name) for run in runs if (run / "run.json").exists()]
+    unrecorded = list(_unrecorded_runs(samples))
+    holds_users_files = any(map(samples.users_files, records)) or any(found.keep for found in unrecorded)
+    if holds_users_files or any(samples.is_running(run.name) for run in runs):
         return
     is_finished = state.exists() and msgspec.json.decode(state.read_bytes(), type=_BisectionState).finished
     own = {state, samples.runs, *runs}
     if not is_finished and own.issuperset([*_within(state.parent), *_within(samples.runs)]):
         yield _Candidate([state.parent], "its bisection was not resumed for 30 days", _RESUMABLE_SECONDS)
-    yield from _unrecorded_runs(samples)
-    for run in runs:
-        if (run / "run.json").exists() and samples.load(run.name).status == "interrupted":
-            yield _Candidate([run], "its bisection was killed in this sample")
+    yield from unrecorded
+    for record in records:
+        if record.status == "interrupted":
+            yield _Candidate([samples.run_folder(record.id)], "its bisection was killed in this sample")

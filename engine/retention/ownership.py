@@ -5,7 +5,8 @@ the workflow's own only on evidence, and all others are foreign.
 """
 
 import os
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +14,8 @@ import msgspec
 from msgspec import Struct
 
 from engine.results.records import Origin, RunRecord
+
+_AFTER_TOP_NAME = re.compile(r"(?s)[/\[].*")
 
 
 class Owner(Struct, array_like=True, frozen=True, gc=False):
@@ -25,12 +28,25 @@ class Owner(Struct, array_like=True, frozen=True, gc=False):
     place: str
     steps: str
     """As in `Origin`. Like `place`, it is empty where the record has no origin."""
+    step_names: str
+    """The names of its top-level steps, joined by slashes, since a long list is slow to read."""
+    benchmarks: str
+    """Those of `step_names` that measured, or that hold a step that did."""
 
     @classmethod
-    def of(cls, run: RunRecord) -> "Owner":
+    def of(cls, run: RunRecord, declared: Iterable[str] = ()) -> "Owner":
+        """`declared` are the steps of the file, where that is at hand. A run may have picked only some."""
         origin = run.origin or Origin(Path(run.source).stem != run.workflow, "", "")
         policy = msgspec.json.encode(run.retention or {}, order="sorted")
-        return cls(run.source, run.hostname, policy, origin.named, origin.place, origin.steps)
+        names = _top_names([*declared, *(step.id for step in run.steps)])
+        measured = _top_names(step.id for step in run.steps if step.action == "measure")
+        return cls(
+            run.source, run.hostname, policy, origin.named, origin.place, origin.steps, names, measured
+        )
+
+
+def _top_names(step_ids: Iterable[str]) -> str:
+    return "/".join(sorted({_AFTER_TOP_NAME.sub("", step_id) for step_id in step_ids}))
 
 
 class ForeignRun(Struct, frozen=True):
@@ -67,6 +83,7 @@ def find_foreign_runs(
             doubted = [old for old in versions if has_moved_in and not evidence.resembles(old)]
         else:
             doubted = [] if evidence.vouches_for(newest) else versions
+        doubted = [*doubted, *filter(evidence.is_unrelated, versions)]
         foreign |= dict.fromkeys(doubted, ForeignRun(source, not evidence.is_plainly_another(newest)))
         evidence.learn([version for version in versions if version not in foreign])
     return {run: foreign[owner] for run, owner in owners.items() if owner in foreign}
@@ -79,6 +96,7 @@ class _Evidence:
         self._workflow = workflow
         self._results_root = results_root
         self._steps = {workflow.steps} - {""}
+        self._step_names = set(workflow.step_names.split("/"))
         self._policies = {workflow.policy}
         self._places_of_others: set[str] = set()
         self._exists = cache(os.path.exists)
@@ -93,6 +111,15 @@ class _Evidence:
 
     def resembles(self, other: Owner) -> bool:
         return other.steps in self._steps or other.policy in self._policies
+
+    def _shares_a_step(self, other: Owner) -> bool:
+        """Only benchmarks count, if it has any, since many workflows have a `build`."""
+        return not self._step_names.isdisjoint((other.benchmarks or other.step_names).split("/"))
+
+    def is_unrelated(self, other: Owner) -> bool:
+        """Whether neither its steps nor its policy are the workflow's, whatever its path was."""
+        is_alike = other.policy == self._workflow.policy or other.steps in self._steps
+        return bool(other.step_names) and not (is_alike or self._shares_a_step(other))
 
     def _is_neighbour(self, other: Owner) -> bool:
         """Whether it is another file that is still there, perhaps having moved along with the results."""
@@ -122,9 +149,13 @@ class _Evidence:
         if not both_named:
             is_moved = is_gone and has_same_place and other.hostname == workflow.hostname
             return is_moved and other.steps in self._steps
+        if not other.steps:
+            # Without an origin, only the end of its path hints at its place.
+            has_moved = is_gone and other.source.endswith("/" + workflow.place.replace("../", ""))
+            return (has_same_policy or has_moved) and self._shares_a_step(other)
         if is_gone:
-            return has_same_place or not other.steps or self.resembles(other)
-        return has_same_policy and (not other.steps or other.steps in self._steps)
+            return has_same_place or self.resembles(other)
+        return has_same_policy and other.steps in self._steps
 
 
 @cache

@@ -12,8 +12,6 @@ from engine.quantities import format_size, spell_duration
 T = TypeVar("T")
 
 DAY = 86400
-CLOCK_SKEW_SECONDS = 60
-"""By how much a time may be ahead, as on another host, before it counts as in the future."""
 
 _PERIODS: dict[str, Callable[[datetime], str]] = {
     "daily": lambda time: time.date().isoformat(),

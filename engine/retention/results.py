@@ -9,16 +9,16 @@ from pathlib import Path
 from msgspec import Raw, Struct, field, msgpack
 
 from engine import derived, log
-from engine.errors import FlowError, legible
+from engine.errors import FlowError
 from engine.files import remove_tree
 from engine.permissions import locked, make_shared_folders
 from engine.results.captures import unlisted_captures
-from engine.results.folder import ACCEPTANCE_PREFIX, PIN, RUN_FILES, Results
+from engine.results.folder import ACCEPTANCE_PREFIX, PIN, Results
 from engine.results.journal import is_held
 from engine.results.records import RunHead
 from engine.retention.ownership import ForeignRun, Owner, find_foreign_runs
 from engine.retention.policy import Item, Verdict
-from engine.retention.removal import Remarks, check_removable, log_verdict, names_in, size_of
+from engine.retention.removal import Remarks, check_removable, log_verdict, size_of
 from engine.retention.results_policy import (
     ACCEPTED,
     PINNED,
@@ -32,7 +32,7 @@ from engine.retention.results_policy import (
     holding,
 )
 
-_INDEX = "retention-3"
+_INDEX = "retention-4"
 
 
 def read_runs(results: Results, heads: Sequence[RunHead], *, use_index: bool) -> Runs:
@@ -58,6 +58,7 @@ def _read_run(results: Results, run_id: str, stamp: tuple[int, int]) -> RunConte
     has_logs = os.path.lexists(folder / "logs") and not folder.is_symlink()
     logs = size_of(f"{folder}/logs") if has_logs else None
     unlisted = unlisted_captures(results, run)
+    users_files = results.users_files(run)
     traces = []
     for capture in (*run.captures, *unlisted):
         if files := [name for name in capture.files if _is_trace_file(results, run_id, name)]:
@@ -75,8 +76,8 @@ def _read_run(results: Results, run_id: str, stamp: tuple[int, int]) -> RunConte
         imported=run.source.startswith("import:"),
         selection=repr(run.targets) if run.partial else "",
         relies_on=Raw(msgpack.encode(run.relies_on)),
-        users_file=users_file(folder),
-        users_log=_users_log(folder),
+        users_file=min(users_files, default=""),
+        users_log=_first_log(users_files),
     )
 
 
@@ -101,21 +102,8 @@ def _has_acceptance(folder: Path) -> bool:
     return any(name.startswith(ACCEPTANCE_PREFIX) for name in os.listdir(folder))
 
 
-def users_file(folder: Path) -> str:
-    """Names a file that someone has put into a run's folder, if any. Hidden files do not count."""
-    names = [
-        n for n in os.listdir(folder) if n not in RUN_FILES and not n.startswith((".", ACCEPTANCE_PREFIX))
-    ]
-    return legible(min(names, default=""))
-
-
-def _users_log(folder: Path) -> str:
-    if os.path.islink(folder / "logs"):
-        return ""  # Only the link would go.
-    names = [
-        name for name in names_in(folder / "logs") if not (name.endswith(".log") or name.startswith("."))
-    ]
-    return legible(f"logs/{min(names)}") if names else ""
+def _first_log(names: list[str]) -> str:
+    return next((name for name in names if name.startswith("logs/")), "")
 
 
 def listed_traces(runs: Runs) -> Iterator[tuple[str, str]]:
@@ -228,17 +216,19 @@ def _trash(results: Results) -> Path:
     return results.runs / f".trash-{os.geteuid()}"
 
 
-def _reason_to_spare(folder: Path, kinds: set[str]) -> str:
+def _reason_to_spare(results: Results, run_id: str, kinds: set[str]) -> str:
     """Looks once more, now that nothing can be pinned."""
+    folder = results.run_folder(run_id)
     if os.path.lexists(folder / PIN):
         return PINNED
     if "run" in kinds and _has_acceptance(folder):
         return ACCEPTED
     if not all(os.access(path, os.R_OK, follow_symlinks=False) for path in folder.iterdir()):
         return "some of its files cannot be read"
-    if "run" in kinds and (name := users_file(folder)):
-        return holding(name)
-    if "logs" in kinds and (name := _users_log(folder)):
+    users_files = results.users_files(results.load(run_id))
+    if "run" in kinds and users_files:
+        return holding(users_files[0])
+    if "logs" in kinds and (name := _first_log(users_files)):
         return holding(name)
     return RUNNING if is_held(folder) else ""
 
@@ -246,7 +236,7 @@ def _reason_to_spare(folder: Path, kinds: set[str]) -> str:
 def _remove(results: Results, run_id: str, removal: _Removal, kept_traces: set[str]) -> None:
     """Removes all of it or, as far as permissions tell beforehand, none."""
     folder = results.run_folder(run_id)
-    if reason := _reason_to_spare(folder, removal.kinds):
+    if reason := _reason_to_spare(results, run_id, removal.kinds):
         for verdict in removal.verdicts:
             verdict.keep, verdict.reason = True, reason
         return

@@ -9,7 +9,7 @@ from msgspec import Raw, Struct, field, msgpack
 from engine.quantities import counted
 from engine.results.records import RunHead
 from engine.retention.ownership import ForeignRun, Owner
-from engine.retention.policy import CLOCK_SKEW_SECONDS, UNMEASURED_RUNS, Item, Policies, Verdict, judge
+from engine.retention.policy import UNMEASURED_RUNS, Item, Policies, Verdict, judge
 
 RunGroup = tuple[str, str, str]
 """A workflow, a label and a kind of host: the runs that are counted together."""
@@ -82,10 +82,6 @@ def group_of(head: RunHead) -> RunGroup:
     return head.workflow, head.label, head.host
 
 
-def is_future(head: RunHead, now: datetime) -> bool:
-    return head.timestamp.timestamp() > now.timestamp() + CLOCK_SKEW_SECONDS
-
-
 def holding(users_file: str) -> str:
     """Returns why a run with this file stays, or nothing if there is no such file."""
     return f"it holds {users_file}, which flow did not write" if users_file else ""
@@ -103,7 +99,7 @@ def judge_runs(
 
     Foreign runs and those from the future are exempt: they stay, and no rule counts them.
     """
-    future = {head.id for head in heads if is_future(head, now)}
+    future = {head.id for head in heads if head.is_future(now)}
     exempt = {run: each.reason for run, each in foreign.items()} | dict.fromkeys(future, _FUTURE)
     counted_heads = [head for head in heads if head.id not in exempt]
     groups: dict[RunGroup, list[RunHead]] = defaultdict(list)

@@ -30,7 +30,7 @@ from engine.plan.graph import reach
 from engine.plan.planner import Planner
 from engine.plan.replay import Replay, tool_paths
 from engine.plan.step import Step
-from engine.results.folder import DamagedFile, Results
+from engine.results.folder import RECIPE, DamagedFile, Results
 from engine.results.records import RunRecord
 from engine.session.planning import Plan
 from engine.spec.scalars import parse_scalar
@@ -39,7 +39,6 @@ from engine.store.globs import NoMatch
 from engine.store.sources import EXECUTABLE, FOLDER, LINK, Sources
 
 FORMAT = 2
-FILE = "recipe.zip"
 LARGEST_FILE = 1_000_000
 ALL_FILES = 2_000_000
 _INDEX = "recipe.json"
@@ -104,7 +103,7 @@ def save(plan: Plan, context: Context) -> None:
 
 def load(results: Results, run: RunRecord) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The index, of this format or an earlier one; and the files' contents, by digest."""
-    path = results.run_folder(run.id) / FILE
+    path = results.run_folder(run.id) / RECIPE
     if not path.exists():
         raise FlowError(f"run {run.id} has no recipe", "only a run of flow's own that measures keeps one")
     try:
@@ -259,10 +258,10 @@ def _without(passwords: set[str], value: Any) -> Any:
 
 def _write(results: Results, run: RunRecord, content: bytes) -> None:
     """Runs of an unchanged workflow share one file, by hard links."""
-    path = results.run_folder(run.id) / FILE
+    path = results.run_folder(run.id) / RECIPE
     last_run = results.index / "recipes" / file_name(f"{run.workflow},{run.label}")
     with suppress(OSError, ValueError):
-        earlier = results.run_folder(last_run.read_text()) / FILE
+        earlier = results.run_folder(last_run.read_text()) / RECIPE
         if earlier.read_bytes() == content:
             os.link(earlier, path)
     if not path.exists():

@@ -91,7 +91,11 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
             with _stoppable(runner, signals), _writing_results(context), closing(journal):
                 _perform(plan, context, runner)
                 _pass_on_warnings(context)
-        removed = request.closing and not signals and after_run.apply(plan.retention, context, ended_jobs)
+        removed = (
+            request.closing
+            and not signals
+            and after_run.apply(plan.planner.workflow, plan.retention, context, ended_jobs)
+        )
     reports = {step.status for step in run.steps if step.action == "report"} - {"skipped"}
     # What a report step could not do, as in its time, is not tried again.
     if (removed or reports) and "failed" not in reports:

@@ -13,7 +13,7 @@ from engine.execute.secrets import Secrets
 from engine.paths import file_name
 from engine.permissions import make_shared_folders
 from engine.results.captures import claim_of, files_of, note_capture
-from engine.results.folder import Results
+from engine.results.folder import SUMMARIES, Results
 from engine.results.records import Capture, RunRecord
 from engine.trace.readers import summarize
 from engine.trace.summary import save_summary
@@ -102,7 +102,7 @@ def digest(
         summary = summarize(readable, check_stopped=results.check_stopped)
         if not (summary.rows or summary.counters):
             raise FlowError("the trace is empty: it holds no events", "; ".join(summary.warnings))
-        stored = f"summaries/{prefix.parent.name}/{prefix.name}.json"
+        stored = f"{SUMMARIES}/{prefix.parent.name}/{prefix.name}.json"
         save_summary(results.run_folder(run_id) / stored, summary)
         capture.summary, warnings = stored, summary.warnings
     for path in paths:

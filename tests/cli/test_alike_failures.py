@@ -3,6 +3,7 @@
 import pytest
 
 from engine.results.failures import FailureGroups
+from engine.results.folder import Results
 from engine.results.records import StepRecord
 
 
@@ -39,9 +40,12 @@ def test_eight_failures_of_one_kind_are_told_once_and_another_is_not_hidden(proj
     ("first", "second", "alike"),
     [
         ("a[n=1]: line 2: 4711 Aborted ./x", "a[n=2]: line 2:   98 Aborted ./x", True),
-        ("==12==ERROR at 0x7ffc00001234", "==345==ERROR at 0x7ffd00009876", True),
-        ("10:01:02.5 gave up after 1.5 s", "10:01:07.25 gave up after 1.75 s", True),
-        ("cannot open '/tmp/x1/f'", "cannot open '/tmp/y/z/g'", True),
+        ("==12==ERROR", "==345==ERROR", True),
+        ("/c/v1/entries/1f/bin/x: no libz.so", "/c/v1/entries/2e/bin/y: no libz.so", True),
+        ("cannot open '/results/traces/x/1.data'", "cannot open '/results/traces/y/2.data'", True),
+        ("cat: /opt/missing/libfoo.so: absent", "cat: /data/set/input.bin: absent", False),
+        ("took 1.5 s, limit 1.0 s", "took 900.5 s, limit 2.0 s", False),
+        ("x[3] is wrong", "x[4] is wrong", False),
         ("1 try at n=1", "1 try at n=2", True),
         ("4 us\nflow: one under perf, run 1\nrefused", "9 GB/s\nflow: two under perf, run 1\nrefused", True),
         ("expected 3, got 4", "expected 3, got 5", False),
@@ -51,8 +55,8 @@ def test_eight_failures_of_one_kind_are_told_once_and_another_is_not_hidden(proj
         ("", "something", False),
     ],
 )
-def test_logs_are_alike_if_only_names_paths_pids_and_times_differ(tmp_path, first, second, alike):
-    groups = FailureGroups()
+def test_logs_are_alike_if_only_names_pids_and_flows_paths_differ(tmp_path, first, second, alike):
+    groups = FailureGroups(Results("/results"), "/c/v1")
     for n, text in enumerate((first, second), 1):
         (tmp_path / "log").write_text(text)
         groups.add(StepRecord(f"a[n={n}]", "failed", error="exit status 1"), str(tmp_path / "log"))
@@ -61,7 +65,7 @@ def test_logs_are_alike_if_only_names_paths_pids_and_times_differ(tmp_path, firs
 
 
 def test_another_status_or_an_allowed_failure_stands_apart():
-    groups = FailureGroups()
+    groups = FailureGroups(Results("/results"), "/c/v1")
     groups.add(StepRecord("a[n=1]", "failed", error="exit status 1"), None)
     groups.add(StepRecord("a[n=2]", "failed", error="exit status 2"), None)
     groups.add(StepRecord("b", "failed", error="exit status 1", allowed_failure=True), None)

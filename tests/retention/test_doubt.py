@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec.structs import replace
 
+from engine.results.records import StepRecord
 from engine.retention.cache_policy import CacheItem, judge_cache
 from engine.retention.ownership import Owner, find_foreign_runs
 from engine.retention.policy import CachePolicy
@@ -62,6 +63,14 @@ def test_after_a_move_a_workflow_prunes_its_own_runs_and_not_its_namesakes(proje
         (True, "gone", {"place": "../renamed.yaml", "policy": b"edited"}, "own"),
         (True, "gone", {"place": "", "steps": "", "named": False}, "own"),
         (True, "gone", {"place": "../deleted.yaml", "steps": "other", "policy": b"other"}, "doubt"),
+        (False, "here", {"steps": "other", "benchmarks": "x"}, "own"),
+        (False, "here", {"policy": b"of a preset", "benchmarks": "x"}, "own"),
+        (False, "here", {"steps": "other", "policy": b"other", "benchmarks": "x"}, "doubt"),
+        (False, "here", {"steps": "other", "policy": b"other", "benchmarks": ""}, "own"),
+        (False, "here", {"steps": "", "policy": b"other", "benchmarks": "", "step_names": "x"}, "doubt"),
+        (True, "gone", {"place": "", "steps": "", "policy": b"edited"}, "own"),
+        (True, "gone", {"place": "", "steps": "", "benchmarks": "x"}, "doubt"),
+        (True, "copy", {"place": "", "steps": "", "benchmarks": "x"}, "another"),
         (True, "copy", {"place": "../../copy/flow.yaml"}, "own"),
         (True, "copy", {"policy": b"keeps more"}, "doubt"),
         (True, "copy", {"place": "../../copy/flow.yaml", "steps": "other"}, "another"),
@@ -72,7 +81,9 @@ def test_whose_run_it_is(tmp_path, named, source, differences, expected):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "flow.yaml").touch()
     (tmp_path / "link").symlink_to("here")
-    workflow = Owner(f"{tmp_path}/here/flow.yaml", "host", b"policy", named, "../flow.yaml", "steps")
+    workflow = Owner(
+        f"{tmp_path}/here/flow.yaml", "host", b"policy", named, "../flow.yaml", "steps", "build/m", "m"
+    )
     earlier = replace(workflow, source=f"{tmp_path}/{source}/flow.yaml", **differences)
 
     stranger = find_foreign_runs({"new": workflow, "old": earlier}, workflow, tmp_path / "here/results").get(
@@ -82,9 +93,52 @@ def test_whose_run_it_is(tmp_path, named, source, differences, expected):
     assert ("own" if not stranger else "doubt" if stranger.in_doubt else "another") == expected
 
 
+def test_runs_without_an_origin_are_told_apart_after_a_move(project, past):
+    def released(days, folder, benchmark, **fields):
+        steps = [StepRecord(f"{benchmark}[n=1]", "ran", "measure")]
+        return past.add(days, workflow="bench", source=f"/gone/{folder}/flow.yaml", steps=steps, **fields)
+
+    kept = {released(5, "a", "x"), released(4, "c", "m")}
+    released(3, "b", "m")
+    released(2, "renamed", "m", retention={"runs": {"last": 1}})
+    project.write("b/flow.yaml", "name: bench\nsteps: {m: {measure: {run: 'true', repeat: 1}}}\n" + LAST_ONE)
+
+    run = project.run(workflow="b/flow.yaml")
+
+    assert runs(project) == {*kept, run.json["id"]}
+    assert "retention keeps 2 runs of /gone/c/flow.yaml and 1 other file" in run.stderr
+
+
+def test_a_new_file_at_an_old_path_keeps_the_old_runs_and_prunes_its_own(project):
+    project.workflow("steps: {long: {run: 'true'}}")
+    old = project.run().json["id"]
+    project.workflow("steps: {a: {run: 'true'}, b: {run: 'true'}}")
+    project.run("a")
+    project.workflow("steps: {a: {run: 'echo edited'}, b: {run: 'true'}}\n" + LAST_ONE)
+
+    run = project.run("b")
+
+    assert runs(project) == {old, run.json["id"]}
+    assert "retention keeps 1 run of" in run.stderr
+
+
+def test_a_run_from_the_future_is_the_latest_only_until_another_is_made(project, past):
+    project.workflow("steps: {m: {measure: {run: 'true', repeat: 1}}}")
+    past.add(2)
+    future = project.run("--timestamp", "29990101_000000").json["id"]
+    assert past.results.find().id == future
+
+    real = project.run().json["id"]
+    accepted = project.flow("accept", "m", "--json")
+
+    assert accepted.json["run"] == past.results.find().id == past.results.find("default").id == real
+    assert f"the latest run is not {future}, dated in the future" in accepted.stderr
+    assert past.results.find(future).id == future
+
+
 def test_a_file_that_takes_the_path_of_another_does_not_take_its_runs(tmp_path):
-    a = Owner(f"{tmp_path}/a/flow.yaml", "host", b"all", False, "../a/flow.yaml", "of a")
-    b = Owner(f"{tmp_path}/b/flow.yaml", "host", b"last 1", False, "../b/flow.yaml", "of b")
+    a = Owner(f"{tmp_path}/a/flow.yaml", "host", b"all", False, "../a/flow.yaml", "of a", "s", "")
+    b = Owner(f"{tmp_path}/b/flow.yaml", "host", b"last 1", False, "../b/flow.yaml", "of b", "s", "")
     moved = replace(b, source=a.source, place=a.place)
 
     assert "a" in find_foreign_runs({"moved": moved, "b": b, "a": a}, moved, tmp_path / "results")

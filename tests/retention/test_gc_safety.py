@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 
+import pytest
+
 from engine.files import make_folders, remove_tree
 
 STEP = "steps: {s: {run: 'echo made'}}\n"
@@ -14,14 +16,42 @@ def events(finished, name):
     return [line for line in lines if line["event"] == name]
 
 
-def test_a_new_kind_of_file_in_flow_d_goes_with_its_run(project, past):
+@pytest.mark.parametrize("status", ["passed", "interrupted"])
+def test_the_record_tells_flows_logs_and_summaries_from_the_users(project, past, status):
     project.workflow(STEP + "retention: {runs: {last: 1}}")
-    old, new = past.add(2), past.add(1)
-    project.write(f"results/runs/{old}/flow.d/anything.json", "{}")
+    logged, noted, cut_short = (past.add(days, status=status) for days in (4, 3, 2))
+    new = past.add(1)
+    mine = [f"{logged}/logs/my-dmesg.log", f"{noted}/summaries/notes.txt"]
+    files = [project.write(f"results/runs/{name}", "mine") for name in mine]
+    if status == "interrupted":
+        project.write(f"results/runs/{cut_short}/logs/begun.log", "")
+        project.write(f"results/runs/{cut_short}/summaries/a/{cut_short[:15]}_default.1.t.json", "{}")
 
     project.flow("gc", "flow.yaml")
 
-    assert past.runs() == {new}
+    assert past.runs() == {logged, noted, new}
+    assert all(file.exists() for file in files)
+
+
+def test_a_tracers_empty_folders_go_unless_it_still_has_its_claim(project):
+    folder = project.results / "traces/a"
+    empty, claimed, full = (f"20260101_000000_default.{pid}.t" for pid in (1, 2, 3))
+    for name in (empty, claimed, full, "mine"):
+        (folder / f"{name}.d/empty").mkdir(parents=True)
+    (folder / f".{claimed}.claim").touch()
+    (folder / f"{full}.d/file").touch()
+
+    project.flow("gc")
+
+    assert {path.stem for path in folder.glob("*.d")} == {claimed, full, "mine"}
+
+
+def test_the_trace_files_behind_a_linked_benchmark_are_listed(project, past):
+    run = past.add(1, traces=["a"])
+    folder = past.results.traces / "a"
+    folder.symlink_to(folder.rename(project.root / "disk"))
+
+    assert set(past.results.trace_files()) == set(past.results.load(run).captures[0].files)
 
 
 def test_the_logs_behind_a_linked_run_stay(project, past):

@@ -19,6 +19,7 @@ from engine.results.logs import printable, tail
 from engine.results.records import RunRecord, StepRecord
 from engine.session.planning import Plan
 from engine.spec.places import shown_path
+from engine.store.cache import Cache
 
 if TYPE_CHECKING:
     from engine.cli.terminal.live import LiveView
@@ -38,7 +39,7 @@ class ProgressPrinter(Observer):
         self._lock = threading.RLock()
         self._running: dict[str, tuple[float, Path]] = {}
         self._done = 0
-        self._failures = FailureGroups()
+        self._failures = FailureGroups(plan.request.results, Cache(plan.options.home).root)
         self._live: LiveView | None = None
         self._over = threading.Event()
         self._animator = threading.Thread(target=self._animate, daemon=True)

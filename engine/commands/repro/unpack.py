@@ -16,7 +16,7 @@ from engine.history.keys import matches
 from engine.measure import storage
 from engine.measure.records import Benchmark
 from engine.plan.graph import reach
-from engine.results.folder import DamagedFile, Results, write_stored
+from engine.results.folder import RECIPE, DamagedFile, Results, write_stored
 from engine.results.records import RunRecord
 from engine.session import recipe as recipes
 from engine.session.pins import Pins
@@ -174,6 +174,6 @@ def _decoded(index: dict[str, Any], run: RunRecord) -> Recipe | FlatRecipe:
             return msgspec.convert(index, Recipe)
         flat = msgspec.convert(index, FlatRecipe)
     except msgspec.ValidationError as error:
-        raise DamagedFile(f"the {recipes.FILE} of run {run.id} is damaged: {error}") from None
+        raise DamagedFile(f"the {RECIPE} of run {run.id} is damaged: {error}") from None
     flat.drop_skipped_needs(run)
     return flat
