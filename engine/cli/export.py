@@ -8,7 +8,7 @@ import click
 
 from engine.cli.options import results_option
 from engine.cli.terminal.output import print_warning
-from engine.commands.export import chosen_runs, load_measured
+from engine.commands.export import chosen_runs, load_measured, plain_labels
 from engine.errors import FlowError
 from engine.exchange import exporting, harness
 from engine.files import write_atomically
@@ -60,26 +60,34 @@ def command(
                 )
                 continue
             written.add(name)
-            _write([_encode(format_name, run, measurements)], output / name)
+            _write([_encode(format_name, results, run, measurements)], output / name)
     elif len(run_ids) > 1:
         hint = "give --output a folder" if format_name == "sycl-harness" else "name one run, or export csv"
         raise FlowError(f"a {format_name} file holds one run, not {len(run_ids)}", hint)
     elif format_name == "junit":
         _write([junit.render(results, results.load(run_ids[0]))], output)
     else:
-        _write([_encode(format_name, *next(load_measured(results, run_ids, better)))], output)
+        _write([_encode(format_name, results, *next(load_measured(results, run_ids, better)))], output)
 
 
-def _encode(format_name: str, run: RunRecord, measurements: Measurements) -> bytes:
+def _encode(format_name: str, results: Results, run: RunRecord, measurements: Measurements) -> bytes:
     for benchmark in measurements.benchmarks:
         if benchmark.error:
             print_warning(f"{benchmark.name} failed in run {run.id}, which {format_name} has no way to say")
     points = exporting.headline_points(measurements)
     if format_name == "sycl-harness":
-        return exporting.to_harness(run, measurements, points)
+        return exporting.to_harness(run, measurements, points, _harness_labels(results, run))
     if format_name == "bencher":
         return exporting.to_bencher(points)
     return exporting.to_github_action_benchmark(points)
+
+
+def _harness_labels(results: Results, run: RunRecord) -> dict[str, list[str]]:
+    try:
+        return plain_labels(results, run)
+    except FlowError as error:
+        print_warning(f"any benchmark of the library in run {run.id} keeps flow's name: {error.problem}")
+        return {}
 
 
 def _write(parts: Iterable[bytes], output: Path | None) -> None:

@@ -61,8 +61,8 @@ def command(
     """Bring in the results of intel/llvm's benchmark harness.
 
     PATH is a result file, or a folder that is searched for them. Give the params that your runs will have:
-    old labels are matched with the `aliases` of the benchmarks that those select. Importing a run again
-    replaces it. The exit status is 1 if some of the files could not be read.
+    old labels are matched with the benchmarks that those select, by their `aliases` or by the library's
+    table of labels. Importing a run again replaces it. The exit status is 1 if some files could not be read.
     """
     request = make_request(
         workflow=workflow, results=results, assignments=assignments, params_files=params_files

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from engine.commands.list_ import planner_of
 from engine.errors import FlowError
+from engine.exchange.harness_labels import HarnessLabels
 from engine.measure import storage
 from engine.measure.records import Measurements
 from engine.results.folder import DamagedFile, Results
@@ -39,3 +41,16 @@ def load_measured(
             for benchmark in measurements.benchmarks:
                 benchmark.measurements = [each for each in benchmark.headline if each.better == better]
         yield run, measurements
+
+
+def plain_labels(results: Results, run: RunRecord) -> dict[str, list[str]]:
+    """By step, the harness's labels that are no patterns, for the library's benchmarks in a past run."""
+    # An imported run has its labels with it.
+    if run.source.startswith("import:"):
+        return {}
+    labels = HarnessLabels()
+    return {
+        step.id: [label for label in labels.of(step) if isinstance(label, str)]
+        for step in planner_of(results, run).ordered()
+        if not step.skipped
+    }

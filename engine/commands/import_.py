@@ -10,6 +10,7 @@ import msgspec
 from engine.actions.measure.wiring import group_variants
 from engine.errors import FlowError
 from engine.exchange.batch import Batch, bring_in
+from engine.exchange.harness_labels import HarnessLabels
 from engine.exchange.importing import Destination
 from engine.exchange.matching import ANY_ITEM, Alias, Declared, Matcher
 from engine.measure.naming import benchmark_name, disambiguate_names
@@ -59,17 +60,17 @@ def read(request: Request, series: dict[str, str]) -> tuple[str, list[Declared]]
     group_variants(benchmarks, planner.errors)
     disambiguate_names(benchmarks, planner.errors)
     planner.raise_errors()
-    declared = []
+    declared, labels = [], HarnessLabels()
     for step in benchmarks:
         step.body = step.block | {"aliases": aliases[step.id]}
         try:
-            declared.append(_declared(step, series))
+            declared.append(_declared(step, series, labels))
         except FlowError as error:
             raise located(error, step.place / "measure") from None
     return planner.workflow.name, declared
 
 
-def _declared(step: Step, given_series: dict[str, str]) -> Declared:
+def _declared(step: Step, given_series: dict[str, str], labels: HarnessLabels) -> Declared:
     has_items = step.block.get("each") is not None
     source = _BeforeTheRun(ANY_ITEM if has_items else None)
 
@@ -85,12 +86,13 @@ def _declared(step: Step, given_series: dict[str, str]) -> Declared:
         except FlowError as error:
             if key not in given_series:
                 raise FlowError(error.problem, f"give --series {key}=VALUE") from None
-    aliases = value("aliases", [])
+    own = value("aliases", [])
+    aliases = [*(own if isinstance(own, list) else [own]), *labels.of(step)]
     return Declared(
         step=step.id,
         name_of=partial(_name, step),
         has_items=has_items,
-        aliases=[_alias(each) for each in (aliases if isinstance(aliases, list) else [aliases]) if each],
+        aliases=[_alias(each) for each in aliases if each],
         rules=rules_from(value("parse", None)),
         series={key: as_text(each) for key, each in series.items() if each is not None},
         group=as_text(value("group", "")).replace(ANY_ITEM, ""),

@@ -30,8 +30,10 @@ def title(benchmark: str, metric: str, series: dict[str, str]) -> str:
     return " ".join(filter(None, (benchmark, metric, f"({_spell(series)})" if series else "")))
 
 
-def to_harness(run: RunRecord, measurements: Measurements, points: list[Point]) -> bytes:
-    labels = [_old_label(*point) for point in points]
+def to_harness(
+    run: RunRecord, measurements: Measurements, points: list[Point], labels_by_step: dict[str, list[str]]
+) -> bytes:
+    labels = [_old_label(*point, labels_by_step) for point in points]
     counts = Counter(labels)
     results = [
         _harness_result(label if counts[label] == 1 else _title(*point), *point)
@@ -106,9 +108,10 @@ def _csv_rows(run: RunRecord, benchmark: Benchmark) -> Iterator[list[object]]:
         yield [*where, *[""] * 7, benchmark.error.partition("\n")[0]]
 
 
-def _old_label(benchmark: Benchmark, measurement: Measurement) -> str:
-    if benchmark.aliases and len(benchmark.headline) == 1:
-        return benchmark.aliases[0]
+def _old_label(benchmark: Benchmark, measurement: Measurement, by_step: dict[str, list[str]]) -> str:
+    labels = benchmark.aliases or by_step.get(benchmark.step)
+    if labels and len(benchmark.headline) == 1:
+        return labels[0]
     return title(benchmark.name, measurement.metric, {})
 
 

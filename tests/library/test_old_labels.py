@@ -87,3 +87,10 @@ def test_the_nightlys_first_run_is_judged_against_the_old_harnesss(project, upst
     judged = [(each["verdict"], each["benchmark"]) for each in gate["judgements"] if each["verdict"] != "new"]
     assert len(judged) == len(old)
     assert [each for each in judged if each[0] != "same"] == [("worse", "suites/compute/VectorSum")]
+
+    exported = json.loads(project.flow("export", "sycl-harness", night.json["id"]).json)
+    assert {each["label"] for each in exported["results"]} >= {
+        "memory_benchmark_sycl QueueMemcpy from Device to Device, size 1024 CPU count",
+        "Velocity-Bench Hashtable",
+        "onednn-sum-padding-1-graph",
+    }

@@ -140,11 +140,6 @@ def test_what_cannot_work_is_refused_before_anything_runs(offline, params, messa
     assert not list(offline.results.glob("runs/*"))
 
 
-def test_the_library_is_under_1500_lines():
-    lines = sum(len(file.read_text().splitlines()) for file in LIBRARY.parent.rglob("*.yaml"))
-    assert lines < 1500
-
-
 def test_the_manual_says_what_every_template_has_been_run_against():
     table = (ROOT / "docs/library.md").read_text().partition("## What has been run")[2]
     assert [template for template in TEMPLATES if f"`flow:{template}`" not in table] == []

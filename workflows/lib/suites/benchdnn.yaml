@@ -44,4 +44,3 @@ steps:
         --max-ms-per-prb=${{ 10 if traced else 100 }} --execution-mode=${{ matrix.mode }} ${{ params.problems[matrix.problem].split() }}
       parse: {format: benchdnn, name: time}
       group: ${{ matrix.problem }}
-      aliases: onednn-${{ matrix.problem }}-${{ 'eager' if matrix.mode == 'direct' else 'graph' }}

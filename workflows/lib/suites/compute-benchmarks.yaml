@@ -48,84 +48,64 @@ steps:
                          matrix.KernelExecTime in ([1, 20] if params.gpu != 'bmg' else [1] if matrix.Ioq else [1, 200]) }}"}
     measure:
       run: ["api_overhead_benchmark_${{ matrix.api }}", --test=SubmitKernel, *100k, --Profiling=0, --NumKernels=10, *case]
-      aliases: >-
-        api_overhead_benchmark_${{ matrix.api }} SubmitKernel ${{ 'in' if matrix.Ioq else 'out of' }} order${{
-        ' with measure completion' if matrix.MeasureCompletion }}${{ ' not using events' if not matrix.UseEvents }}${{
-        ' KernelExecTime=' ~ matrix.KernelExecTime if matrix.KernelExecTime != 1 }}${{ ' CPU count' if matrix.profilerType == 'cpuCounter' }}
   ExecImmCopy:
     <<: *memory
     matrix: {copy: [{ioq: 0, dst: Device}, {ioq: 1, dst: Host}], profilerType: *both}
     measure:
       run: [api_overhead_benchmark_sycl, --test=ExecImmCopy, *100k, --IsCopyOnly=1, --MeasureCompletionTime=0, --src=Device, --size=1024, --CopyOffload=0, *case]
-      aliases:
-        - label: >-
-            api_overhead_benchmark_sycl ExecImm(ediate)?Copy(Queue)? ${{ 'in' if matrix.ioq else 'out of' }} order
-            from Device to ${{ matrix.dst }}, size 1024${{ ' CPU count' if matrix.profilerType == 'cpuCounter' }}
   UsmMemoryAllocation:
     <<: *memory
     matrix: {size: [256, 262144]}
     measure:
       run: [api_overhead_benchmark_ur, --test=UsmMemoryAllocation, *10k, --type=Device, --measureMode=Both, *case]
-      aliases: api_overhead_benchmark_ur UsmMemoryAllocation usmMemoryPlacement:Device size:${{ matrix.size }} measureMode:Both
   UsmBatchMemoryAllocation:
     <<: *memory
     matrix: {size: [256, 16384, 131072]}
     measure:
       run: [api_overhead_benchmark_ur, --test=UsmBatchMemoryAllocation, *1k, --type=Device, --allocationCount=128, --measureMode=Both, *case]
-      aliases: api_overhead_benchmark_ur UsmBatchMemoryAllocation usmMemoryPlacement:Device allocationCount:128 size:${{ matrix.size }} measureMode:Both
   QueueInOrderMemcpy:
     <<: *memory
     matrix: {sourcePlacement: [Device, Host], profilerType: *both}
     measure:
       run: [memory_benchmark_sycl, --test=QueueInOrderMemcpy, *10k, --IsCopyOnly=0, --destinationPlacement=Device, --size=1024, --count=100, --withCopyOffload=0, *case]
-      aliases: memory_benchmark_sycl QueueInOrderMemcpy from ${{ matrix.sourcePlacement }} to Device, size 1024${{ ' CPU count' if matrix.profilerType == 'cpuCounter' }}
   QueueMemcpy:
     <<: *memory
     matrix: {profilerType: *both}
     measure:
       run: [memory_benchmark_sycl, --test=QueueMemcpy, *10k, --sourcePlacement=Device, --destinationPlacement=Device, --size=1024, *case]
-      aliases: memory_benchmark_sycl QueueMemcpy from Device to Device, size 1024${{ ' CPU count' if matrix.profilerType == 'cpuCounter' }}
   MemcpyExecute:
     <<: *memory
     matrix: {NumThreads: [1, 4], UseBarrier: [0, 1]}
     measure:
       run: [multithread_benchmark_syclpreview, --test=MemcpyExecute, "--iterations=${{ 10 if traced or matrix.NumThreads > 1 else 40 }}",
             --Ioq=1, --UseEvents=0, --MeasureCompletion=1, --UseQueuePerThread=1, --AllocSize=1024, --NumOpsPerThread=4096, --SrcUSM=1, --DstUSM=1, *case]
-      aliases: >-
-        multithread_benchmark_syclpreview MemcpyExecute opsPerThread:4096, numThreads:${{ matrix.NumThreads }},
-        allocSize:1024 srcUSM:1 dstUSM:1 without events${{ ' with barrier' if matrix.UseBarrier }}
   StreamMemory:
     <<: *throughput
     measure:
       run: [memory_benchmark_sycl, --test=StreamMemory, *10k, --type=Triad, --size=10240, --memory=Device, --useEvents=0,
             --contents=Zeros, --multiplier=1, --vectorSize=1, --lws=256, *case]
       parse: &bandwidth {format: compute-benchmarks, name: bandwidth}
-      aliases: [{label: "memory_benchmark_sycl StreamMemory, placement Device, type Triad, size 10240", unit: GB/s}]
   VectorSum:
     <<: *throughput
     measure:
       run: [miscellaneous_benchmark_sycl, --test=VectorSum, *1k, --numberOfElementsX=512, --numberOfElementsY=256, --numberOfElementsZ=256, *case]
       parse: *bandwidth
-      aliases: [{label: miscellaneous_benchmark_sycl VectorSum, unit: GB/s}]
   EmptyKernel:
     <<: *submit
     matrix: {api: *sycl-l0, profilerType: *both, exclude: [{api: l0, profilerType: cpuCounter}]}
     measure:
       run: ["ulls_benchmark_${{ matrix.api }}", --test=EmptyKernel, *10k, --wgs=256, --wgc=1000, *case]
-      aliases: ulls_benchmark_${{ matrix.api }} EmptyKernel wgc:1000, wgs:256${{ ' CPU count' if matrix.profilerType == 'cpuCounter' }}
   KernelSwitch:
     <<: *submit
     matrix: {api: *sycl-l0}
     measure:
       run: ["ulls_benchmark_${{ matrix.api }}", --test=KernelSwitch, *1k, --count=8, --kernelTime=200, --barrier=0, --hostVisible=0, --ioq=1, --ctrBasedEvents=1, *case]
-      aliases: ulls_benchmark_${{ matrix.api }} KernelSwitch count 8 kernelTime 200
   SinKernelGraph:
     <<: *graph
     matrix: {api: *apis, numKernels: [5, 100], withGraphs: [0, 1],
              where: "${{ not matrix.withGraphs or 'sycl' not in matrix.api or params.adapter == 'level_zero_v2' }}"}
     measure:
       run: ["graph_api_benchmark_${{ matrix.api }}", --test=SinKernelGraph, *10k, --withCopyOffload=1, --immediateAppendCmdList=0, --UseNativeRecording=1, *case]
-      aliases: graph_api_benchmark_${{ matrix.api }} SinKernelGraph graphs:${{ matrix.withGraphs }}, numKernels:${{ matrix.numKernels }}
   SubmitGraph:
     <<: *graph
     matrix: {api: *apis, NumKernels: [4, 10, 32], InOrderQueue: [0, 1], MeasureCompletionTime: [0, 1], UseEvents: [0, 1], EmulateGraphs: [0, 1], profilerType: *both,
@@ -133,19 +113,11 @@ steps:
                          matrix.EmulateGraphs or params.gpu != 'pvc' and (matrix.api == 'l0' or matrix.InOrderQueue and params.adapter == 'level_zero_v2')) }}"}
     measure:
       run: ["graph_api_benchmark_${{ matrix.api }}", --test=SubmitGraph, *10k, --Profiling=0, --KernelExecutionTime=1, --UseExplicit=0, --UseHostTasks=0, --UseNativeRecording=1, *case]
-      aliases:  # The harness has had both spellings.
-        - graph_api_benchmark_${{ matrix.api }} SubmitGraph${{ ' native recording' if 'sycl' not in matrix.api and not matrix.EmulateGraphs
-          }}${{ ' with events' if matrix.UseEvents }} numKernels:${{ matrix.NumKernels }} ioq ${{ matrix.InOrderQueue }}
-          MeasureCompletionTime ${{ matrix.MeasureCompletionTime }}${{ ' CPU count' if matrix.profilerType == 'cpuCounter' }}
-        - graph_api_benchmark_${{ matrix.api }} SubmitGraph${{ ' native recording' if 'sycl' not in matrix.api and not matrix.EmulateGraphs
-          }}${{ ' with events' if matrix.UseEvents }} numKernels:${{ matrix.NumKernels }} ioq ${{ matrix.InOrderQueue }}
-          measureCompletion ${{ matrix.MeasureCompletionTime }}${{ ' CPU count' if matrix.profilerType == 'cpuCounter' }}
   FinalizeGraph:
     <<: *graph
     matrix: {graphStructure: [Gromacs, Llama], rebuildGraphEveryIter: [0, 1]}
     measure:
       run: [graph_api_benchmark_sycl, --test=FinalizeGraph, "--iterations=${{ 10 if traced else 1000 if matrix.graphStructure == 'Llama' else 10000 }}", *case]
-      aliases: graph_api_benchmark_sycl FinalizeGraph rebuildGraphEveryIter:${{ matrix.rebuildGraphEveryIter }} graphStructure:${{ matrix.graphStructure }}
   RecordGraph:
     if: ${{ not params.core and params.adapter != 'cuda' }}
     tags: [graph, latency]
@@ -158,10 +130,6 @@ steps:
       emulate: [0, 1]
     measure:
       run: [record_and_replay_benchmark_l0, --test=RecordGraph, --mRec=1, --mDest=0, *case]
-      aliases: >-
-        record_and_replay_benchmark_l0 AppendCopy ${{ matrix.nAppendCopy }}, AppendKern ${{ matrix.nAppendKern }},
-        CmdSetsInLvl ${{ matrix.nCmdSetsInLvl }}, ForksInLvl ${{ matrix.nForksInLvl }}, ${{ 'Inst, ' if matrix.mInst
-        }}Instantiations ${{ matrix.nInstantiations }}, Lvls ${{ matrix.nLvls }}, Rec${{ ', emulate' if matrix.emulate }}
   torch:
     if: ${{ not params.core }}
     tags: [pytorch, latency]
@@ -187,8 +155,3 @@ steps:
          exclude: [{AllocCount: 32, GraphScenario: 1}, {AllocCount: 32, GraphScenario: 2}, {AllocCount: 32, GraphScenario: 3}]}}
     measure:
       run: ["torch_benchmark_${{ matrix.api }}", "--test=KernelSubmit${{ matrix.name }}", *1k, --Profiling=0, "${{ (matrix.fixed | default('')).split() }}", *case]
-      aliases: >-
-        torch_benchmark_${{ matrix.api }} KernelSubmit${{ matrix.name }}
-        ${{ matrix | omit('name', 'fixed', 'api', 'profilerType') | dictsort(true) | map('join', ' ') | join(', ')
-        }}${{ ', Profiling 0' if 'Event' in matrix.name else ', Profiling 0, UseEvents 0' if matrix.name == 'MemoryReuse'
-        }}${{ ' CPU count' if matrix.profilerType == 'cpuCounter' }}

@@ -40,7 +40,6 @@ steps:
         gmx mdrun -s ${{ steps.grappa.out }}/system.tpr -nb gpu -update gpu -bonded gpu -ntmpi 1 -ntomp 1 -nobackup -noconfout -nstlist 100
         -pin on -resethway ${{ '-pme gpu -pmefft gpu -notunepme'.split() if matrix.method == 'pme' }} ${{ ['-nsteps', 400] if traced }}
       parse: {format: gromacs, file: md.log, select: [performance, core_time]}  # The log has the energy drift, which is checked.
-      aliases: [{label: "gromacs-0006-${{ matrix.method }}-${{ matrix.mode }}", metric: core_time}]
   packages: {packages: "${{ params.packages }}"}
   water:
     activate: [packages]

@@ -32,9 +32,6 @@ steps:
       run: >-
         llama-bench --output csv -p 512 -pg 0,0 ${{ ['-n', 16, '-r', 1] if traced else ['-n', 128] }}
         -sm none -ngl 99 --numa isolate -t 8 --mmap 0 --model ${{ steps.model.out }}/model.gguf
-      aliases:
-        - {label: llama\.cpp DeepSeek\S+ Prompt Processing Batched 2048, metric: pp512}
-        - {label: llama\.cpp DeepSeek\S+ Text Generation Batched 2048, metric: tg128}
   packages: {packages: "${{ params.packages }}"}
   small-model: {tools: [python3], inputs: [llama/model.py], run: "python3 llama/model.py ${{ out }}/model.gguf"}
   cpu:

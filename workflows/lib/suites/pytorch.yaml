@@ -15,4 +15,3 @@ steps:
         python3 -B ${{ params.root }}/benchmarks/dynamo/microbenchmarks/xpu/real_world_app.py
         --device xpu --iter ${{ 100 if traced else 10000 }} --model vit --batch 50 --output-json results.json
       parse: {file: results.json, regex: '"(?P<name>\w+?(_(?P<unit>[a-z]+))?)": *"?(?P<value>\d[\d.e+-]*)"?\s*[,}]', better: lower}
-      aliases: [{label: (\w+), metric: \1}]

@@ -36,11 +36,3 @@ steps:
       run: ${{ steps.build.out }}/${{ matrix.program }} --size=${{ params.sizes[matrix.program] }}
         --output=results.csv ${{ '--num-runs=1' if traced else ['--warmup-run', '--num-runs=3'] }}
       parse: {format: sycl-bench, file: results.csv}
-      aliases:
-        - metric: \1
-          label: >-
-            SYCL-Bench ${{ dict(atomic_reduction='ReductionAtomic_multi', dag_task_throughput_independent='IndependentDAGTaskThroughput_multi',
-            dag_task_throughput_sequential='DAGTaskThroughput_multi', host_device_bandwidth='HostDeviceBandwidth_multi', local_mem='LocalMem_multi',
-            mol_dyn='MolecularDynamics', reduction='Pattern_Reduction_multi', scalar_prod='ScalarProduct_multi', vec_add='VectorAddition_multi',
-            segmentedreduction='Pattern_SegmentedReduction_multi', sf='sf_16', usm_allocation_latency='USM_Allocation_latency_multi'
-            )[matrix.program] | default(matrix.program | capitalize) }} (.+)

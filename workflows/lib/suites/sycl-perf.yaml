@@ -13,9 +13,9 @@ steps:
       - {name: aspect_queries, file: aspect_queries, flags: [-O3, -DSYCL_DISABLE_IMAGE_ASPECT_WARNING=1]}
       - {name: auto-pch, file: KernelCompiler/auto-pch, flags: [-O3], args: [--pch-dir=pch]}
       - {name: reduce_over_sub_group, file: Reduction/reduce_over_sub_group, flags: []}
-      - {name: roundup-off, variant: disable, file: &roundup ParallelFor/parallel_for_range_roundup, flags: [-fsycl-range-rounding=disable]}
-      - {name: roundup-force, variant: force, file: *roundup, flags: [-fsycl-range-rounding=force]}
-      - {name: roundup-exp, variant: exp.force, file: *roundup, flags: [-fsycl-exp-range-rounding, -fsycl-range-rounding=force]}
+      - {name: roundup-off, file: &roundup ParallelFor/parallel_for_range_roundup, flags: [-fsycl-range-rounding=disable]}
+      - {name: roundup-force, file: *roundup, flags: [-fsycl-range-rounding=force]}
+      - {name: roundup-exp, file: *roundup, flags: [-fsycl-exp-range-rounding, -fsycl-range-rounding=force]}
     activate: [oneapi]
     run: $CXX -fsycl -fsycl-targets=spir64 ${{ matrix.flags }} ${{ steps.source.out }}/sycl/test-e2e/PerformanceTests/${{ matrix.file }}.cpp -o ${{ out }}/test
   run:
@@ -24,17 +24,15 @@ steps:
     measure:
       run: ${{ steps.build.out }}/test ${{ matrix.args | default([]) }} ${{ ['--warmup=0', '--reps=1'] if traced }}
       parse: {regex: '^PERF_RESULT \{"name":"(?P<name>[^"]+)".*?"unit":"(?P<unit>[^"]*)","value":(?P<value>[^,]+)'}
-      aliases: [{label: "sycl_perf ${{ matrix.file }} ${{ 'rounding=' ~ matrix.variant ~ ' ' if matrix.variant is defined }}(.+)", metric: \1}]
   compile:
     matrix:
-      - {name: core-syntax, file: core_hpp, flags: &syntax [-fsycl-device-only, -fsyntax-only], was: "core.hpp, device syntax-only"}
-      - {name: core-full, file: core_hpp, flags: [], was: "core.hpp, full build"}
-      - {name: sycl-syntax, file: sycl_hpp, flags: *syntax, was: "sycl.hpp, device syntax-only"}
-      - {name: sycl-full, file: sycl_hpp, flags: [], was: "sycl.hpp, full build"}
-      - {name: tasks, file: single_task_overhead, flags: *syntax, was: "single_task 400 kernels, device syntax-only"}
-      - {name: tasks-submit, file: single_task_overhead, flags: [*syntax, -DSUBMIT], was: "single_task 400 kernels, device syntax-only, submit"}
+      - {name: core-syntax, file: core_hpp, flags: &syntax [-fsycl-device-only, -fsyntax-only]}
+      - {name: core-full, file: core_hpp, flags: []}
+      - {name: sycl-syntax, file: sycl_hpp, flags: *syntax}
+      - {name: sycl-full, file: sycl_hpp, flags: []}
+      - {name: tasks, file: single_task_overhead, flags: *syntax}
+      - {name: tasks-submit, file: single_task_overhead, flags: [*syntax, -DSUBMIT]}
     activate: [oneapi]
     measure:
       run: $CXX -fsycl -fsycl-targets=spir64 ${{ matrix.flags }} ${{ steps.source.out }}/sycl/test-e2e/PerformanceTests/CompileTime/${{ matrix.file }}.cpp
       traceable: false
-      aliases: [{label: "sycl_compile ${{ matrix.was }}", metric: wall}, {label: "sycl_compile ${{ matrix.was }}, CPU time", metric: cpu}]

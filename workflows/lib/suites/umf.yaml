@@ -29,12 +29,6 @@ steps:
       each: ${{ steps.build.out }}/benchmark/umf-benchmark --benchmark_list_tests ${{ '--benchmark_filter=glibc' if matrix.malloc != 'glibc' }}
       setup: test -e "${LD_PRELOAD:-.}"  # The loader would only warn, and glibc be measured under another name.
       run: ${{ steps.build.out }}/benchmark/umf-benchmark --benchmark_format=csv "--benchmark_filter=^${{ item }}$"
-      aliases:
-        - label: FRAGMENTATION_(\S+) ${{ '(?!umfProxy|jemalloc$|tbbProxy)(\\S+)' if matrix.malloc == 'glibc' else matrix.malloc }}
-          item: &item ${{ '\\2' if matrix.malloc == 'glibc' else 'glibc' }}/\1
-          metric: time:memory_overhead
-        - label: (\S+/\S+) ${{ '(?!umfProxy|jemalloc$|tbbProxy)(\\S+)' if matrix.malloc == 'glibc' else matrix.malloc }}
-          item: *item
   packages: {packages: "${{ params.packages }}"}
   pools:
     tools: [c++]

@@ -46,37 +46,31 @@ steps:
     measure:
       run: ${{ steps.build.at(dir='hashtable').out }}/hashtable_sycl --no-verify
       parse: &throughput {format: velocity, name: throughput}
-      aliases: Velocity-Bench Hashtable
   bitcracker:
     measure:
       run: ${{ steps.build.at(dir='bitcracker').out }}/bitcracker -f ${{ steps.source.out }}/bitcracker/hash_pass/img_win8_user_hash.txt
         -d ${{ steps.source.out }}/bitcracker/hash_pass/user_passwords_60000.txt -b 60000
-      aliases: Velocity-Bench Bitcracker
   quicksilver:
     env: {QS_DEVICE: GPU}
     measure:
       run: ${{ steps.build.at(dir='QuickSilver').out }}/qs -i ${{ steps.source.out }}/QuickSilver/Examples/AllScattering/scatteringOnly.inp
       parse: *throughput
-      aliases: Velocity-Bench QuickSilver
   easywave:
     if: &intel ${{ params.adapter not in ['cuda', 'hip'] }}
     measure:
       run: ${{ steps.build.at(dir='easywave').out }}/easyWave_sycl -grid ${{ steps.data.at(set='easywave').out }}/examples/e2Asean.grd
         -source ${{ steps.data.at(set='easywave').out }}/examples/BengkuluSept2007.flt -time ${{ 10 if traced else 120 }}
       parse: {format: velocity, name: time, file: easywave.log}
-      aliases: Velocity-Bench Easywave
   svm:
     if: *intel
     measure:
       run: ${{ steps.build.at(dir='svm').out }}/svm_sycl ${{ steps.source.out }}/svm/SYCL/a9a a.m
-      aliases: Velocity-Bench svm
   dl-cifar:  # This and the next two look for their data two folders up.
     if: *intel
     measure:
       cwd: run/here
       setup: ln -s ${{ steps.data.at(set='cifar').out }} ../../datasets
       run: ${{ steps.build.at(dir='dl-cifar').out }}/dl-cifar_sycl
-      aliases: Velocity-Bench dl-cifar
   dl-mnist:
     if: *intel
     env: {NEOReadDebugKeys: 1, DisableScratchPages: 0}
@@ -84,18 +78,15 @@ steps:
       cwd: run/here
       setup: ln -s ${{ steps.mnist.out }} ../../datasets
       run: ${{ steps.build.at(dir='dl-mnist').out }}/dl-mnist-sycl -conv_algo ONEDNN_AUTO
-      aliases: Velocity-Bench dl-mnist
   cudasift:
     if: ${{ params.opencv }}
     measure:
       cwd: run/here
       setup: ln -s ${{ steps.source.out }}/cudaSift/inputData ../../inputData
       run: ${{ steps.build.at(dir='cudaSift').out }}/cudaSift
-      aliases: Velocity-Bench CudaSift
   sobel-filter:
     if: ${{ params.opencv }}
     env: {OPENCV_IO_MAX_IMAGE_PIXELS: 1677721600}
     measure:
       run: ${{ steps.build.at(dir='sobel_filter').out }}/sobel_filter
         -i ${{ steps.data.at(set='sobel').out }}/sobel_filter_data/silverfalls_32Kx32K.png -n ${{ 1 if traced else 5 }}
-      aliases: Velocity-Bench Sobel Filter
