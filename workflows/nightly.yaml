@@ -1,98 +1,244 @@
 name: nightly
 description: Build SYCL benchmarks, measure and trace them, judge them against their history, and report
+
 params:
   preset:
     default: quick
     choices: [quick, cpu, Full, SYCL, Normal, Minimal, Core, OneDNN, Gromacs, LLama, Pytorch, SYCLPerf]
     help: "`quick` is flow's own suite, `cpu` adds GROMACS, llama.cpp and UMF, and the rest are intel/llvm's"
-  size: {default: full, choices: [full, small], help: "`small` runs the quick suite just enough to show that it works"}
-  base: {type: string, default: null, help: Compare the quick suite with its sources at this revision}
-  device: {type: string, default: null, choices: [cpu, gpu], help: "Default: cpu for `quick` and `cpu`, otherwise gpu"}
-  adapter: {type: string, default: null, choices: [opencl, level_zero, level_zero_v2, cuda, hip], help: Unified Runtime adapter}
-  selector: {type: string, default: null, help: "ONEAPI_DEVICE_SELECTOR, in place of `device` and `adapter`"}
-  env: {type: map, default: {}, help: More variables for the SYCL benchmarks}
-  oneapi: {type: path, default: null, help: "A oneAPI install (the folder with setvars.sh), in place of conda-forge"}
-  sycl: {type: path, default: null, help: "A DPC++ build (the folder with bin/clang++), as the compiler"}
-  dpcpp: {type: string, default: null, help: Build the compiler from this revision of intel/llvm}
-  compute_runtime: {type: string, default: null, help: Build the GPU driver from this tag}
-  igc: {default: false, help: "With `compute_runtime`, build the graphics compiler too"}
-  gpu: {type: string, default: null, help: "The GPU (pvc, bmg, sm_80, …), where this host does not show it"}
-  suites: {type: map, default: {}, help: "Params for a preset's suites, by suite"}
-  repeat: {type: int, default: null, help: "Runs of each benchmark of those suites. Default: until it is precise"}
-  timeout: {default: 1h, help: "The longest that a benchmark of those suites may take"}
-  numa_node: {type: int, default: null, help: Pin every benchmark to this NUMA node's CPUs and memory}
-  unitrace: {type: path, default: null, help: "A unitrace program for the GPU tracers, to use instead of building one"}
-  tracing: {type: map, default: {}, help: "Options for the tracers, by tracer"}
+  size:
+    default: full
+    choices: [full, small]
+    help: "`small` runs the quick suite just enough to show that it works"
+  base:
+    type: string
+    default: null
+    help: Compare the quick suite with its sources at this revision
+  device:
+    type: string
+    default: null
+    choices: [cpu, gpu]
+    help: "Default: cpu for `quick` and `cpu`, otherwise gpu"
+  adapter:
+    type: string
+    default: null
+    choices: [opencl, level_zero, level_zero_v2, cuda, hip]
+    help: Unified Runtime adapter
+  selector:
+    type: string
+    default: null
+    help: ONEAPI_DEVICE_SELECTOR, in place of `device` and `adapter`
+  env:
+    type: map
+    default: {}
+    help: More variables for the SYCL benchmarks
+  oneapi:
+    type: path
+    default: null
+    help: A oneAPI install (the folder with setvars.sh), in place of conda-forge
+  sycl:
+    type: path
+    default: null
+    help: A DPC++ build (the folder with bin/clang++), as the compiler
+  dpcpp:
+    type: string
+    default: null
+    help: Build the compiler from this revision of intel/llvm
+  compute_runtime:
+    type: string
+    default: null
+    help: Build the GPU driver from this tag
+  igc:
+    default: false
+    help: With `compute_runtime`, build the graphics compiler too
+  gpu:
+    type: string
+    default: null
+    help: The GPU (pvc, bmg, sm_80, …), where this host does not show it
+  suites:
+    type: map
+    default: {}
+    help: Params for a preset's suites, by suite
+  repeat:
+    type: int
+    default: null
+    help: "Runs of each benchmark of those suites. Default: until it is precise"
+  timeout:
+    default: 1h
+    help: The longest that a benchmark of those suites may take
+  numa_node:
+    type: int
+    default: null
+    help: Pin every benchmark to this NUMA node's CPUs and memory
+  unitrace:
+    type: path
+    default: null
+    help: A unitrace program for the GPU tracers, to use instead of building one
+  tracing:
+    type: map
+    default: {}
+    help: Options for the tracers, by tracer
+
+vars:
+  runs_quick: ${{ params.preset in ['quick', 'cpu'] }}
+  default_device: ${{ 'cpu' if vars.runs_quick and params.adapter in [none, 'opencl'] else 'gpu' }}
+  device: ${{ params.device or vars.default_device }}
+
+  # What the toolchain needs besides the compiler.
+  needs_libraries: ${{ params.preset in ['Full', 'SYCL', 'Normal', 'Gromacs', 'LLama'] }}
+  libraries: ${{ ['mkl', 'dnnl', 'tbb'] if vars.needs_libraries else [] }}
+  cpu_runtime: ${{ ['opencl-cpu'] if vars.runs_quick and params.device != 'gpu' else [] }}
+
+  # The quick suite's loops are short, so it is sampled more often.
+  quick_tracing:
+    flamegraph:
+      rate: 4999
+  default_tracing: ${{ vars.quick_tracing if params.preset == 'quick' }}
+
 require:
-  - that: ${{ not params.base or exists('../.git') }}
-    message: "`base` is a revision of flow's repository, and this flow was installed without it. Run the nightly from a clone"
-  - that: ${{ not params.base or params.preset in ['quick', 'cpu'] }}
-    message: "`base` compares the quick suite, which this preset does not run. For other sources, see flow:recipes/ab"
-  - that: ${{ params.device != 'gpu' or params.gpu or host.gpus }}
+  - that: not params.base or exists('../.git')
+    message: >-
+      `base` is a revision of flow's repository, and this flow was installed without it.
+      Run the nightly from a clone
+  - that: not params.base or vars.runs_quick
+    message: >-
+      `base` compares the quick suite, which this preset does not run.
+      For other sources, see flow:recipes/ab
+  - that: params.device != 'gpu' or params.gpu or host.gpus
     message: "`device=gpu`, but this host shows no GPU. If the steps run elsewhere, name theirs with `gpu`"
+
 defaults:
   measure:
-    trace: "${{ ({'flamegraph': {'rate': 4999}} if params.preset == 'quick' else {}) | combine(params.tracing) }}"  # Its loops are short.
-    pin: "${{ none if params.numa_node is none else {'node': params.numa_node} }}"
+    trace: ${{ vars.default_tracing | combine(params.tracing) }}
+    pin: ${{ dict(node=params.numa_node) if params.numa_node is not none }}
+    # Each device has a history of its own.
     series:
-      device: &device ${{ params.device or ('cpu' if params.preset in ['quick', 'cpu'] and params.adapter in [none, 'opencl'] else 'gpu') }}
+      device: ${{ vars.device }}
       adapter: ${{ params.adapter }}
       selector: ${{ params.selector }}
+
 steps:
-  dpcpp: {if: "${{ params.dpcpp }}", lazy: true, uses: "flow:dpcpp", with: {ref: "${{ params.dpcpp }}"}}
-  driver: {if: "${{ params.compute_runtime }}", lazy: true, uses: "flow:compute-runtime", with: {ref: "${{ params.compute_runtime }}", igc: "${{ params.igc }}"}}
+  # The stack. A lazy step runs only if a benchmark needs it.
+  dpcpp:
+    if: params.dpcpp
+    lazy: true
+    uses: flow:dpcpp
+    with:
+      ref: ${{ params.dpcpp }}
+
+  driver:
+    if: params.compute_runtime
+    lazy: true
+    uses: flow:compute-runtime
+    with:
+      ref: ${{ params.compute_runtime }}
+      igc: ${{ params.igc }}
+
   oneapi:
     lazy: true
     uses: flow:oneapi
     with:
       oneapi: ${{ params.oneapi }}
       sycl: ${{ params.sycl }}
-      dpcpp: ${{ 'dpcpp' if params.dpcpp else none }}
-      libraries: >-
-        ${{ ['mkl', 'dnnl', 'tbb'] if params.preset in ['Full', 'SYCL', 'Normal', 'Gromacs', 'LLama'] else
-            ['opencl-cpu'] if params.preset in ['quick', 'cpu'] and params.device != 'gpu' else [] }}
+      dpcpp: ${{ 'dpcpp' if params.dpcpp }}
+      libraries: ${{ vars.libraries + vars.cpu_runtime }}
+
   device:
     lazy: true
     uses: flow:sycl-device
     with:
       oneapi: oneapi
-      driver: ${{ 'driver' if params.compute_runtime else none }}
-      device: *device
+      driver: ${{ 'driver' if params.compute_runtime }}
+      device: ${{ vars.device }}
       adapter: ${{ params.adapter }}
       selector: ${{ params.selector }}
       env: ${{ params.env }}
+
+  # The benchmarks.
   quick:
-    if: ${{ params.preset in ['quick', 'cpu'] and not params.base }}
+    if: vars.runs_quick and not params.base
     uses: flow:suites/quick
-    with: {oneapi: oneapi, device: device, size: "${{ params.size }}"}
+    with:
+      oneapi: oneapi
+      device: device
+      size: ${{ params.size }}
+
+  # With `base`, the quick suite is built from that revision too, and the two are measured in turns.
   base:
-    if: ${{ params.base }}
-    git: {url: .., ref: "${{ params.base }}"}
+    if: params.base
+    git:
+      url: ..
+      ref: ${{ params.base }}
+
   ab:
-    if: ${{ params.base }}
-    matrix: {sources: [base, new]}
+    if: params.base
+    matrix:
+      sources: [base, new]
     compare: sources
     uses: flow:suites/quick
     with:
       oneapi: oneapi
       device: device
       size: ${{ 'long' if params.size == 'full' else params.size }}
-      source: ${{ 'base' if matrix.sources == 'base' else none }}
+      source: ${{ 'base' if matrix.sources == 'base' }}
+
   suites:
-    if: ${{ params.preset != 'quick' }}
+    if: params.preset != 'quick'
     uses: flow:suites/preset
-    defaults: {measure: {repeat: "${{ params.repeat }}", timeout: "${{ params.timeout }}"}}
-    with: {preset: "${{ params.preset }}", oneapi: oneapi, device: device, adapter: "${{ params.adapter }}", gpu: "${{ params.gpu }}", suites: "${{ params.suites }}"}
-  unitrace: {lazy: true, uses: "flow:tracers/unitrace", with: {oneapi: oneapi, gpu: "${{ params.gpu }}", installed: "${{ params.unitrace }}"}}
-  gpu-metrics: {lazy: true, uses: "flow:tracers/gpu-metrics", with: {oneapi: oneapi, gpu: "${{ params.gpu }}", unitrace: {installed: "${{ params.unitrace }}"}}}
-  gate: {gate: {}}
-  report: {report: {}}
+    defaults:
+      measure:
+        repeat: ${{ params.repeat }}
+        timeout: ${{ params.timeout }}
+    with:
+      preset: ${{ params.preset }}
+      oneapi: oneapi
+      device: device
+      adapter: ${{ params.adapter }}
+      gpu: ${{ params.gpu }}
+      suites: ${{ params.suites }}
+
+  # The GPU tracers, for --tracers. They are declared here so that they get `gpu` and `unitrace`.
+  unitrace:
+    lazy: true
+    uses: flow:tracers/unitrace
+    with:
+      oneapi: oneapi
+      gpu: ${{ params.gpu }}
+      installed: ${{ params.unitrace }}
+
+  gpu-metrics:
+    lazy: true
+    uses: flow:tracers/gpu-metrics
+    with:
+      oneapi: oneapi
+      gpu: ${{ params.gpu }}
+      unitrace:
+        installed: ${{ params.unitrace }}
+
+  gate:
+    gate: {}
+
+  report:
+    report: {}
+
 trace:
   mode: inclusive
   tracers: [xpti]
   optional: [flamegraph]  # Where the host permits it.
+
 retention:
-  traces: {last: 5, max_size: 20GB}
-  logs: {last: 30, max_size: 2GB}
-  runs: {last: 30, within: 90d, daily: 365, weekly: 260, max_size: 5GB}
-  cache: {max_size: 50GB, unused: 30d}
+  traces:
+    last: 5
+    max_size: 20GB
+  logs:
+    last: 30
+    max_size: 2GB
+  runs:
+    last: 30
+    within: 90d
+    daily: 365
+    weekly: 260
+    max_size: 5GB
+  cache:
+    max_size: 50GB
+    unused: 30d

@@ -1,75 +1,143 @@
 description: Intel's GPU driver, built with the components that its manifest names. Activate it to use it.
+
 params:
-  url: {type: url, default: "https://github.com/intel/compute-runtime.git"}
-  ref: {default: 25.27.34303.5, help: "A tag, branch or commit"}
-  igc: {default: false, help: "Build the graphics compiler too, which takes hours, instead of using the host's"}
+  url:
+    type: url
+    default: https://github.com/intel/compute-runtime.git
+  ref:
+    default: 25.27.34303.5
+    help: A tag, branch or commit
+  igc:
+    default: false
+    help: Build the graphics compiler too, which takes hours, instead of using the host's
   igc_needs:
     help: The trees that IGC expects beside its own. They go with the IGC of the default `ref`
     default:
-      vc-intrinsics: {url: https://github.com/intel/vc-intrinsics, ref: 9d255266e1df8f1dc5d11e1fbb03213acfaa4fc7}
-      llvm-project: {url: https://github.com/llvm/llvm-project, ref: llvmorg-15.0.7}
-      llvm-project/llvm/projects/opencl-clang: {url: https://github.com/intel/opencl-clang, ref: ocl-open-150}
-      llvm-project/llvm/projects/llvm-spirv: {url: https://github.com/KhronosGroup/SPIRV-LLVM-Translator, ref: llvm_release_150}
-      SPIRV-Tools: {url: https://github.com/KhronosGroup/SPIRV-Tools.git, ref: f289d047f49fb60488301ec62bafab85573668cc}
-      SPIRV-Headers: {url: https://github.com/KhronosGroup/SPIRV-Headers.git, ref: 0e710677989b4326ac974fd80c5308191ed80965}
+      vc-intrinsics:
+        url: https://github.com/intel/vc-intrinsics
+        ref: 9d255266e1df8f1dc5d11e1fbb03213acfaa4fc7
+      llvm-project:
+        url: https://github.com/llvm/llvm-project
+        ref: llvmorg-15.0.7
+      llvm-project/llvm/projects/opencl-clang:
+        url: https://github.com/intel/opencl-clang
+        ref: ocl-open-150
+      llvm-project/llvm/projects/llvm-spirv:
+        url: https://github.com/KhronosGroup/SPIRV-LLVM-Translator
+        ref: llvm_release_150
+      SPIRV-Tools:
+        url: https://github.com/KhronosGroup/SPIRV-Tools.git
+        ref: f289d047f49fb60488301ec62bafab85573668cc
+      SPIRV-Headers:
+        url: https://github.com/KhronosGroup/SPIRV-Headers.git
+        ref: 0e710677989b4326ac974fd80c5308191ed80965
+
+vars:
+  igc: ${{ ['igc'] if params.igc else [] }}
+  components: ${{ ['gmmlib', 'level_zero'] + vars.igc }}
+  igc_tree: ${{ steps.component.at(component='igc').out }}
+  needed_trees: ${{ steps.igc-need.all | map(attribute='out') | list }}
+
 steps:
-  source: {git: {url: "${{ params.url }}", ref: "${{ params.ref }}"}}
+  source:
+    git:
+      url: ${{ params.url }}
+      ref: ${{ params.ref }}
+
+  # The driver's manifest names the repository and the revision of each component.
   manifest:
-    matrix: &components {component: "${{ ['gmmlib', 'level_zero'] + (['igc'] if params.igc else []) }}"}
+    matrix:
+      component: ${{ vars.components }}
     run: |
       for field in repository revision; do
-        sed -n '/^  ${{ matrix.component }}:/,/^ \{0,2\}[^ ]/p' ${{ steps.source.out }}/manifests/manifest.yml |
+        sed -n '/^  ${{ matrix.component }}:/,/^ \{0,2\}[^ ]/p' \
+          ${{ steps.source.out }}/manifests/manifest.yml |
           tr -d "\"'\r" | sed -n "s/^    $field: */$field=/p" | grep . >>"$FLOW_VALUES" ||
           { echo "the manifest names no $field for ${{ matrix.component }}" >&2; exit 1; }
       done
+
   component:
-    matrix: *components
-    git: {url: "${{ steps.manifest.values.repository }}", ref: "${{ steps.manifest.values.revision }}"}
-  gmmlib: {uses: "flow:cmake", matrix: {component: [gmmlib]}, with: {source: component, install: true, outputs: [lib/libigdgmm.so]}}
+    matrix:
+      component: ${{ vars.components }}
+    git:
+      url: ${{ steps.manifest.values.repository }}
+      ref: ${{ steps.manifest.values.revision }}
+
+  # A matrix of one value picks that instance of `component`.
+  gmmlib:
+    uses: flow:cmake
+    matrix:
+      component: [gmmlib]
+    with:
+      source: component
+      install: true
+      outputs: [lib/libigdgmm.so]
+
   level-zero:
     uses: flow:cmake
-    matrix: {component: [level_zero]}
+    matrix:
+      component: [level_zero]
     with:
       source: component
       patch: sed -i 's|DESTINATION \./include/|DESTINATION include/|' CMakeLists.txt
       install: true
       outputs: [include/level_zero/ze_api.h, lib/libze_loader.so]
+
   igc-need:
-    if: ${{ params.igc }}
-    matrix: {tree: "${{ params.igc_needs | list }}"}
-    git: {url: "${{ params.igc_needs[matrix.tree].url }}", ref: "${{ params.igc_needs[matrix.tree].ref }}"}
+    if: params.igc
+    matrix:
+      tree: ${{ params.igc_needs | list }}
+    git:
+      url: ${{ params.igc_needs[matrix.tree].url }}
+      ref: ${{ params.igc_needs[matrix.tree].ref }}
+
+  # IGC's tree and those that it needs, laid out as it expects.
   igc-source:
-    if: ${{ params.igc }}
+    if: params.igc
     run: |
-      set -- ${{ steps.component.at(component='igc').out }} ${{ steps.igc-need.all | map(attribute='out') | list }}
+      set -- ${{ vars.igc_tree }} ${{ vars.needed_trees }}
       for tree in igc ${{ params.igc_needs | list }}; do
         mkdir -p ${{ out }}/"$tree" && cp -R "$1"/. ${{ out }}/"$tree" && chmod -R u+w ${{ out }}/"$tree"
         shift
       done
+
   igc:
-    if: ${{ params.igc }}
+    if: params.igc
     uses: flow:cmake
     with:
       source: igc-source
       dir: igc
-      patch: |  # IGC patches these with `git am`, and silently does not where there is no repository.
+      # IGC patches these with `git am`, and silently does not where there is no repository.
+      patch: |
         for tree in llvm-project/llvm/projects/llvm-spirv llvm-project; do
-          (cd $tree && git init -q && git config user.name flow && git config user.email flow@localhost && git add -Af && git commit -qm import)
+          (cd $tree && git init -q && git config user.name flow && git config user.email flow@localhost &&
+            git add -Af && git commit -qm import)
         done
-      options: {CMAKE_C_FLAGS: -Wno-error, CMAKE_CXX_FLAGS: -Wno-error}
+      options:
+        CMAKE_C_FLAGS: -Wno-error
+        CMAKE_CXX_FLAGS: -Wno-error
       install: true
+
   driver:
     uses: flow:cmake
-    defaults: {activate: "${{ ['gmmlib', 'level-zero'] + (['igc'] if params.igc else []) }}"}
+    defaults:
+      activate: ${{ ['gmmlib', 'level-zero'] + vars.igc }}
     with:
       source: source
+      # Warnings must not fail the build, and the host's Level Zero must not be found.
       patch: |
         sed -i -E 's/\s-Werror(=[a-zA-Z-]*)?//g' CMakeLists.txt
         sed -i 's/${LEVEL_ZERO_ROOT}/& NO_DEFAULT_PATH/' level_zero/cmake/FindLevelZero.cmake
-      options: {NEO_ENABLE_i915_PRELIM_DETECTION: 1, NEO_ENABLE_I915_PRELIM_DETECTION: 1, NEO_SKIP_UNIT_TESTS: 1, GMM_DIR: "${{ steps.gmmlib.out }}",
-                LEVEL_ZERO_ROOT: "${{ steps.level-zero.out }}", IGC_DIR: "${{ steps.igc.out if params.igc else none }}"}
+      options:
+        NEO_ENABLE_i915_PRELIM_DETECTION: 1
+        NEO_ENABLE_I915_PRELIM_DETECTION: 1
+        NEO_SKIP_UNIT_TESTS: 1
+        GMM_DIR: ${{ steps.gmmlib.out }}
+        LEVEL_ZERO_ROOT: ${{ steps.level-zero.out }}
+        IGC_DIR: ${{ steps.igc.out if params.igc }}
       lib: bin
       outputs: [bin/libze_intel_gpu.so, bin/libigdrcl.so]
+
   use:
     activate: [driver]
     run: echo version.compute-runtime=${{ params.ref }} >>"$FLOW_VALUES"

@@ -1,18 +1,41 @@
 description: The DPC++ compiler and SYCL runtime, built from intel/llvm. Hand it to flow:oneapi as `dpcpp`.
+
 params:
-  url: {type: url, default: "https://github.com/intel/llvm.git"}
-  ref: {default: sycl, help: "A branch, tag or commit"}
-  onto: {type: string, default: null, help: Merge `ref` onto this revision first}
-  configure: {default: [], help: "Options of buildbot/configure.py, such as --cuda or --no-assertions"}
-  ccache: {default: 20G, help: The size of the compiler cache that revisions share}
+  url:
+    type: url
+    default: https://github.com/intel/llvm.git
+  ref:
+    default: sycl
+    help: A branch, tag or commit
+  onto:
+    type: string
+    default: null
+    help: Merge `ref` onto this revision first
+  configure:
+    default: []
+    help: Options of buildbot/configure.py, such as --cuda or --no-assertions
+  ccache:
+    default: 20G
+    help: The size of the compiler cache that revisions share
+
 steps:
-  source: {git: {url: "${{ params.url }}", ref: "${{ params.ref }}", onto: "${{ params.onto }}"}}
-  tools: {packages: [ccache, ninja]}
+  source:
+    git:
+      url: ${{ params.url }}
+      ref: ${{ params.ref }}
+      onto: ${{ params.onto }}
+
+  tools:
+    packages: [ccache, ninja]
+
   build:
     activate: [tools]
     tools: [cmake, python3, git, cc, c++]
     cpus: all
-    env: {CCACHE_MAXSIZE: "${{ params.ccache }}", CCACHE_COMPILERCHECK: content, PYTHONDONTWRITEBYTECODE: 1}
+    env:
+      CCACHE_MAXSIZE: ${{ params.ccache }}
+      CCACHE_COMPILERCHECK: content
+      PYTHONDONTWRITEBYTECODE: 1
     run: |
       # Every revision is built at the same paths, or ccache would miss.
       export CCACHE_DIR=${{ work }}/ccache CMAKE_{C,CXX}_COMPILER_LAUNCHER=ccache

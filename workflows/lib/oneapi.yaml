@@ -1,31 +1,65 @@
 description: A SYCL compiler and runtime, from conda-forge, a oneAPI install or a DPC++ build
+
 params:
-  version: {default: "2025.3.2", help: Version of the compiler and the CPU runtime from conda-forge}
-  oneapi: {type: path, default: null, help: "A oneAPI install (the folder with setvars.sh), in place of conda-forge"}
-  sycl: {type: path, default: null, help: "A DPC++ build or install (the folder with bin/clang++), as the compiler"}
-  dpcpp: {type: step, default: null, help: "A step whose output is such a folder, like flow:dpcpp"}
-  libraries: {type: list, default: [], help: "Any of mkl, dnnl, tbb and opencl-cpu"}
-  adapter: {type: string, default: null, help: "As for flow:sycl-device"}
-  selector: {type: string, default: null, help: "As for flow:sycl-device"}
-  env: {type: map, default: {}, help: "As for flow:sycl-device"}
+  version:
+    default: "2025.3.2"
+    help: Version of the compiler and the CPU runtime from conda-forge
+  oneapi:
+    type: path
+    default: null
+    help: A oneAPI install (the folder with setvars.sh), in place of conda-forge
+  sycl:
+    type: path
+    default: null
+    help: A DPC++ build or install (the folder with bin/clang++), as the compiler
+  dpcpp:
+    type: step
+    default: null
+    help: A step whose output is such a folder, like flow:dpcpp
+  libraries:
+    type: list
+    default: []
+    help: Any of mkl, dnnl, tbb and opencl-cpu
+  adapter:
+    type: string
+    default: null
+    help: As for flow:sycl-device
+  selector:
+    type: string
+    default: null
+    help: As for flow:sycl-device
+  env:
+    type: map
+    default: {}
+    help: As for flow:sycl-device
+
+vars:
+  has_build: ${{ params.sycl or params.dpcpp }}
+  # conda-forge gives whatever no oneAPI install and no DPC++ build does.
+  needs_packages: ${{ not params.oneapi and (params.libraries or not vars.has_build) }}
+  needs_cpu_runtime: ${{ 'opencl-cpu' in params.libraries or not vars.has_build }}
+
 require:
-  - that: ${{ not params.libraries | reject('in', ['mkl', 'dnnl', 'tbb', 'opencl-cpu']) | list }}
+  - that: not params.libraries | reject('in', ['mkl', 'dnnl', 'tbb', 'opencl-cpu']) | list
     message: "`libraries` takes mkl, dnnl, tbb and opencl-cpu"
-  - that: ${{ not (params.sycl and params.dpcpp) }}
+  - that: not (params.sycl and params.dpcpp)
     message: "`sycl` and `dpcpp` both name a compiler: give one"
-  - that: ${{ host.arch == 'x86_64' or params.oneapi or params.sycl or params.dpcpp }}
+  - that: host.arch == 'x86_64' or params.oneapi or vars.has_build
     message: conda-forge has oneAPI for x86-64 only. Name a DPC++ build with `sycl`
+
 steps:
   packages:
     lazy: true
     packages:
-      - ${{ none if params.sycl or params.dpcpp else 'dpcpp_linux-64=' ~ params.version }}
-      - ${{ 'intel-opencl-rt=' ~ params.version if 'opencl-cpu' in params.libraries or not (params.sycl or params.dpcpp) else none }}
-      - ${{ 'mkl-devel-dpcpp' if 'mkl' in params.libraries else none }}
-      - ${{ 'onednn' if 'dnnl' in params.libraries else none }}
-      - ${{ 'tbb-devel' if 'tbb' in params.libraries else none }}
+      - ${{ 'dpcpp_linux-64=' ~ params.version if not vars.has_build }}
+      - ${{ 'intel-opencl-rt=' ~ params.version if vars.needs_cpu_runtime }}
+      - ${{ 'mkl-devel-dpcpp' if 'mkl' in params.libraries }}
+      - ${{ 'onednn' if 'dnnl' in params.libraries }}
+      - ${{ 'tbb-devel' if 'tbb' in params.libraries }}
+
   environment:
-    activate: ["${{ 'packages' if not params.oneapi and (params.libraries or not (params.sycl or params.dpcpp)) else none }}"]
+    activate:
+      - ${{ 'packages' if vars.needs_packages }}
     exports: |
       oneapi=${{ params.oneapi or '' }}
       build=${{ steps.dpcpp.out if params.dpcpp else params.sycl or '' }}
@@ -34,7 +68,8 @@ steps:
         source "$oneapi/setvars.sh" --force >/dev/null
       elif [ -n "$CONDA_PREFIX" ]; then
         export CMPLR_ROOT=$CONDA_PREFIX MKLROOT=$CONDA_PREFIX DNNLROOT=$CONDA_PREFIX TBBROOT=$CONDA_PREFIX
-        export CMAKE_PREFIX_PATH=$CONDA_PREFIX LD_LIBRARY_PATH=$CONDA_PREFIX/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+        export CMAKE_PREFIX_PATH=$CONDA_PREFIX \
+          LD_LIBRARY_PATH=$CONDA_PREFIX/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
         export OCL_ICD_FILENAMES=$CONDA_PREFIX/lib/intel-ocl-cpu/libintelocl.so
       fi
       # conda's flags tune for a CPU of 2004 (-march=nocona), which would skew every benchmark.
@@ -44,6 +79,8 @@ steps:
         export CMPLR_ROOT=$build CC=clang CXX=clang++ PATH=$build/bin:$PATH
         export LD_LIBRARY_PATH=$build/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
       fi
+
+  # Checks the toolchain, and gives the versions that are recorded with each measurement.
   compiler:
     activate: [environment]
     run: |
@@ -57,8 +94,14 @@ steps:
         echo "version.compiler=$("$CXX" --version | sed -n 1p)"
         echo "version.runtime=${runtime##*/}"
       } | tee "$FLOW_VALUES"
+
   device:
     lazy: true
     uses: ./sycl-device.yaml
-    with: {oneapi: compiler, adapter: "${{ params.adapter }}", selector: "${{ params.selector }}", env: "${{ params.env }}"}
+    with:
+      oneapi: compiler
+      adapter: ${{ params.adapter }}
+      selector: ${{ params.selector }}
+      env: ${{ params.env }}
+
 result: ${{ 'device' if params.adapter or params.selector or params.env else 'compiler' }}

@@ -1,13 +1,28 @@
 description: Intel's metric tables for one CPU, as a folder for `flow trace topdown --metrics`
+
 params:
-  url: {type: url, default: "https://github.com/intel/perfmon.git", help: The perfmon repository}
-  ref: {default: 98b2602d83de6625bae1e6fcaab3a39b0a341255, help: Its revision}
-  cpu: {type: string, default: null, help: "Like GenuineIntel-6-8F-4. Default: this host's"}
+  url:
+    type: url
+    default: https://github.com/intel/perfmon.git
+    help: The perfmon repository
+  ref:
+    default: 98b2602d83de6625bae1e6fcaab3a39b0a341255
+    help: Its revision
+  cpu:
+    type: string
+    default: null
+    help: "Like GenuineIntel-6-8F-4. Default: this host's"
+
 steps:
   source:
-    git: {url: "${{ params.url }}", ref: "${{ params.ref }}"}
+    git:
+      url: ${{ params.url }}
+      ref: ${{ params.ref }}
+
   tables:
-    env: {CPU: "${{ params.cpu or host.cpu_id }}", TREE: "${{ steps.source.out }}"}
+    env:
+      CPU: ${{ params.cpu or host.cpu_id }}
+      TREE: ${{ steps.source.out }}
     run: |
       cd ${{ out }}
       while IFS=, read -r pattern _ file type _ _ role; do

@@ -1,55 +1,158 @@
-description: A named set of suites. `cpu` runs anywhere; the others are those of intel/llvm's benchmark harness
+description: >-
+  A named set of suites. `cpu` runs anywhere; the others are those of intel/llvm's benchmark harness
+
 params:
-  preset: {default: cpu, choices: [cpu, Full, SYCL, Normal, Minimal, Core, OneDNN, Gromacs, LLama, Pytorch, SYCLPerf]}
-  oneapi: {type: step, help: "The compiler, with its libraries"}
-  device: {type: step, help: Where the SYCL benchmarks run}
-  adapter: {type: string, default: null, help: "The device's Unified Runtime adapter. Suites that cannot run on cuda or hip are left out"}
-  gpu: {type: string, default: null, help: "The GPU (pvc, bmg, sm_80, gfx90a, …), where this host does not show it"}
-  suites: {default: {}, help: "Further params, by suite"}
+  preset:
+    default: cpu
+    choices: [cpu, Full, SYCL, Normal, Minimal, Core, OneDNN, Gromacs, LLama, Pytorch, SYCLPerf]
+  oneapi:
+    type: step
+    help: The compiler, with its libraries
+  device:
+    type: step
+    help: Where the SYCL benchmarks run
+  adapter:
+    type: string
+    default: null
+    help: The device's Unified Runtime adapter. Suites that cannot run on cuda or hip are left out
+  gpu:
+    type: string
+    default: null
+    help: The GPU (pvc, bmg, sm_80, gfx90a, …), where this host does not show it
+  suites:
+    default: {}
+    help: Further params, by suite
+
+vars:
+  presets:
+    cpu: [umf, gromacs, llama]
+    Full: [compute, velocity, sycl-bench, sycl-perf, benchdnn, umf]
+    SYCL: [compute, velocity, sycl-bench, sycl-perf]
+    Normal: [compute, velocity, benchdnn]
+    Minimal: [compute]
+    Core: [compute]
+    OneDNN: [benchdnn]
+    Gromacs: [gromacs]
+    LLama: [llama]
+    Pytorch: [pytorch]
+    SYCLPerf: [sycl-perf]
+  all_suites: [compute, velocity, sycl-bench, sycl-perf, benchdnn, umf, gromacs, llama, pytorch]
+
+  # On another vendor's GPU, a preset of several suites leaves some out, and one of a single suite is refused.
+  left_out:
+    cuda: [sycl-perf, benchdnn]
+    hip: [sycl-perf, benchdnn, compute]
+  refused:
+    cuda: [OneDNN, LLama, SYCLPerf]
+    hip: [OneDNN, LLama, SYCLPerf, Minimal, Core]
+  listed: ${{ vars.presets[params.preset] }}
+  runnable: ${{ vars.listed | reject('in', vars.left_out[params.adapter] | default([])) | list }}
+  suites: ${{ vars.runnable or vars.listed }}
+
+  # The host names a GPU by its PCI device id.
+  gpus: ${{ host.gpus | join }}
+  pvc: ${{ 'pvc' if 'Intel 0x0b' in vars.gpus }}
+  bmg: ${{ 'bmg' if 'Intel 0xe2' in vars.gpus }}
+
+  sycl_stack:
+    oneapi: oneapi
+    device: device
+  from: ${{ 'packages' if params.preset == 'cpu' }}
+
 require:
-  - that: ${{ params.preset == 'cpu' or params.gpu or params.adapter in ['cuda', 'hip'] or 'Intel' in host.gpus | join }}
-    message: The preset ${{ params.preset }} needs an Intel GPU, and this host shows none. Use `cpu`, or if the steps run elsewhere, name their GPU with `gpu`
-  - that: ${{ params.adapter != 'hip' or params.gpu }}
+  - that: params.preset == 'cpu' or params.gpu or params.adapter in ['cuda', 'hip'] or 'Intel' in vars.gpus
+    message: >-
+      The preset ${{ params.preset }} needs an Intel GPU, and this host shows none.
+      Use `cpu`, or if the steps run elsewhere, name their GPU with `gpu`
+  - that: params.adapter != 'hip' or params.gpu
     message: For hip, name the architecture with `gpu`, such as gfx90a
-  - that: ${{ params.preset not in dict(cuda=['OneDNN', 'LLama', 'SYCLPerf'], hip=['OneDNN', 'LLama', 'SYCLPerf', 'Minimal', 'Core'])[params.adapter] | default([]) }}
+  - that: params.preset not in vars.refused[params.adapter] | default([])
     message: The preset ${{ params.preset }} has nothing that runs on ${{ params.adapter }}
-  - that: ${{ not params.suites | omit('compute', 'velocity', 'sycl-bench', 'sycl-perf', 'benchdnn', 'umf', 'gromacs', 'llama', 'pytorch') }}
-    message: "`suites` takes compute, velocity, sycl-bench, sycl-perf, benchdnn, umf, gromacs, llama and pytorch"
+  - that: not params.suites | reject('in', vars.all_suites) | list
+    message: "`suites` takes ${{ vars.all_suites[:-1] | join(', ') }} and ${{ vars.all_suites | last }}"
+
 steps:
-  oneapi: {lazy: true, uses: "flow:oneapi", with: {libraries: [mkl, dnnl, tbb]}}
-  device: {lazy: true, uses: "flow:sycl-device", with: {oneapi: oneapi, device: gpu, adapter: "${{ params.adapter }}"}}
+  oneapi:
+    lazy: true
+    uses: flow:oneapi
+    with:
+      libraries: [mkl, dnnl, tbb]
+
+  device:
+    lazy: true
+    uses: flow:sycl-device
+    with:
+      oneapi: oneapi
+      device: gpu
+      adapter: ${{ params.adapter }}
+
+  # The caller's params for a suite come last under `with`, so that they win.
   compute:
-    if: ${{ params.preset in ['Minimal', 'Core'] or params.preset in ['Full', 'SYCL', 'Normal'] and params.adapter != 'hip' }}
+    if: "'compute' in vars.suites"
     uses: ./compute-benchmarks.yaml
-    with: >-
-      ${{ dict(oneapi='oneapi', device='device', adapter=params.adapter, core=params.preset == 'Core', gpu=params.gpu or
-      ('pvc' if 'Intel 0x0b' in host.gpus | join else 'bmg' if 'Intel 0xe2' in host.gpus | join)) | combine(params.suites.compute | default({})) }}
+    with:
+      - ${{ vars.sycl_stack }}
+      - adapter: ${{ params.adapter }}
+        gpu: ${{ params.gpu or vars.pvc or vars.bmg }}
+        core: ${{ params.preset == 'Core' }}
+      - ${{ params.suites.compute | default({}) }}
+
   velocity:
-    if: ${{ params.preset in ['Full', 'SYCL', 'Normal'] }}
+    if: "'velocity' in vars.suites"
     uses: ./velocity.yaml
-    with: ${{ dict(oneapi='oneapi', device='device', adapter=params.adapter, gpu=params.gpu) | combine(params.suites.velocity | default({})) }}
+    with:
+      - ${{ vars.sycl_stack }}
+      - adapter: ${{ params.adapter }}
+        gpu: ${{ params.gpu }}
+      - ${{ params.suites.velocity | default({}) }}
+
   sycl-bench:
-    if: ${{ params.preset in ['Full', 'SYCL'] }}
+    if: "'sycl-bench' in vars.suites"
     uses: ./sycl-bench.yaml
-    with: ${{ dict(oneapi='oneapi', device='device', adapter=params.adapter, gpu=params.gpu) | combine(params.suites['sycl-bench'] | default({})) }}
+    with:
+      - ${{ vars.sycl_stack }}
+      - adapter: ${{ params.adapter }}
+        gpu: ${{ params.gpu }}
+      - ${{ params.suites['sycl-bench'] | default({}) }}
+
   sycl-perf:
-    if: ${{ params.preset == 'SYCLPerf' or params.preset in ['Full', 'SYCL'] and params.adapter not in ['cuda', 'hip'] }}
+    if: "'sycl-perf' in vars.suites"
     uses: ./sycl-perf.yaml
-    with: ${{ dict(oneapi='oneapi', device='device') | combine(params.suites['sycl-perf'] | default({})) }}
+    with:
+      - ${{ vars.sycl_stack }}
+      - ${{ params.suites['sycl-perf'] | default({}) }}
+
   benchdnn:
-    if: ${{ params.preset == 'OneDNN' or params.preset in ['Full', 'Normal'] and params.adapter not in ['cuda', 'hip'] }}
+    if: "'benchdnn' in vars.suites"
     uses: ./benchdnn.yaml
-    with: ${{ dict(oneapi='oneapi', device='device') | combine(params.suites.benchdnn | default({})) }}
+    with:
+      - ${{ vars.sycl_stack }}
+      - ${{ params.suites.benchdnn | default({}) }}
+
   umf:
-    if: ${{ params.preset in ['Full', 'cpu'] }}
+    if: "'umf' in vars.suites"
     uses: ./umf.yaml
-    with: ${{ dict(from='packages' if params.preset == 'cpu') | combine(params.suites.umf | default({})) }}
+    with:
+      - from: ${{ vars.from }}
+      - ${{ params.suites.umf | default({}) }}
+
   gromacs:
-    if: ${{ params.preset in ['Gromacs', 'cpu'] }}
+    if: "'gromacs' in vars.suites"
     uses: ./gromacs.yaml
-    with: ${{ dict(oneapi='oneapi', device='device', from='packages' if params.preset == 'cpu') | combine(params.suites.gromacs | default({})) }}
+    with:
+      - ${{ vars.sycl_stack }}
+      - from: ${{ vars.from }}
+      - ${{ params.suites.gromacs | default({}) }}
+
   llama:
-    if: ${{ params.preset in ['LLama', 'cpu'] }}
+    if: "'llama' in vars.suites"
     uses: ./llama.yaml
-    with: ${{ dict(oneapi='oneapi', device='device', from='packages' if params.preset == 'cpu') | combine(params.suites.llama | default({})) }}
-  pytorch: {if: "${{ params.preset == 'Pytorch' }}", uses: ./pytorch.yaml, with: "${{ params.suites.pytorch | default({}) }}"}
+    with:
+      - ${{ vars.sycl_stack }}
+      - from: ${{ vars.from }}
+      - ${{ params.suites.llama | default({}) }}
+
+  pytorch:
+    if: "'pytorch' in vars.suites"
+    uses: ./pytorch.yaml
+    with: ${{ params.suites.pytorch | default({}) }}

@@ -1,43 +1,99 @@
 description: The pools of the Unified Memory Framework, beside glibc's malloc, jemalloc and oneTBB's
+
 params:
-  from: {default: source, choices: [source, packages], help: "`packages` is conda-forge's library, under a small benchmark of flow's"}
-  url: {type: url, default: "https://github.com/oneapi-src/unified-memory-framework"}
+  from:
+    default: source
+    choices: [source, packages]
+    help: "`packages` is conda-forge's library, under a small benchmark of flow's"
+  url:
+    type: url
+    default: https://github.com/oneapi-src/unified-memory-framework
   ref: v1.0.3
-  packages: {default: [umf=1.0.3, benchmark=1.9.5, tbb], help: "The specs for `from: packages`"}
-defaults: {lazy: true, tags: [umf, micro, memory], measure: {lazy: false, parse: {format: google-benchmark, name: time}, trace: {xpti: false}}}
+  packages:
+    default: [umf=1.0.3, benchmark=1.9.5, tbb]
+    help: "The specs for `from: packages`"
+
+defaults:
+  # Only what the chosen benchmarks need is fetched and built.
+  lazy: true
+  tags: [umf, micro, memory]
+  measure:
+    lazy: false
+    parse:
+      format: google-benchmark
+      name: time
+    trace:
+      xpti: false  # These programs make no SYCL calls.
+
 steps:
-  source: {git: {url: "${{ params.url }}", ref: "${{ params.ref }}"}}
+  # From source, with UMF's own benchmark.
+  source:
+    git:
+      url: ${{ params.url }}
+      ref: ${{ params.ref }}
+
   build:
     uses: flow:cmake
     with:
       source: source
-      options: {UMF_BUILD_SHARED_LIBRARY: ON, UMF_BUILD_BENCHMARKS: ON, UMF_BUILD_BENCHMARKS_MT: ON, UMF_BUILD_LIBUMF_POOL_JEMALLOC: ON,
-                UMF_BUILD_LEVEL_ZERO_PROVIDER: ON, UMF_BUILD_CUDA_PROVIDER: ON, UMF_BUILD_TESTS: OFF, UMF_BUILD_EXAMPLES: OFF,
-                UMF_FORMAT_CODE_STYLE: OFF, UMF_DEVELOPER_MODE: OFF}
+      options:
+        UMF_BUILD_SHARED_LIBRARY: ON
+        UMF_BUILD_BENCHMARKS: ON
+        UMF_BUILD_BENCHMARKS_MT: ON
+        UMF_BUILD_LIBUMF_POOL_JEMALLOC: ON
+        UMF_BUILD_LEVEL_ZERO_PROVIDER: ON
+        UMF_BUILD_CUDA_PROVIDER: ON
+        UMF_BUILD_TESTS: OFF
+        UMF_BUILD_EXAMPLES: OFF
+        UMF_FORMAT_CODE_STYLE: OFF
+        UMF_DEVELOPER_MODE: OFF
       outputs: [benchmark/umf-benchmark, lib/libumf_proxy.so]
-  allocators: {packages: [libjemalloc, tbb]}
+
+  allocators:
+    packages: [libjemalloc, tbb]
+
   run:
-    if: ${{ params.from == 'source' }}
-    matrix: {malloc: [glibc, umfProxy, jemalloc, tbbProxy]}
+    if: params.from == 'source'
+    matrix:
+      malloc: [glibc, umfProxy, jemalloc, tbbProxy]
+      # The library that replaces glibc's malloc, and the step that has it.
+      include:
+        - {malloc: umfProxy, step: build, preload: libumf_proxy.so}
+        - {malloc: jemalloc, step: allocators, preload: libjemalloc.so.2}
+        - {malloc: tbbProxy, step: allocators, preload: libtbbmalloc_proxy.so.2}
     activate: [build]
     env:
-      LD_PRELOAD: >-
-        ${{ steps.build.out ~ '/lib/libumf_proxy.so' if matrix.malloc == 'umfProxy' else
-        steps.allocators.out ~ '/lib/libjemalloc.so.2' if matrix.malloc == 'jemalloc' else
-        steps.allocators.out ~ '/lib/libtbbmalloc_proxy.so.2' if matrix.malloc == 'tbbProxy' }}
+      LD_PRELOAD: ${{ steps[matrix.step].out ~ '/lib/' ~ matrix.preload if matrix.preload is defined }}
     measure:
-      each: ${{ steps.build.out }}/benchmark/umf-benchmark --benchmark_list_tests ${{ '--benchmark_filter=glibc' if matrix.malloc != 'glibc' }}
-      setup: test -e "${LD_PRELOAD:-.}"  # The loader would only warn, and glibc be measured under another name.
-      run: ${{ steps.build.out }}/benchmark/umf-benchmark --benchmark_format=csv "--benchmark_filter=^${{ item }}$"
-  packages: {packages: "${{ params.packages }}"}
+      # Under another malloc, only the cases that call malloc run. They are named for glibc.
+      each: >-
+        ${{ steps.build.out }}/benchmark/umf-benchmark --benchmark_list_tests
+        ${{ '--benchmark_filter=glibc' if matrix.malloc != 'glibc' }}
+      # The loader would only warn of a missing library, and glibc be measured under another name.
+      setup: test -e "${LD_PRELOAD:-.}"
+      run: >-
+        ${{ steps.build.out }}/benchmark/umf-benchmark --benchmark_format=csv
+        "--benchmark_filter=^${{ item }}$"
+
+  # From packages, which have no benchmark.
+  packages:
+    packages: ${{ params.packages }}
+
   pools:
     tools: [c++]
     inputs: [umf/pools.cpp]
-    env: {PREFIX: "${{ steps.packages.out }}"}
-    run: c++ -O2 -std=c++17 umf/pools.cpp -I"$PREFIX/include" -L"$PREFIX/lib" -Wl,-rpath,"$PREFIX/lib" -lbenchmark -lumf -pthread -o ${{ out }}/pools
+    env:
+      PREFIX: ${{ steps.packages.out }}
+    run: >-
+      c++ -O2 -std=c++17 umf/pools.cpp -I"$PREFIX/include" -L"$PREFIX/lib" -Wl,-rpath,"$PREFIX/lib"
+      -lbenchmark -lumf -pthread -o ${{ out }}/pools
+
   cpu:
-    if: ${{ params.from == 'packages' }}
-    env: {LD_LIBRARY_PATH: "${{ steps.packages.out }}/lib"}  # The scalable pool loads oneTBB by name.
+    if: params.from == 'packages'
+    env:
+      LD_LIBRARY_PATH: ${{ steps.packages.out }}/lib  # The scalable pool loads oneTBB by name.
     measure:
       each: ${{ steps.pools.out }}/pools --benchmark_list_tests
-      run: ${{ steps.pools.out }}/pools --benchmark_format=csv "--benchmark_filter=^${{ item }}$" --benchmark_min_time=${{ 0.05 if traced else 0.1 }}s
+      run: >-
+        ${{ steps.pools.out }}/pools --benchmark_format=csv "--benchmark_filter=^${{ item }}$"
+        --benchmark_min_time=${{ 0.05 if traced else 0.1 }}s

@@ -1,10 +1,23 @@
 description: Sampled stacks from perf, as folded stacks and an interactive flame graph
+
 params:
-  rate: {default: 997, help: Samples a second}
-  call_graph: {default: fp, choices: [fp, dwarf, lbr], help: "`dwarf` needs no frame pointers, and is much slower"}
-  event: {type: string, default: null, help: "What to sample. Default: cycles, or the software clock where there are no counters"}
+  rate:
+    default: 997
+    help: Samples a second
+  call_graph:
+    default: fp
+    choices: [fp, dwarf, lbr]
+    help: "`dwarf` needs no frame pointers, and is much slower"
+  event:
+    type: string
+    default: null
+    help: "What to sample. Default: cycles, or the software clock where there are no counters"
+
 steps:
-  perf: {lazy: true, uses: "flow:perf"}
+  perf:
+    lazy: true
+    uses: flow:perf
+
   tracer:
     lazy: true
     activate: [perf]
@@ -15,7 +28,7 @@ steps:
         perf --version > /dev/null || exit 127  # Try again with the one that flow:perf installs.
         record() {
           perf record --no-buildid --no-buildid-cache --no-bpf-event -k monotonic -F ${{ options.rate }} \
-            --call-graph ${{ options.call_graph }} ${{ ['-e', options.event] if options.event else [] }} \
+            --call-graph ${{ options.call_graph }} ${{ ['-e', options.event] if options.event }} \
             "$@" -- true > said 2>&1
         }
         if record; then
@@ -32,7 +45,7 @@ steps:
         fi
       wrap: >-
         perf record --no-buildid --no-buildid-cache --no-bpf-event -k monotonic -F ${{ options.rate }}
-        --call-graph ${{ options.call_graph }} ${{ ['-e', options.event] if options.event else [] }}
+        --call-graph ${{ options.call_graph }} ${{ ['-e', options.event] if options.event }}
         ${{ checked.flags | default([]) }} --quiet -o ${{ capture.scratch }}/perf.data --
       direct: true  # perf record passes a crash on, and a shell would show in the graph.
       files:

@@ -1,17 +1,31 @@
 description: Counters and top-down metrics from perf stat
+
 params:
-  events: {type: list, default: [], help: "Events to count. Default: perf's own choice"}
-  metrics: {type: list, default: [], help: "Metrics or groups of them, like TopdownL1"}
+  events:
+    type: list
+    default: []
+    help: "Events to count. Default: perf's own choice"
+  metrics:
+    type: list
+    default: []
+    help: Metrics or groups of them, like TopdownL1
+
+vars:
+  events: ${{ ['-e', options.events | join(',')] if options.events }}
+  metrics: ${{ ['-M', options.metrics | join(',')] if options.metrics }}
+
 steps:
-  perf: {lazy: true, uses: "flow:perf"}
+  perf:
+    lazy: true
+    uses: flow:perf
+
   tracer:
     lazy: true
     activate: [perf]
     tracer:
       check: |
         perf --version > /dev/null || exit 127  # Try again with the one that flow:perf installs.
-        if perf stat -o counts ${{ ['-e', options.events | join(',')] if options.events else [] }} \
-          ${{ ['-M', options.metrics | join(',')] if options.metrics else [] }} -- true > said 2>&1
+        if perf stat -o counts ${{ vars.events }} ${{ vars.metrics }} -- true > said 2>&1
         then
           echo '`perf stat` works'
         else
@@ -21,10 +35,7 @@ steps:
             'and `events` and `metrics` that `perf list` shows)'
           exit 1
         fi
-      wrap: >-
-        perf stat -o ${{ capture.prefix }}.out
-        ${{ ['-e', options.events | join(',')] if options.events else [] }}
-        ${{ ['-M', options.metrics | join(',')] if options.metrics else [] }} --
+      wrap: perf stat -o ${{ capture.prefix }}.out ${{ vars.events }} ${{ vars.metrics }} --
       files:
         .out: perf-stat
       finish: |
