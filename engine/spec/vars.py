@@ -26,16 +26,20 @@ _USE = re.compile(
 class Vars:
     def __init__(self, written: dict[str, Any]) -> None:
         self.written = written
+        self._expanded: dict[Expression, Expression] = {}
         self._sources: dict[_Keys, str] = {}
         self._expanding: list[_Keys] = []
 
     def expanded(self, expression: Expression) -> Expression:
         if "vars" not in expression.source:
             return expression
-        source = _USE.sub(self._replacement, expression.source)
-        if source == expression.source:
-            return expression
-        return Expression.of(source, is_condition=expression.is_condition, written=expression.source)
+        if expression not in self._expanded:
+            source = _USE.sub(self._replacement, expression.source)
+            written = "" if source == expression.source else expression.source
+            self._expanded[expression] = Expression.of(
+                source, is_condition=expression.is_condition, written=written
+            )
+        return self._expanded[expression]
 
     def collection(self, written: Any, place: Place) -> tuple[Any, Place]:
         """For a field that only names a list or a map here: that, and its place. Otherwise the field."""
