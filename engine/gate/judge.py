@@ -175,7 +175,10 @@ def _vanished(
             state = "skipped" if series.newest.step in skipped_steps else "not in this run"
             gone[key.benchmark, "", key.series] = key, last, state
         elif now and _lost_metric(history, now, series, settings.limits(now)):
-            gone[now.name, key.metric, key.series] = key, last, "no longer reported"
+            parts = [m.metric for m in now.measurements if m.metric.startswith(f"{key.metric} ")]
+            is_split = len(parts) > 1 and all("=" in part for part in parts)
+            state = f"split into {len(parts)} metrics, which start anew" if is_split else "no longer reported"
+            gone[now.name, key.metric, key.series] = key, last, state
     for (name, metric, _), (key, last, state) in sorted(gone.items()):
         yield Judgement(
             benchmark=name,

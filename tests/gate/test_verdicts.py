@@ -196,6 +196,16 @@ def test_what_vanished_or_failed_is_said(nights):
     ]
 
 
+def test_a_metric_that_was_split_is_said_to_be(nights):
+    nights.add(nights.benchmark(1, "b"))
+    split = nights.benchmark(1, "b", metric="latency n=1")
+    split.measurements += nights.benchmark(1, "b", metric="latency n=2").measurements
+
+    (missing,) = nights.add(split).having("missing")
+
+    assert missing.note.startswith("split into 2 metrics")
+
+
 def test_a_run_on_another_device_has_lost_nothing(nights):
     nights.add(nights.benchmark(1, "gpu-only", series={"device": "gpu"}))
 
