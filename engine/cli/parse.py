@@ -3,6 +3,7 @@
 from typing import BinaryIO
 
 import click
+from msgspec.structs import replace
 
 from engine.cli.options import json_option
 from engine.cli.terminal.output import print_json, print_table, print_warning
@@ -25,12 +26,15 @@ _SHOWN_LINES = 10
 @click.option("--unit", metavar="UNIT", help="The unit, where the file has none; else the one to convert to.")
 @click.option("--better", type=click.Choice(["lower", "higher"]), help="Where the unit does not tell.")
 @click.option("--select", multiple=True, metavar="PATTERN", help="Keep only these names, optional ones too.")
+@click.option("--by", metavar="FIELDS", help="The fields that name a row, with commas; '' for none.")
 @click.option("--match", type=click.Choice(["first", "last", "all"]), help="Which repeats of a name count.")
 @click.option(
     "--decimal", type=click.Choice([".", ","]), help="The decimal mark, where numbers are ambiguous."
 )
 @json_option
-def command(kind: str, file: BinaryIO, expression: str | None, as_json: bool, **keys: object) -> None:
+def command(
+    kind: str, file: BinaryIO, expression: str | None, by: str | None, as_json: bool, **keys: object
+) -> None:
     """Try a parser on a file, or on - for standard input.
 
     FORMAT is regex, json, csv, google-benchmark, hyperfine, compute-benchmarks, velocity, sycl-bench,
@@ -40,6 +44,8 @@ def command(kind: str, file: BinaryIO, expression: str | None, as_json: bool, **
         raise click.UsageError("--expression is for the formats regex, json and csv")
     if kind == "regex" and not expression:
         raise click.UsageError(r"regex needs a pattern, such as -e 'time: (?P<value>\S+) (?P<unit>\w+)'")
+    if by is not None:
+        keys["by"] = [field.strip() for field in by.split(",") if field.strip()]
     (rule,) = rules.rules_from({"format": kind, **({kind: expression} if expression else {}), **keys})
     text = ""
     try:
@@ -51,7 +57,7 @@ def command(kind: str, file: BinaryIO, expression: str | None, as_json: bool, **
     for warning in repeats.summarised([value.warning for value in values if value.warning]):
         print_warning(printable(warning))
     if as_json:
-        print_json(values)
+        print_json([replace(value, whole=None) for value in values])
     else:
         rows = [(printable(v.name), f"{v.value:.12g}", printable(v.unit), v.better) for v in values]
         print_table(("name", "value", "unit", "better"), rows, numeric=("value",))

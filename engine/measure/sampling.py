@@ -74,6 +74,9 @@ class Trial:
         self.warmup = warmup
         self.count = 0
         self.failure: SampleFailure | None = None
+        self.merged: set[str] = set()
+        """The names whose rows count as one metric, although some runs tell them apart."""
+        self._kept: list[Sample] = []
         self._first: dict[str, Value] = {}
         self._parsed: list[str] = []
         self.samples: dict[str, list[float]] = {}
@@ -81,6 +84,13 @@ class Trial:
     @property
     def headline(self) -> list[str]:
         return self._parsed or ["wall"]
+
+    @property
+    def warnings(self) -> list[str]:
+        problem = "are told apart differently from run to run, so their median is kept"
+        remedy = "list the fields that name a row in `by`, or write `by: []`"
+        names = ", ".join(f"'{name}'" for name in sorted(self.merged)[:5])
+        return [f"the rows of {names} {problem}: {remedy}"] if names else []
 
     def run(self, *, keep: bool = True) -> None:
         try:
@@ -107,7 +117,18 @@ class Trial:
         ]
 
     def _keep(self, sample: Sample) -> None:
-        values = {value.name: value for value in sample.parsed}
+        self._kept.append(sample)
+        both = [*self._kept[0].parsed, *sample.parsed]
+        differing = {value.name for value in self._kept[0].parsed} ^ {value.name for value in sample.parsed}
+        if unsteady := {v.whole.name for v in both if v.whole and v.name in differing} - self.merged:
+            self.merged |= unsteady
+            self.count, self._first, self.samples = 0, {}, {}
+        for kept in self._kept[self.count :]:
+            self._add(kept)
+
+    def _add(self, sample: Sample) -> None:
+        parsed = (v.whole if v.whole and v.whole.name in self.merged else v for v in sample.parsed)
+        values = {value.name: value for value in parsed}
         if not self.count:
             self._parsed = list(values)
         elif differing := values.keys() ^ set(self._parsed):

@@ -37,6 +37,20 @@ def lines(*rows):
         (CSV, "name,unit,value\na,ms,1\nb,out of memory\n", "out of memory"),
         (CSV, "name,unit,value\na,ms,1\n\nb, FAILED\n", "b: its row has 2 cells"),
         (CSV, "name,unit,value\na,ms,1\nERROR\n", "ERROR"),
+        (CSV, "name,unit,value\n[gpu] a,ms,1\n[gpu] b,ERROR\n", "b: its row has 2 cells"),
+        (CSV, "name,unit,value\n[gpu] a,ms,1\n[gpu] b,ms\n", "b: its row has 2 cells"),
+        (CSV, "name,unit,value\na,ms,1\nsuite: b,ERROR\n", "b: its row has 2 cells"),
+        (CSV, "name,unit,value\na,ms,1\nb, ERROR: out of memory\n", "out of memory"),
+        (CSV, "name,value,sd\na,1,0\nTotal,3.5\n", "name the others in `select`"),
+        (CSV, "name,value,passed\na,1,0\n", "its passed is '0'"),
+        (CSV | {"by": "sise"}, "size,value\n8,1\n", "did you mean 'size'"),
+        *((CSV, f"value,status\n0,{word}\n", word) for word in ("SEGFAULT", "SIGKILL", "VERIF_FAIL")),
+        (TIMES, lines({"t": 0, "error": {"type": "OOM"}}), "OOM"),
+        (TIMES, lines({"t": 0, "error": {"code": 5}}), "code 5"),
+        (TIMES, lines({"t": 0, "errorMessage": "boom"}), "boom"),
+        (TIMES, lines({"t": 0, "errors": ["boom"]}), "boom"),
+        (TIMES, lines({"t": 0, "success": 0}), "its success is '0'"),
+        (TIMES, lines({"t": 0, "ok": False} | {f"k{n}": n for n in range(200)}), "its ok is"),
         (CSV, "name,value,unit\na,1,ms\nb,20\nc,1,ms\n", "b: its row has 2 cells"),
         (CSV, "name;value;status\na;1;ok\nb;0;FAILED\n", "b: its status is 'FAILED'"),
         (CSV, "name,value,error\na,1,\nb,0,no device\n", "b: its error is 'no device'"),
@@ -74,6 +88,8 @@ def test_a_failed_row_fails(rule, text, message):
     [
         (CSV, "name,value,unit\na,1,ms\n", "add,2048,"),
         (CSV, "name,unit,value\na,ms,1\n", '"add one",ms,'),
+        (CSV, "name,unit,value\n[gpu] a,ms,1\n", "[gpu] add,ms,"),
+        (CSV, "name,unit,value\nvector copy,ms,1\n", "vector add,ms,"),
         (TIMES, '{"t": 1}\n', '{"name": "add", "t": 2048'),
         ("hyperfine", "command,mean,stddev,median\na,1,0,1\n", "b,20,0"),
         ("hyperfine", HYPERFINE + "Benchmark 2: b\n", "  Time (mean ± σ):  2.0 ms"),
@@ -100,6 +116,8 @@ def test_a_row_fails_wherever_it_is_cut(rule, start, last):
         "read 1,000 items",
         "Load Average: 4.95, 2.74",
         "# a,b",
+        "INFO: 4 threads, timeout 60",
+        "[done] passed: 2, failed: 0",
         "==========",
         "\nreal,user",
     ],
@@ -119,6 +137,21 @@ def test_a_log_line_is_no_row(line):
         ),
         (CSV | {"select": "a"}, "name,size,value\na,8,1\na,16,2\nb,8,3\n", {"a size=8": 1, "a size=16": 2}),
         (CSV | {"select": "a size=8", "name": "t"}, "name,size,value\na,8,1\na,16,2\n", {"t": 1}),
+        *(
+            (CSV, f"name,k,value\na,{x},1\na,{y},2\n", {f"a k={x}": 1, f"a k={y}": 2})
+            for x, y in [("128x128", "160x160"), ("2d", "3d"), ("4k", "64k")]
+        ),
+        (CSV, "on,iter,value\ncpu,1,1\ncpu,2,3\ngpu,1,5\ngpu,2,7\n", {"on=cpu": 2, "on=gpu": 6}),
+        (CSV | {"by": "N"}, "name,n,k,value\na,8,x,1\na,8,y,3\nb,9,x,4\n", {"a n=8": 2, "b n=9": 4}),
+        (CSV | {"by": []}, "name,size,value\na,8,1\na,9,3\n", {"a": 2}),
+        ({"regex": r"(?P<n>\d+) (?P<value>\S+)"}, "128 1s\n160 2s\n", {"n=128": 1, "n=160": 2}),
+        (
+            TIMES,
+            lines({"config": {"dtype": "f16"}, "t": 1}, {"config": {"dtype": "f32"}, "t": 2}),
+            {"config.dtype=f16": 1, "config.dtype=f32": 2},
+        ),
+        (TIMES, '{"t": 1, "other": ' + "[" * 600 + "]" * 600 + "}", {"value": 1}),
+        ({"json": "passed", "better": "higher"}, lines({"passed": 0}), {"value": 0}),
         (CSV | {"match": "last"}, "phase,value\ncold,9\nwarm,2\n", {"value": 2}),
         (
             CSV,
@@ -181,7 +214,22 @@ def test_rows_are_told_apart_and_repeats_are_not(rule, text, expected):
 
 
 @pytest.mark.parametrize(
-    "error", [[0.1, 0.2], [], "<1e-6", "+/- 0.3", "(0.3)", "?", "--", "<nil>", "cudaSuccess", "NO_ERROR", 0]
+    "error",
+    [
+        {"abs": 1e-6},
+        {"code": 0, "message": ""},
+        [0.1, 0.2],
+        [],
+        "<1e-6",
+        "+/- 0.3",
+        "(0.3)",
+        "?",
+        "--",
+        "<nil>",
+        "cudaSuccess",
+        "NO_ERROR",
+        0,
+    ],
 )
 def test_a_margin_or_a_success_under_error_is_no_failure(error):
     assert numbers(TIMES, lines({"t": 1, "error": error})) == {"value": 1}
@@ -216,6 +264,68 @@ def test_sound_repeats_give_one_value(rule, text):
 def test_only_values_far_apart_get_a_warning(times, warns):
     (value,) = values(LISTED, lines([{"t": time} for time in times]))
     assert bool(value.warning) == warns
+
+
+@pytest.mark.parametrize(
+    ("text", "field"),
+    [
+        ("n,value\n128,1\n160,3\n", "n"),
+        ("sparsity,value\n0.5,1\n0.9,3\n", "sparsity"),
+        ("value,converged\n1,true\n3,false\n", "converged"),
+        ("value,host\n1,left\n3,right\n", "host"),
+        ("value,id\n1,xkqa\n3,zzpb\n", "id"),
+        ("value,out\n1,/tmp/xk\n3,/tmp/zq\n", "out"),
+        ("iter,value,phase\n1,1,warm\n2,3,hot\n", "phase"),
+        ("iter,bytes,value\n1,70,1\n2,90,3\n", None),
+        ("value,stddev\n1,0.1\n3,0.2\n", None),
+    ],
+)
+def test_a_field_that_may_be_a_setting_gets_a_warning(text, field):
+    (value,) = values(CSV, text)
+    (chosen,) = values(CSV | {"by": []}, text)
+
+    assert f"with different {field}," in value.warning if field else not value.warning
+    assert (value.value, chosen.value, chosen.warning) == (2, 2, "")
+
+
+def test_a_split_that_differs_between_runs_gives_the_median(project, notes, stored):
+    project.workflow(
+        """
+        steps:
+          m:
+            inputs: [bench.sh]
+            env: {NOTES: "${{ env.NOTES }}"}
+            measure: {run: sh bench.sh, repeat: 3, warmup: 0, parse: {csv: time, unit: ms}}
+          chosen:
+            measure: {run: printf 'k\\ttime\\nx\\t1\\ny\\t3', repeat: 1, parse: {csv: time, unit: ms, by: []}}
+        """,
+        files={
+            "bench.sh": """
+                echo >> "$NOTES"; run=$(wc -l < "$NOTES"); [ $run = 2 ] && clock=slow || clock=fast
+                printf 'name,clock,time\\na,fast,1\\na,%s,%s\\nb,x,4\\nb,y,5\\n' $clock $run
+            """
+        },
+    )
+
+    found = stored(project.flow("run", "flow.yaml", "--json"))
+
+    parsed = {name: metric["samples"] for name, metric in found["m"]["metrics"].items() if metric["parsed"]}
+    assert parsed == {"a": [1, 1.5, 2], "b clock=x": [4, 4, 4], "b clock=y": [5, 5, 5]}
+    assert any("the rows of 'a' are told apart differently" in text for text in found["m"]["warnings"])
+    assert found["chosen"]["metrics"]["time"]["samples"] == [2]
+
+
+def test_a_regex_that_backtracks_ends_with_the_timeout(project):
+    project.workflow(r"""
+        steps:
+          m:
+            timeout: 1s
+            measure:
+              run: printf %060d 0
+              parse: {regex: '^(?:\w+\s?)+: (\d+)', unit: ms}
+    """)
+
+    assert "timed out" in project.flow("run", "flow.yaml", status=1).output
 
 
 def test_the_warning_reaches_the_terminal_and_the_run(project):

@@ -116,7 +116,7 @@ class BenchmarkRunner:
         others = runs.others / runs.wall if runs.wall >= _SHORTEST_WATCH else 0.0
         if self is not variants[0]:
             record.baseline = variants[0].record.name
-        own = [*runs.warnings, *self._incomparable(variants)]
+        own = [*runs.warnings, *self.trial.warnings, *self._incomparable(variants)]
         self.noise = machine.noise(machine.settings(), others)
         record.warnings = [*own, *self._imprecision(repeat), *self.noise]
         self.space.warnings += [text if self.item is None else f"{self.item}: {text}" for text in own]
@@ -189,6 +189,7 @@ class BenchmarkRunner:
     def _measure_again(self) -> None:
         self.space.log.write(f"flow: {self.record.name} looks like a regression, so it is measured again\n")
         again = Trial(self._runs.sample)
+        again.merged = set(self.trial.headline)
         collect([again], Repeat(self.trial.count, self.trial.count))
         if again.failure:
             self.fail(again.failure)

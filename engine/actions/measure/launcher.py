@@ -1,6 +1,7 @@
 """A small process that starts commands, and says what each one cost. It imports nothing of flow.
 
-Requests and answers are lines of JSON on standard input and output.
+Requests and answers are lines of JSON on standard input and output. It also runs users' regexes, since
+`re` can be stopped only with its process, or on the main thread.
 
 Linux counts the memory of the process that calls `exec` into the peak of the program that it becomes,
 so no child of Python seems smaller than Python. Here a `sh` forks a subshell, which is tiny, and which
@@ -11,6 +12,7 @@ orphans it also accounts for, and ends, whatever the command leaves behind.
 import ctypes
 import json
 import os
+import re
 import signal
 import sys
 import time
@@ -40,6 +42,9 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
     """An empty request ends whatever has been left running."""
     if not request:
         return {"cpu": _cpu(_end_children(set()))}
+    if "regex" in request:
+        matches = re.finditer(request["regex"], request["text"], request["flags"])
+        return {"matches": [match.groups("") for match in matches]}
     try:
         return _run(request)
     except OSError as error:

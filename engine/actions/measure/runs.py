@@ -83,6 +83,13 @@ class Launcher:
             raise SampleFailure(f"cannot start the command: {answer['error']}")
         return answer
 
+    def search(self, pattern: re.Pattern[str], text: str) -> list[tuple[str, ...]]:
+        """A pattern that backtracks would hold up all of flow's threads, while the launcher can be killed."""
+        matches: list[tuple[str, ...]] = self.ask(regex=pattern.pattern, flags=pattern.flags, text=text)[
+            "matches"
+        ]
+        return matches
+
 
 @contextmanager
 def launching(space: Workspace) -> Iterator[Launcher]:
@@ -201,7 +208,7 @@ class Runs:
         if rule.file and paths[0].stat().st_ctime < self._began - _CLOCK_SLACK:
             self._old_files[rule.file] = f"{rule.file} is older than this run, and may hold an earlier result"
         try:
-            return parse_first(rule, paths, self.space.context.secrets.mask)
+            return parse_first(rule, paths, self.space.context.secrets.mask, self._launcher.search)
         except FlowError as error:
             if rule.file:
                 with self._after.open("ab") as shown, paths[0].open("rb") as file:

@@ -87,7 +87,7 @@ def _hyperfine_row(row: Row) -> Iterator[Reading]:
 
 def _hyperfine_parameters(row: Row) -> dict[str, str]:
     if isinstance(row.get("parameters"), dict):
-        return {key: scan.plain(value) for key, value in row["parameters"].items()}
+        return dict(row["parameters"])
     return {key.removeprefix("parameter_"): row[key] for key in row if key.startswith("parameter_")}
 
 

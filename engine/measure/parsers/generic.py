@@ -1,7 +1,7 @@
 """The parsers that the user aims: `regex` and `csv`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 
 from engine.errors import FlowError, suggest
@@ -13,6 +13,13 @@ from engine.measure.parsers.readings import UNNAMED, Columns, NothingFound, Read
 _PART = r"(\d++(?:[.,]\d++)?)\s*+"
 _DURATION = re.compile(rf"(?:{_PART}h\s*+)?(?:{_PART}m(?:in)?\s*+)?(?:{_PART}s)?")
 _SPREAD = re.compile(r"\s*+\(?(?:±|\+/?-).*")
+
+Search = Callable[[re.Pattern[str], str], list[tuple[str, ...]]]
+"""Gives the groups of each match."""
+
+
+def search_here(pattern: re.Pattern[str], text: str) -> list[tuple[str, ...]]:
+    return [match.groups("") for match in pattern.finditer(text)]
 
 
 def compile_regex(rule: Rule) -> re.Pattern[str]:
@@ -27,16 +34,17 @@ def compile_regex(rule: Rule) -> re.Pattern[str]:
     return pattern
 
 
-def read_regex(text: str, rule: Rule) -> Iterator[Reading]:
-    matches = list(compile_regex(rule).finditer(text))
-    if not matches:
+def read_regex(text: str, rule: Rule, search: Search = search_here) -> Iterator[Reading]:
+    pattern = compile_regex(rule)
+    positions = pattern.groupindex or {"value": 1}
+    groups = [{title: match[n - 1] for title, n in positions.items()} for match in search(pattern, text)]
+    if not groups:
         raise NothingFound(f"nothing matches the regex '{rule.regex}'")
-    groups = [{"value": match[1]} | match.groupdict("") for match in matches]
-    decimal = rule.decimal or scan.decimal_mark(group["value"] or "" for group in groups)
+    decimal = rule.decimal or scan.decimal_mark(group["value"] for group in groups)
     for group in groups:
-        name, value, unit = (group.pop(key, "") or "" for key in ("name", "value", "unit"))
-        reading = from_text(name.strip() or UNNAMED, value, unit, decimal)
-        reading.is_named, reading.settings = bool(name.strip()), rows.settings(group)
+        name = group.get("name", "").strip()
+        reading = from_text(name or UNNAMED, group["value"], group.get("unit", ""), decimal)
+        reading.is_named, reading.settings, reading.column = bool(name), group, "value"
         reading.error = rows.failure(group) or reading.error
         yield reading
 
@@ -55,10 +63,8 @@ def read_csv(text: str, rule: Rule) -> Iterator[Reading]:
         row.cell(tables.position(row.header, columns.value)) for row in table
     )
     for header, alike in groupby(table, key=lambda row: row.header):
-        value_at, unit_at = (
-            tables.position(header, columns.value),
-            tables.position(header, columns.unit or "unit"),
-        )
+        value_at = tables.position(header, columns.value)
+        unit_at = tables.position(header, columns.unit or "unit")
         names_at = [tables.position(header, name) for name in names or ["name"]]
         title = header[value_at]
         stated = re.fullmatch(r".*[(\[]([^()\[\]]+)[)\]]", title)
@@ -67,9 +73,8 @@ def read_csv(text: str, rule: Rule) -> Iterator[Reading]:
             unit = row.cell(unit_at) or (stated[1] if stated else "")
             reading = from_text(name or columns.value, row.cell(value_at), unit, decimal)
             fields, misfit = dict(zip(header, row.cells, strict=False)), row.misfit
-            fields.pop(title, None)
-            reading.is_named, reading.settings = bool(name), {} if misfit else rows.settings(fields)
-            reading.error = misfit or rows.failure(fields) or reading.error
+            reading.is_named, reading.settings, reading.column = bool(name), {} if misfit else fields, title
+            reading.error = misfit or rows.failure(fields, title) or reading.error
             yield reading
 
 

@@ -1,5 +1,6 @@
 """The `json` parser: the values that a JMESPath expression finds, and the failures that it passes over."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
@@ -18,17 +19,28 @@ if TYPE_CHECKING:
 
 _UNFIT = (TypeError, ValueError, OverflowError, RecursionError)
 """What a search raises. JMESPath's own errors are among the first two."""
+_NESTED = (dict, list)
+_WIDEST_ROW = 100
+"""An object with more fields is a map of results, and not the settings of those within it."""
 
 
-class _Origin(Struct):
-    """What the objects around a number say about it."""
+class _Place(Struct, gc=False):
+    """Where a value stands in a document."""
 
-    settings: dict[str, str]
+    key: str = ""
+    around: dict[str, Any] = {}
+    """The fields of its row and of the objects around that."""
     failure: str = ""
 
-
-_Origins = dict[int, _Origin]
-"""By identity: a search returns the document's own numbers, without the objects that held them."""
+    def within(self, row: dict[str, Any], key: str) -> "_Place":
+        own = row if len(row) <= _WIDEST_ROW else {}
+        fields = dict(self.around)
+        for title, item in own.items():
+            if not isinstance(item, _NESTED):
+                fields[title] = item
+            elif isinstance(item, dict) and title != key and len(item) <= _WIDEST_ROW:
+                fields |= {f"{title}.{k}": v for k, v in item.items() if not isinstance(v, _NESTED)}
+        return _Place(key, fields, rows.failure(own, key) or self.failure)
 
 
 class _Gap(str):
@@ -65,21 +77,17 @@ def read(text: str, rule: Rule) -> list[Reading]:
     found = documents(text)
     if not found:
         raise NothingFound("there is no JSON")
-    origins: _Origins = {}
     readings: list[Reading] = []
     is_found = False
     try:
-        _survey(found, _Origin({}), origins)
-        # Many programs write NaN as null. An expression that mentions null has a use for them.
-        null = _Gap() if "null" in text and "null" not in rule.json else None
-        has_gaps = null is not None or any(origin.failure for origin in origins.values())
         for document in found:
+            survey = _Survey(rule)
+            with_gaps = survey.with_gaps(document, _Place())
             if (result := expression.search(document)) is not None:
                 is_found = True
-                readings += _values(result, "", "", rule, origins)
-            if has_gaps:
-                with suppress(*_UNFIT):
-                    readings += _gaps(expression.search(_with_gaps(document, null, origins)))
+                readings += survey.readings(result, "", "", _Place())
+            with suppress(*_UNFIT):
+                readings += _gaps(expression.search(with_gaps))
     except _UNFIT as error:
         raise ParseError(f"'{rule.json}' does not fit the JSON: {scan.shorten(str(error), 200)}") from None
     if not (readings or is_found):
@@ -87,72 +95,69 @@ def read(text: str, rule: Rule) -> list[Reading]:
     return readings
 
 
-def _survey(found: dict[str, Any] | list[Any], origin: _Origin, origins: _Origins) -> None:
-    if isinstance(found, dict):
-        settings = rows.settings(found)
-        for key in ("params", "parameters"):
-            if isinstance(found.get(key), dict):
-                settings |= {name: scan.plain(value) for name, value in found[key].items()}
-        origin = _Origin(origin.settings | settings, rows.failure(found) or origin.failure)
-        origins[id(found)] = origin
-    for item in found.values() if isinstance(found, dict) else found:
+class _Survey:
+    """Visits as much of one document as the expression can read."""
+
+    def __init__(self, rule: Rule) -> None:
+        self._rule = rule
+        self._reads_any_key = re.search(r"(?<!\[)\*|values", rule.json)
+        # Many programs write NaN as null. An expression that mentions null has a use for them.
+        self._null = None if "null" in rule.json else _Gap()
+        self._places: dict[int, _Place] = {}
+        """By identity: a search returns the document's own numbers, without the objects that held them."""
+
+    def with_gaps(self, found: Any, place: _Place) -> Any:
+        """Notes each value's place. In the copy, a search finds a gap wherever it would find nothing."""
         # Python shares its texts of one letter, so their identity says nothing.
-        if isinstance(item, float) or (isinstance(item, str) and len(item) > 1):
-            origins[id(item)] = origin
-        elif isinstance(item, dict) and isinstance(found, list):
+        if isinstance(found, (float, dict, list)) or (isinstance(found, str) and len(found) > 1):
+            self._places[id(found)] = place
+        if isinstance(found, list):
             # A report that failed as a whole may list rows that did not.
-            _survey(item, _Origin(origin.settings), origins)
-        elif isinstance(item, (dict, list)):
-            _survey(item, origin, origins)
+            listed, items = _Place(place.key, place.around), []
+            for item in found:
+                items.append(self.with_gaps(item, listed if isinstance(item, dict) else place))
+            return items
+        if isinstance(found, dict):
+            fields, failure = dict(found), rows.failure(found) or place.failure
+            outer = _Place("", place.around, failure) if len(found) > _WIDEST_ROW else place
+            for key in found:
+                if self._reads_any_key or key in self._rule.json or not key.isidentifier():
+                    fields[key] = self.with_gaps(found[key], outer.within(found, key))
+            return _FailedRow(fields, failure) if failure else fields
+        return self._null if found is None else found
 
+    def readings(self, found: Any, name: str, unit: str, place: _Place) -> Iterator[Reading]:
+        place = self._places.get(id(found), place)
+        if isinstance(found, list):
+            for item in found:
+                yield from self.readings(item, name, unit, place)
+        elif isinstance(found, dict) and "value" in found:
+            yield from self._row(found, name, str(found.get("unit") or unit), place.within(found, "value"))
+        elif isinstance(found, dict):
+            for key, item in found.items():
+                yield from self.readings(
+                    item, f"{name}.{key}" if name else key, unit, place.within(found, key)
+                )
+        else:
+            reading = (
+                Reading(name or UNNAMED, float(found), unit)
+                if type(found) in (int, float)
+                else from_text(name or UNNAMED, scan.plain(found), unit, self._rule.decimal or ".")
+            )
+            reading.is_named, reading.settings, reading.column = bool(name), place.around, place.key
+            reading.error = place.failure or reading.error
+            yield reading
 
-def _values(found: Any, name: str, unit: str, rule: Rule, origins: _Origins) -> list[Reading]:
-    if isinstance(found, list):
-        return [reading for item in found for reading in _values(item, name, unit, rule, origins)]
-    if isinstance(found, dict) and "value" not in found:
-        named = {f"{name}.{key}" if name else key: item for key, item in found.items()}
-        return [reading for key, item in named.items() for reading in _values(item, key, unit, rule, origins)]
-    readings = (
-        _row(found, name, unit, rule, origins) if isinstance(found, dict) else [_one(found, name, unit, rule)]
-    )
-    if origin := origins.get(id(found)):
-        for reading in readings:
-            reading.settings = reading.settings or origin.settings
-            reading.error = origin.failure or reading.error
-    return readings
-
-
-def _one(found: object, name: str, unit: str, rule: Rule) -> Reading:
-    if isinstance(found, (int, float)) and not isinstance(found, bool):
-        reading = Reading(name or UNNAMED, float(found), unit)
-    else:
-        reading = from_text(name or UNNAMED, scan.plain(found), unit, rule.decimal or ".")
-    reading.is_named = bool(name)
-    return reading
-
-
-def _row(row: dict[str, Any], name: str, unit: str, rule: Rule, origins: _Origins) -> list[Reading]:
-    own = row.get("name")
-    label = f"{own:g}" if isinstance(own, float) else str(own or name).strip()
-    stated = str(row.get("better") or "").strip().lower()
-    readings = _values(row["value"], label, str(row.get("unit") or unit), rule, origins)
-    for reading in readings:
-        if stated in ("lower", "higher"):
-            reading.better = "lower" if stated == "lower" else "higher"
-        elif stated and not rule.better:
-            reading.error = f"its `better` is '{scan.shorten(stated)}', and must be lower or higher"
-    return readings
-
-
-def _with_gaps(found: Any, null: _Gap | None, origins: _Origins) -> Any:
-    """A copy in which a search finds a gap wherever it would have found nothing."""
-    if isinstance(found, list):
-        return [_with_gaps(item, null, origins) for item in found]
-    if isinstance(found, dict):
-        fields = {key: _with_gaps(item, null, origins) for key, item in found.items()}
-        failure = origins[id(found)].failure
-        return _FailedRow(fields, failure) if failure else fields
-    return null if found is None else found
+    def _row(self, row: dict[str, Any], name: str, unit: str, place: _Place) -> Iterator[Reading]:
+        own = row.get("name")
+        label = f"{own:g}" if isinstance(own, float) else str(own or name).strip()
+        stated = str(row.get("better") or "").strip().lower()
+        for reading in self.readings(row["value"], label, unit, place):
+            if stated in ("lower", "higher"):
+                reading.better = "lower" if stated == "lower" else "higher"
+            elif stated and not self._rule.better:
+                reading.error = f"its `better` is '{scan.shorten(stated)}', and must be lower or higher"
+            yield reading
 
 
 def _gaps(found: Any) -> Iterator[Reading]:

@@ -1,5 +1,6 @@
 """What a parser is asked, and what it answers."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -36,6 +37,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     unit: str = ""
     better: Better | None = None
     select: str | tuple[str, ...] = ()
+    by: str | tuple[str, ...] | None = None
     match: Literal["first", "last", "all"] = "all"
     decimal: Literal[".", ","] | None = None
 
@@ -57,8 +59,14 @@ class Reading(Struct):
     """Kept only if `select` asks for it."""
     error: str = ""
     """Why there is no value. It fails the benchmark unless `select` leaves this one out."""
-    settings: dict[str, str] = {}
-    """What else its row says it was measured with. It joins the name only to tell equal names apart."""
+    settings: Mapping[str, object] = {}
+    """The other fields of its row. They join the name only to tell equal names apart."""
+    column: str | None = None
+    """The value's own title among `settings`, where those are a whole row that may hold anything."""
+    merged_over: str = ""
+    """The fields that differ between the rows of its name, and may or may not be settings."""
+    unsplit: str = ""
+    """Its subject before flow chose settings to add to it."""
     is_named: bool = True
     """False where the subject only stands in for a name."""
     shared_name: str = ""
@@ -77,3 +85,5 @@ class Value(Struct, omit_defaults=True):
     unit: str
     better: Better
     warning: str = ""
+    whole: "Value | None" = None
+    """The median of all rows of its name, if settings have split them."""

@@ -4,11 +4,14 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any, BinaryIO
 
 import msgspec
+from msgspec.structs import replace
 
 from engine import wildcards
 from engine.errors import FlowError, suggest
@@ -22,6 +25,7 @@ from engine.measure.parsers import (
     repeats,
     sycl_suites,
 )
+from engine.measure.parsers.generic import Search, search_here
 from engine.measure.parsers.readings import Columns, NothingFound, ParseError, Reading, Rule, Value
 from engine.measure.parsers.text import clean, legible, shorten
 from engine.quantities import format_size
@@ -63,53 +67,72 @@ def read_output(file: BinaryIO) -> str:
     return clean(content)
 
 
-def parse_first(rule: Rule, paths: Sequence[Path], mask: Callable[[str], str] = str) -> list[Value]:
+def parse_first(
+    rule: Rule, paths: Sequence[Path], mask: Callable[[str], str] = str, search: Search = search_here
+) -> list[Value]:
     """The values in the first of these files that has any. `mask` hides secrets."""
     failures = []
     for path in paths:
         try:
             with open(path, "rb") as file:
-                return _parse_masked(rule, read_output(file), mask)
+                return _parse_masked(rule, read_output(file), mask, search)
         except NothingFound as failure:
             failures.append(failure)
     raise failures[0]
 
 
-def parse(rule: Rule, text: str) -> list[Value]:
-    readings = _selected(_readings(rule, text), rule)
-    one_subject = len({reading.subject for reading in readings}) == 1
-    if rule.name:
-        for reading in readings:
-            reading.subject = rule.name if one_subject else f"{rule.name} {reading.subject}"
-    by_name = repeats.by_name(readings)
+def parse(rule: Rule, text: str, search: Search = search_here) -> list[Value]:
+    readings = _selected(_readings(rule, text, search), rule)
+    is_split = any(reading.unsplit for reading in readings)
+    unsplit = [replace(r, subject=r.unsplit or r.subject) for r in readings] if is_split else []
+    by_name = _renamed(readings, rule.name)
     if len(by_name) > MOST_METRICS:
         raise ParseError(f"there are over {MOST_METRICS:,} metrics", "keep fewer with `select`")
     chosen = {"first": slice(1), "last": slice(-1, None), "all": slice(None)}[rule.match]
     _refuse_errors([reading for same_name in by_name.values() for reading in same_name[chosen]])
-    return [_value(name, same_name[chosen], rule) for name, same_name in by_name.items()]
+    values = {name: _value(name, same_name[chosen], rule) for name, same_name in by_name.items()}
+    wholes = {}
+    for name, same_name in _renamed(unsplit, rule.name).items():
+        with suppress(ParseError):  # Rows in units that do not convert have no median.
+            wholes[name] = _value(name, same_name, rule)
+    for part, whole in zip(readings, unsplit, strict=False):
+        values[part.name].whole = wholes.get(whole.name) if part.name != whole.name else None
+    return list(values.values())
 
 
-def _readings(rule: Rule, text: str) -> list[Reading]:
+def _renamed(readings: list[Reading], name: str) -> dict[str, list[Reading]]:
+    if name:
+        one_subject = len({reading.subject for reading in readings}) == 1
+        for reading in readings:
+            reading.subject = name if one_subject else f"{name} {reading.subject}"
+    return repeats.by_name(readings)
+
+
+def _readings(rule: Rule, text: str, search: Search) -> list[Reading]:
+    read = partial(generic.read_regex, search=search) if rule.kind == "regex" else FORMATS[rule.kind]
     try:
-        readings = list(FORMATS[rule.kind](text, rule))
+        readings = list(read(text, rule))
     except ParseError as error:
         raise type(error)(legible(error.problem), legible(error.hint)) from None
-    # `first` and `last` merge nothing: they pick one row.
-    if rule.match == "all":
-        repeats.tell_apart(readings)
+    if rule.by is not None:
+        repeats.name_by(readings, [rule.by] if isinstance(rule.by, str) else rule.by)
+    elif rule.match == "all":  # `first` and `last` merge nothing: they pick one row.
+        repeats.tell_apart(readings, numbers_are_labels=rule.kind == "regex")
     repeats.make_legible(readings)
     return readings
 
 
-def _parse_masked(rule: Rule, text: str, mask: Callable[[str], str]) -> list[Value]:
+def _parse_masked(rule: Rule, text: str, mask: Callable[[str], str], search: Search) -> list[Value]:
+    def hidden(v: Value) -> Value:
+        whole = v.whole and hidden(v.whole)
+        return Value(mask(v.name), v.value, mask(v.unit), v.better, mask(v.warning), whole)
+
     try:
-        return [
-            Value(mask(v.name), v.value, mask(v.unit), v.better, mask(v.warning)) for v in parse(rule, text)
-        ]
+        return list(map(hidden, parse(rule, text, search)))
     except ParseError:
         # A message may quote the start of a secret, which could no longer be recognised.
         if (masked := mask(text)) != text:
-            parse(rule, masked)
+            parse(rule, masked, search)
         raise
 
 
@@ -184,7 +207,8 @@ def _refuse_errors(readings: list[Reading]) -> None:
     ]
     if problems:
         more = [f"and {len(problems) - 5} more"] if len(problems) > 5 else []
-        raise ParseError("; ".join(problems[:5] + more))
+        hint = "to pass over a row, name the others in `select`" if len(problems) < len(readings) else ""
+        raise ParseError("; ".join(problems[:5] + more), hint)
 
 
 def _may_be_renamed(unit: str) -> bool:
@@ -222,4 +246,6 @@ def _value(name: str, same_name: list[Reading], rule: Rule) -> Value:
             f"it is not plain whether more of {name}{f' (in {shorten(unit)})' if unit else ''} is better",
             f"add `better: lower` or `better: higher`{'' if unit else ', or a `unit` such as ms or GB/s'}",
         )
-    return Value(name, median(values), unit, better, repeats.far_apart(name, values, unit))
+    return Value(
+        name, median(values), unit, better, repeats.warning(name, values, unit, same_name[0].merged_over)
+    )

@@ -14,7 +14,7 @@ ABSENT = sys.maxsize
 """The position of a column that a table lacks. No row has a cell there."""
 _SEPARATORS = ",;\t|"
 _BROKEN_CELL = re.compile(r'(?<![^,;\t\n])"[^"\n]++(?>(?:\n[^"\n]++){1,5})"(?![^,;\t\n])')
-_LOG_START = re.compile(r"\s*+(?:[#\[]|[^,;\t|\"]*?:\s)")
+_LOG_START = re.compile(r"\s*+(?:\[|[^,;\t|\"]*?:\s)")
 _GROUPED_IN_PROSE = re.compile(r"\d,\d{3} ")
 _BARE_NUMBER = re.compile(scan.NUMBER)
 
@@ -35,8 +35,9 @@ class TableRow(NamedTuple):
         """What is wrong with its length, if anything. Remarks and errors may be left off its end."""
         if len(self.cells) == len(self.header):
             return ""
-        lacking = {scan.column_key(title) for title in self.header[len(self.cells) :]}
-        if not any(self.cells[len(self.header) :]) and lacking <= {"", *rows.REMARKS, *rows.ERRORS}:
+        lacking = filter(None, map(scan.column_key, self.header[len(self.cells) :]))
+        may_lack = all(rows.REMARKS.fullmatch(key) or rows.ERRORS.fullmatch(key) for key in lacking)
+        if may_lack and not any(self.cells[len(self.header) :]):
             return ""
         shown = scan.shorten(",".join(self.cells))
         return f"its row has {len(self.cells)} cells, and the header {len(self.header)}: {shown}"
@@ -104,21 +105,23 @@ def _rows_amid_logs(text: str, required: Sequence[str]) -> Iterator[TableRow]:
     lines = _BROKEN_CELL.sub(lambda cell: cell[0].replace("\n", " "), text).split("\n")
     word = max(scan.column_key(required[0]).split("_"), key=len)
     header: list[str] = []
-    separator, is_spaced, in_table, column = ",", False, False, 0
+    separator, in_table, column = ",", False, 0
+    usual: set[str] = set()
     for number, line in enumerate(lines, 1):
         if word in line.casefold() and (found := _header(line, required))[0]:
             header, separator = found
             column = position(header, required[0])
-            is_spaced, in_table = f"{separator} " in line, True
+            usual, in_table = _marks_of_prose(line, separator), True
         elif not line.strip(" \t,;|:-=+"):
             # A Markdown table has a rule under its header.
             in_table = in_table and "-" in line
-        elif header:
+        elif header and not line.lstrip(' |"').startswith("#"):
             row = TableRow(header, _cells(line, separator))
-            if len(row.cells) == len(header) > 1 and not row.cells[0].startswith("#"):
-                in_table = True
+            marks = _marks_of_prose(line, separator)
+            if len(row.cells) == len(header) > 1:
+                usual, in_table = usual | marks, True
                 yield row
-            elif not _is_log_line(line, row.cells, has_spaces=not is_spaced and f"{separator} " in line):
+            elif row.cells and not _is_log_line(row.cells, marks - usual):
                 is_short = len(row.cells) < len(header) and (row.misfit or line.endswith(separator))
                 if in_table and number == len(lines) and is_short:
                     raise scan.cut_short(line)
@@ -126,16 +129,23 @@ def _rows_amid_logs(text: str, required: Sequence[str]) -> Iterator[TableRow]:
                     yield row
 
 
-def _is_log_line(line: str, cells: list[str], *, has_spaces: bool) -> bool:
-    """For a line that is not of the table's shape. Prose has a space after its commas."""
-    if not cells or _LOG_START.match(line):
-        return True
-    if len(cells) == 1:
-        return " " in cells[0] and not (line.lstrip().startswith(('"', "|")) or scan.is_number(line))
-    is_prose = has_spaces or _GROUPED_IN_PROSE.search(line)
-    return bool(is_prose) and not any(
-        rows.FAILURE.fullmatch(cell) or _BARE_NUMBER.fullmatch(cell) for cell in cells[1:]
-    )
+def _marks_of_prose(line: str, separator: str) -> set[str]:
+    marks = {
+        "prefix": _LOG_START.match(line),
+        "words": " " in line.partition(separator)[0].strip() and line[0] != '"' and not scan.is_number(line),
+        "spaces": f"{separator} " in line or _GROUPED_IN_PROSE.search(line),
+    }
+    return {mark for mark, is_there in marks.items() if is_there}
+
+
+def _is_log_line(cells: list[str], unusual: set[str]) -> bool:
+    """A line that does not fit the header is a log line if it reads like prose in a way that no row does."""
+    # `timeout 60` and `failed: 0` report no failure.
+    if any(rows.FAILURE.match(cell) and not re.match(r"[A-Za-z][a-z]+\W+\d", cell) for cell in cells[1:]):
+        return False
+    if "prefix" in unusual or len(cells) == 1:
+        return bool(unusual)
+    return "spaces" in unusual and not any(map(_BARE_NUMBER.fullmatch, cells[1:]))
 
 
 def _is_ragged_row(row: TableRow, column: int, *, in_table: bool) -> bool:
