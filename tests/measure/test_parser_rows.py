@@ -355,3 +355,12 @@ def test_items_that_differ_only_in_invalid_bytes_are_refused(project):
     """)
 
     assert r"'a\xe8' and 'a\xe9'" in project.flow("run", "flow.yaml", status=1).output
+
+
+@pytest.mark.parametrize(("by", "expected"), [("n, size", ["a n=1 size=8", "a n=1 size=9"]), ("", ["a"])])
+def test_the_command_takes_the_fields_that_name_a_row(project, by, expected):
+    project.write("out.csv", "name,n,size,value\na,1,8,1\na,1,9,2\n")
+
+    found = project.flow("parse", "csv", "out.csv", "--unit", "ms", "--by", by, "--json").json
+
+    assert [value["name"] for value in found] == expected
