@@ -2,8 +2,7 @@
 
 import click
 
-from engine.cli import completion
-from engine.cli.options import json_option, results_option
+from engine.cli.options import completer, json_option, results_option
 from engine.cli.terminal.output import print_json, print_warning
 from engine.history import accepted, verdicts
 from engine.measure.units import format_value
@@ -11,7 +10,7 @@ from engine.results.folder import Results
 
 
 @click.command("accept")
-@click.argument("names", nargs=-1, metavar="[RUN] [BENCHMARK]...", shell_complete=completion.runs)
+@click.argument("names", nargs=-1, metavar="[RUN] [BENCHMARK]...", shell_complete=completer("runs"))
 @click.option("--note", default="", metavar="TEXT", help="Why it is accepted. The history keeps it.")
 @results_option
 @json_option

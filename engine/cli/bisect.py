@@ -7,8 +7,7 @@ from typing import Any
 
 import click
 
-from engine.cli import completion
-from engine.cli.options import json_option, results_option
+from engine.cli.options import completer, json_option, results_option
 from engine.cli.terminal.bisect import Narrator, conclusion, document
 from engine.cli.terminal.output import print_error, print_json
 from engine.commands.against.bisect import BisectQuestion, bisect, request_like
@@ -21,7 +20,7 @@ from engine.session.planning import Request
 
 
 @click.command("bisect")
-@click.argument("workflow", required=False, shell_complete=completion.workflows)
+@click.argument("workflow", required=False, shell_complete=completer("workflows"))
 @click.option("--good", required=True, metavar="REV", help="A revision from before the change.")
 @click.option("--bad", required=True, metavar="REV", help="A revision from after it.")
 @click.option("--benchmark", metavar="NAME", help="What to measure, if the workflow has several.")
@@ -31,7 +30,7 @@ from engine.session.planning import Request
 @click.option(
     "--like",
     metavar="RUN",
-    shell_complete=completion.runs,
+    shell_complete=completer("runs"),
     help="Take the workflow, params, other commits and packages from it.",
 )
 @click.option("-p", "assignments", multiple=True, metavar="NAME=VALUE", help="Set another param.")

@@ -1,30 +1,21 @@
-"""`flow completion`, and what the shell offers for workflows, steps, params and runs.
-
-Most commands import this module, so what only completing needs is imported where it is used.
-"""
+"""`flow completion`, and what the shell offers for workflows, steps, params and runs."""
 
 import os
 from collections.abc import Callable, Iterable
-from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from click.shell_completion import CompletionItem, FishComplete
 
+from engine.commands.list_ import Outline, outline
 from engine.errors import FlowError
 from engine.plan.params import from_command_line
 from engine.results.folder import Results
 from engine.spec.scalars import as_text
 from engine.spec.workflow import library
 
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
-
-    from engine.commands.list_ import Outline
-
 Offers = Iterable[tuple[str, str]]
 """Each is a word and its help."""
-Completer = Callable[[click.Context, click.Parameter, str], "list[CompletionItem]"]
 
 _RUNS_OFFERED = 30
 
@@ -91,31 +82,24 @@ def command(context: click.Context, shell: str) -> None:
     zsh   in ~/.zshrc, after compinit:    eval "$(flow completion zsh)"
     fish  in ~/.config/fish/config.fish:  flow completion fish | source
     """
-    from click.shell_completion import FishComplete
-
     fish = FishComplete(context.find_root().command, {}, "flow", "_FLOW_COMPLETE").source()
     print({"bash": _BASH, "zsh": _ZSH, "fish": fish}[shell].strip())
 
 
-def _completer(offer: Callable[[click.Context, str], Offers]) -> Completer:
-    @wraps(offer)
-    def complete(context: click.Context, _parameter: click.Parameter, start: str) -> "list[CompletionItem]":
-        from click.shell_completion import CompletionItem
-
-        try:
-            offers = dict(offer(context, start))
-        except (FlowError, OSError):
-            return []
-        return [
-            CompletionItem(word, help=" ".join(text.split()) or None)
-            for word, text in offers.items()
-            if word.startswith(start) and word.isprintable()
-        ]
-
-    return complete
+def complete(
+    offer: Callable[[click.Context, str], Offers], context: click.Context, start: str
+) -> list[CompletionItem]:
+    try:
+        offers = dict(offer(context, start))
+    except (FlowError, OSError):
+        return []
+    return [
+        CompletionItem(word, help=" ".join(text.split()) or None)
+        for word, text in offers.items()
+        if word.startswith(start) and word.isprintable()
+    ]
 
 
-@_completer
 def workflows(_context: click.Context, start: str) -> Offers:
     folder, name = os.path.split(start)
     if ":" not in start and os.path.isdir(os.path.expanduser(folder or ".")):
@@ -129,9 +113,7 @@ def workflows(_context: click.Context, start: str) -> Offers:
         yield "flow:nightly", ""
 
 
-def _outline(context: click.Context) -> "Outline":
-    from engine.commands.list_ import outline
-
+def _outline(context: click.Context) -> Outline:
     known = context.params
     # While an option lacks its value, click leaves the arguments unassigned.
     workflow = known.get("workflow") or next(iter(context.args), "")
@@ -139,14 +121,12 @@ def _outline(context: click.Context) -> "Outline":
     return outline(workflow, from_command_line(assignments, known.get("params_files") or ()))
 
 
-@_completer
 def steps(context: click.Context, _start: str) -> Offers:
     for step in _outline(context).steps:
         yield step.path[0].name, ""
         yield step.id, step.description
 
 
-@_completer
 def params(context: click.Context, start: str) -> Offers:
     for name, param in _outline(context).params.items():
         if "=" not in start:
@@ -161,7 +141,6 @@ def _results(context: click.Context) -> Results:
     return results if isinstance(results, Results) else Results(Path(os.getenv("FLOW_RESULTS") or "results"))
 
 
-@_completer
 def runs(context: click.Context, start: str) -> Offers:
     heads = _results(context).heads()[::-1]
     yield "latest", ""
@@ -170,7 +149,6 @@ def runs(context: click.Context, start: str) -> Offers:
         yield head.id, f"{head.workflow} {head.status}"
 
 
-@_completer
 def past_steps(context: click.Context, _start: str) -> Offers:
     run = _results(context).find(context.params.get("run_name") or "latest")
     return ((step.id, step.status) for step in run.steps)

@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from engine.cli import completion
-from engine.cli.options import json_option, param_options, results_option
+from engine.cli.options import completer, json_option, param_options, results_option
 from engine.cli.terminal.output import one_line, print_json, print_warning
 from engine.commands.gc import GcRow, gc, policies_of, rows_of
 from engine.errors import FlowError, describe
@@ -28,7 +27,7 @@ def _parsed(parse: Callable[[str], float]) -> Callable[[click.Context, click.Par
 
 
 @click.command("gc")
-@click.argument("workflow", required=False, shell_complete=completion.workflows)
+@click.argument("workflow", required=False, shell_complete=completer("workflows"))
 @param_options
 @click.option(
     "-n", "--dry-run", is_flag=True, help="Give each item's verdict and reason, and remove nothing."

@@ -6,8 +6,7 @@ from typing import Any
 import click
 import msgspec
 
-from engine.cli import completion
-from engine.cli.options import json_option, param_options
+from engine.cli.options import completer, json_option, param_options
 from engine.cli.terminal.output import one_line, print_columns, print_json
 from engine.commands.list_ import Outline, description_of, outline
 from engine.plan.params import Param, from_command_line
@@ -17,7 +16,7 @@ from engine.spec.workflow import library
 
 
 @click.command("list")
-@click.argument("workflow", required=False, shell_complete=completion.workflows)
+@click.argument("workflow", required=False, shell_complete=completer("workflows"))
 @param_options
 @json_option
 def command(

@@ -18,13 +18,13 @@ Decorator = Callable[[Any], Any]
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 
-def _completer(name: Literal["workflows", "steps", "params", "runs"]) -> Callable[..., Any]:
+def completer(name: Literal["workflows", "steps", "params", "runs", "past_steps"]) -> Callable[..., Any]:
     """Keeps the module of completers off the path of a run with nothing to do."""
 
-    def complete(context: click.Context, parameter: click.Parameter, start: str) -> Any:
+    def complete(context: click.Context, _parameter: click.Parameter, start: str) -> Any:
         from engine.cli import completion
 
-        return getattr(completion, name)(context, parameter, start)
+        return completion.complete(getattr(completion, name), context, start)
 
     return complete
 
@@ -51,7 +51,7 @@ run_option = click.option(
     "--run",
     "run_name",
     metavar="RUN",
-    shell_complete=_completer("runs"),
+    shell_complete=completer("runs"),
     help="An id, a label, `latest` or NAME~N.  [default: the latest that has the step]",
 )
 
@@ -94,7 +94,7 @@ param_options = all_of(
         "assignments",
         multiple=True,
         metavar="NAME=VALUE",
-        shell_complete=_completer("params"),
+        shell_complete=completer("params"),
         help="Set a param, or a key of a map (MAP.KEY=VALUE).",
     ),
     click.option(
@@ -108,8 +108,8 @@ param_options = all_of(
 )
 
 planning_options = all_of(
-    click.argument("workflow", shell_complete=_completer("workflows")),
-    click.argument("targets", nargs=-1, metavar="[STEP]...", shell_complete=_completer("steps")),
+    click.argument("workflow", shell_complete=completer("workflows")),
+    click.argument("targets", nargs=-1, metavar="[STEP]...", shell_complete=completer("steps")),
     param_options,
     click.option(
         "--tag", "tags", multiple=True, callback=_listed, metavar="TAG", help="Pick the steps with it."

@@ -4,15 +4,14 @@ import os
 
 import click
 
-from engine.cli import completion
-from engine.cli.options import json_option, results_option, run_option
+from engine.cli.options import completer, json_option, results_option, run_option
 from engine.cli.terminal.output import print_json, print_warning
 from engine.commands.find_steps import find_step, output_of
 from engine.results.folder import Results
 
 
 @click.command("path")
-@click.argument("name", metavar="[STEP]", required=False, shell_complete=completion.past_steps)
+@click.argument("name", metavar="[STEP]", required=False, shell_complete=completer("past_steps"))
 @run_option
 @results_option
 @json_option

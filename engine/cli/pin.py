@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import click
 
-from engine.cli import completion
-from engine.cli.options import json_option, results_option
+from engine.cli.options import completer, json_option, results_option
 from engine.cli.terminal.output import print_json
 from engine.results.folder import Results
 from engine.retention.results import set_pinned
 
-_runs_argument = click.argument("names", nargs=-1, metavar="[RUN]...", shell_complete=completion.runs)
+_runs_argument = click.argument("names", nargs=-1, metavar="[RUN]...", shell_complete=completer("runs"))
 
 
 @click.command("pin")

@@ -2,15 +2,14 @@
 
 import click
 
-from engine.cli import completion
-from engine.cli.options import results_option
+from engine.cli.options import completer, results_option
 from engine.files import write_atomically
 from engine.report import dashboard, markdown
 from engine.results.folder import REPORT, Results
 
 
 @click.command("report")
-@click.argument("run", default="latest", shell_complete=completion.runs)
+@click.argument("run", default="latest", shell_complete=completer("runs"))
 @click.option(
     "--markdown", "as_markdown", is_flag=True, help="Print RUN's report as Markdown, and write nothing."
 )

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import click
 
-from engine.cli import completion
-from engine.cli.options import json_option, results_option
+from engine.cli.options import completer, json_option, results_option
 from engine.cli.terminal.output import print_json
+from engine.commands.repro.unpack import write_folder
 from engine.quantities import counted
 from engine.results.folder import Results
 from engine.results.logs import printable
 
 
 @click.command("repro")
-@click.argument("run", shell_complete=completion.runs)
+@click.argument("run", shell_complete=completer("runs"))
 @click.argument("benchmarks", nargs=-1, metavar="[BENCHMARK]...")
 @click.option(
     "-o",
@@ -33,8 +33,6 @@ def command(run: str, benchmarks: tuple[str, ...], output: Path, results: Result
     commit, package and param pinned. RUN is an id, a label or `latest`. A BENCHMARK is a name or a
     pattern; the default is all.
     """
-    from engine.commands.repro.unpack import write_folder
-
     recipe = write_folder(results, results.find(run), benchmarks, output)
     if as_json:
         print_json(recipe)

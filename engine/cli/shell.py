@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import click
 
-from engine.cli import completion
-from engine.cli.options import results_option, run_option
+from engine.cli.options import completer, results_option, run_option
 from engine.cli.terminal.output import one_line, print_warning
 from engine.commands.find_steps import find_step, first_failure
 from engine.commands.shell import StepEnvironment, enter, run_in
@@ -16,7 +15,7 @@ from engine.results.records import RunRecord, StepRecord
 
 
 @click.command("shell")
-@click.argument("name", metavar="[STEP]", required=False, shell_complete=completion.past_steps)
+@click.argument("name", metavar="[STEP]", required=False, shell_complete=completer("past_steps"))
 @click.argument("arguments", metavar="[-- COMMAND...]", nargs=-1)
 @click.option("-c", "script", metavar="SCRIPT", help="Run this with bash, and leave.")
 @run_option

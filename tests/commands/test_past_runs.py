@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.cli.terminal import logs
+from engine.cli import logs
 from engine.results.records import Capture, RunRecord, StepRecord
 from support import ROOT, commit, finish, wait_until
 
