@@ -3,6 +3,7 @@
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 import click
@@ -81,7 +82,7 @@ def command(
     narrator = Narrator(sys.stderr if as_json else sys.stdout)
     signal.signal(signal.SIGTERM, _interrupt)
     try:
-        with narrator:
+        with closing(narrator):
             found = bisect(
                 request, question, narrator, threshold=smallest, max_rounds=max_rounds, restart=restart
             )

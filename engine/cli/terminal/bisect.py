@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from statistics import median
-from typing import Any, Self, TextIO
+from typing import Any, TextIO
 
 from engine.cli.terminal.progress import ProgressPrinter
-from engine.commands.against.bisect import Bisection, BisectListener, Culprits
+from engine.commands.against.bisect import Bisection
 from engine.commands.against.commits import Commit
 from engine.commands.against.sampler import BisectState
 from engine.commands.against.search import CommitTrial
@@ -48,15 +48,12 @@ class _Build(ProgressPrinter):
             super().warned(text)
 
 
-class Narrator(BisectListener):
+class Narrator:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self._warned: set[str] = set()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_error: object) -> None:
+    def close(self) -> None:
         self._status("")
 
     def building(self, plan: Plan) -> AbstractContextManager[Observer]:
@@ -74,10 +71,6 @@ class Narrator(BisectListener):
     def noted(self, text: str) -> None:
         self._status("")
         print(printable(text), file=self._stream, flush=True)
-
-    def began(self, bisection: Bisection, commits: int) -> None:
-        span = f"{counted(commits, 'commit')}, {bisection.state.good[:10]}..{bisection.state.bad[:10]}"
-        self.noted(f"bisecting {bisection.benchmark} over {span}")
 
     def compared_ends(self, state: BisectState, ends: Change) -> None:
         rounds = counted(len(state.rounds_of([state.good, state.bad])), "round")
@@ -111,8 +104,8 @@ def _values(state: BisectState, old: str, new: str) -> str:
     )
 
 
-def conclusion(found: Culprits, threshold: float) -> Iterator[str]:
-    bisection, result, commits = found.bisection, found.result, found.commits
+def conclusion(bisection: Bisection, threshold: float) -> Iterator[str]:
+    result, commits = bisection.result, bisection.commits
     subject = f"{bisection.benchmark}: {bisection.state.metric}"
     ends, step = result.ends, result.step
     if result.status == "same":
@@ -153,8 +146,8 @@ def _is_only_part(step: Change, ends: Change) -> bool:
     return max(math.log(bound) / math.log(ends.ratio) for bound in (step.low, step.high)) < _MOST_OF_IT
 
 
-def document(found: Culprits) -> dict[str, Any]:
-    bisection, state, result = found.bisection, found.bisection.state, found.result
+def document(bisection: Bisection) -> dict[str, Any]:
+    state, result = bisection.state, bisection.result
 
     def interval(change: Change | None) -> dict[str, float | None]:
         return {key: change and getattr(change, key) for key in ("ratio", "low", "high")}
@@ -164,7 +157,7 @@ def document(found: Culprits) -> dict[str, Any]:
         "commit": result.candidates[0] if result.status == "found" else None,
         **interval(result.step),
         "last_good": result.last_good or None,
-        "candidates": found.commits,
+        "candidates": bisection.commits,
         "benchmark": bisection.benchmark,
         "metric": state.metric,
         "better": state.better,

@@ -9,15 +9,15 @@ from msgspec import Struct
 from engine import host, log
 from engine.actions.git.mirrors import without_credentials
 from engine.commands.against.commits import Commit, Repository
-from engine.commands.against.sampler import FILE, FORMAT, BisectState, Sampler, SamplingListener
+from engine.commands.against.sampler import FILE, FORMAT, BisectListener, BisectState, Sampler
 from engine.commands.against.search import CommitSearch, CommitTrial, SearchResult
 from engine.commands.against.target import BenchmarkAtCommits
 from engine.errors import FlowError
 from engine.execute.context import Context, Observer
 from engine.execute.host_files import scan_host
 from engine.files import remove_tree
-from engine.measure.comparison import Change
 from engine.plan.params import Given
+from engine.quantities import counted
 from engine.results.folder import Results, read_stored
 from engine.results.records import RunRecord
 from engine.session.planning import Plan, Request, preflight
@@ -38,31 +38,15 @@ class BisectQuestion(Struct, kw_only=True):
 
 
 class Bisection(Struct):
-    """A bisection that has begun."""
+    """A bisection that has ended."""
 
     benchmark: str
     url: str
     folder: Path
     state: BisectState
-
-
-class Culprits(Struct):
-    """What a bisection found."""
-
-    bisection: Bisection
     result: SearchResult
     commits: list[Commit]
     """They describe the result's candidates."""
-
-
-class BisectListener(SamplingListener):
-    def noted(self, text: str) -> None: ...
-
-    def began(self, bisection: Bisection, commits: int) -> None: ...
-
-    def compared_ends(self, state: BisectState, ends: Change) -> None: ...
-
-    def tried(self, state: BisectState, trial: CommitTrial, commit: Commit) -> None: ...
 
 
 def request_like(results: Results, run: RunRecord) -> Request:
@@ -83,7 +67,7 @@ def bisect(
     threshold: float,
     max_rounds: int,
     restart: bool,
-) -> Culprits:
+) -> Bisection:
     """Raises `Stuck` or `Interrupted` if it cannot go on. The same call then resumes it."""
     target = BenchmarkAtCommits(request, question.benchmark, question.param, question.step)
     name = _name(request, question, target)
@@ -92,11 +76,21 @@ def bisect(
     cache.open()
     with closing(cache), locks.exclusive(cache.lock(f"bisection-{name}"), _refuse_to_wait):
         repository = Repository(cache, target.url)
-        state = None if restart else _resume(question, target, repository, folder, listener)
-        state = state or _begin(question, target, repository, folder, listener)
+        state = None if restart else _unfinished(target, folder, listener)
+        if state:
+            # Retention takes a bisection that has long been untouched.
+            state.save(folder)
+            listener.noted(f"resuming after {sum(map(len, state.rounds.values())):,} rounds")
+            repository.fetch(state.bad, question.bad)
+        else:
+            good, bad = _ends(question, repository, listener)
+            setup = _digest_of_setup(target.plan(bad, {}, folder / "runs"))
+            state = BisectState(good=good, bad=bad, setup=setup, metric=question.metric or "")
+            remove_tree(folder)
         log.info("bisection began", folder=folder, good=state.good, bad=state.bad)
-        bisection = Bisection(target.benchmark.name, without_credentials(target.url), folder, state)
-        listener.began(bisection, len(repository.line(state.good, state.bad)))
+        benchmark = target.benchmark.name
+        count = counted(len(repository.line(state.good, state.bad)), "commit")
+        listener.noted(f"bisecting {benchmark} over {count}, {state.good[:10]}..{state.bad[:10]}")
 
         def tried(trial: CommitTrial) -> None:
             log.info("commit tried", commit=trial.commit, side=trial.side, rounds=trial.rounds)
@@ -108,7 +102,8 @@ def bisect(
         result = search.run()
         state.finished = True
         state.save(folder)
-        return Culprits(bisection, result, [repository.describe(commit) for commit in result.candidates])
+        commits = [repository.describe(commit) for commit in result.candidates]
+        return Bisection(benchmark, without_credentials(target.url), folder, state, result, commits)
 
 
 def _name(request: Request, question: BisectQuestion, target: BenchmarkAtCommits) -> str:
@@ -121,13 +116,7 @@ def _refuse_to_wait() -> None:
     raise FlowError("this bisection is already running")
 
 
-def _resume(
-    question: BisectQuestion,
-    target: BenchmarkAtCommits,
-    repository: Repository,
-    folder: Path,
-    listener: BisectListener,
-) -> BisectState | None:
+def _unfinished(target: BenchmarkAtCommits, folder: Path, listener: BisectListener) -> BisectState | None:
     try:
         saved = read_stored(folder / FILE, BisectState, FORMAT)
     except FileNotFoundError:
@@ -137,29 +126,17 @@ def _resume(
     if saved.setup != _digest_of_setup(target.plan(saved.bad, {}, folder / "runs")):
         listener.noted("the workflow or its inputs have changed, so the bisection starts again")
         return None
-    # Retention takes a bisection that has long been untouched.
-    saved.save(folder)
-    listener.noted(f"resuming after {sum(map(len, saved.rounds.values())):,} rounds")
-    repository.fetch(saved.bad, question.bad)
     return saved
 
 
-def _begin(
-    question: BisectQuestion,
-    target: BenchmarkAtCommits,
-    repository: Repository,
-    folder: Path,
-    listener: BisectListener,
-) -> BisectState:
+def _ends(question: BisectQuestion, repository: Repository, listener: BisectListener) -> tuple[str, str]:
     good, bad = map(repository.resolve, (question.good, question.bad))
     repository.fetch(bad, question.bad)
     repository.fetch(good, question.good)
     start = repository.start_of_range(good, bad)
     if start != good:
         listener.noted(f"--good is on another branch, so {start[:10]}, where they part, stands for it")
-    setup = _digest_of_setup(target.plan(bad, {}, folder / "runs"))
-    remove_tree(folder)
-    return BisectState(good=start, bad=bad, setup=setup, metric=question.metric or "")
+    return start, bad
 
 
 def _digest_of_setup(plan: Plan) -> str:

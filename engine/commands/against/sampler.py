@@ -3,19 +3,20 @@
 import copy
 import random
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Struct, field, structs
 
-from engine.commands.against.commits import Repository
-from engine.commands.against.search import Round
+from engine.commands.against.commits import Commit, Repository
+from engine.commands.against.search import CommitTrial, Round
 from engine.commands.against.target import BenchmarkAtCommits
 from engine.errors import FlowError, suggest
 from engine.execute.context import Observer
 from engine.files import remove_tree
 from engine.measure import storage, units
+from engine.measure.comparison import Change
 from engine.measure.records import Benchmark, Better, Measurement
 from engine.results.folder import Results, new_run_id, write_stored
 from engine.results.records import RunRecord
@@ -64,19 +65,24 @@ class BisectState(Struct, kw_only=True):
         write_stored(folder / FILE, self, durable=False)
 
 
-class SamplingListener:
+class BisectListener(Protocol):
     def building(self, plan: Plan) -> AbstractContextManager[Observer]:
         """Gives the observer of a commit's first run."""
-        return nullcontext(Observer())
 
     def sampling(self, number: int) -> None:
         """The round with this number begins."""
 
     def waiting(self, for_what: str) -> None: ...
 
+    def noted(self, text: str) -> None: ...
+
+    def compared_ends(self, state: BisectState, ends: Change) -> None: ...
+
+    def tried(self, state: BisectState, trial: CommitTrial, commit: Commit) -> None: ...
+
 
 class _Waits(Observer):
-    def __init__(self, listener: SamplingListener) -> None:
+    def __init__(self, listener: BisectListener) -> None:
         self._listener = listener
 
     def waiting(self, step_id: str, for_what: str) -> None:
@@ -92,7 +98,7 @@ class Sampler:
         repository: Repository,
         folder: Path,
         state: BisectState,
-        listener: SamplingListener,
+        listener: BisectListener,
     ) -> None:
         self.line, self.parents = repository.line, repository.parents
         self._target = target

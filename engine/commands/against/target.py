@@ -90,9 +90,8 @@ class BenchmarkAtCommits:
         plan.options.pins = held
         measure = steps[self.benchmark.step]
         measure.group, measure.after = "", ()
-        measure.body = {key: value for key, value in measure.block.items() if key != "compare"} | {
-            "repeat": 1
-        }
+        measure.body = measure.block | {"repeat": 1}
+        measure.block.pop("compare", None)
         if self.benchmark.item is not None:
             measure.block["each"] = only_items([self.benchmark.item])
         needed = reach([measure.id], lambda step_id: steps[step_id].needs)
