@@ -100,6 +100,6 @@ def _joined(parts: list[Series]) -> Series:
     factors = [conversion(part.newest.unit, newest.newest.unit) for part in parts]
     runs, order = np.unique(np.concatenate([part.runs for part in parts]), return_index=True)
     medians = np.concatenate([part.medians * factor for part, factor in zip(parts, factors, strict=True)])
-    others = ("lows", "highs", "methods", "worse", "accepted")
+    others = ("methods", "worse", "accepted")
     arrays = {name: np.concatenate([getattr(part, name) for part in parts])[order] for name in others}
     return Series(newest.key, newest.newest, runs, medians[order], **arrays)

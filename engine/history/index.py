@@ -15,11 +15,11 @@ from engine.measure.records import Better
 from engine.results.folder import VERDICTS, Results
 from engine.results.records import RunHead
 
-_VERSION = 2
+_VERSION = 3
 _SETTLED_NS = 2_100_000_000
 _SOURCES = ("measurements", VERDICTS, accepted.PREFIX)
 
-POINT = np.dtype([("median", "<f8"), ("low", "<f4"), ("high", "<f4"), ("worse", "?"), ("accepted", "?")])
+POINT = np.dtype([("median", "<f8"), ("worse", "?"), ("accepted", "?")])
 
 
 class Column(msgspec.Struct, array_like=True, frozen=True):
@@ -122,10 +122,9 @@ def _make(results: Results, head: RunHead, stamp: bytes) -> Entry:
             name = benchmark.name, measured.metric, benchmark.host, series
             column = Column(*(*name, measured.unit, measured.better, measured.parsed, *shared))
             columns[name] = msgspec.msgpack.encode(column)
-            numbers[name] = measured.median, measured.low, measured.high, name in worse, name in levels
+            numbers[name] = measured.median, name in worse, name in levels
     layout = msgspec.msgpack.encode(list(columns.values()))
-    with np.errstate(over="ignore"):
-        points = np.array(list(numbers.values()), dtype=POINT)
+    points = np.array(list(numbers.values()), dtype=POINT)
     return Entry(stamp, results.load(head.id).partial, zstandard.compress(layout, 1), points.tobytes())
 
 

@@ -1,7 +1,7 @@
 """Every series of a workflow and label, as arrays."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 
 import msgspec
@@ -28,9 +28,6 @@ class Series:
     runs: _Indices
     """Positions in `History.runs`."""
     medians: NDArray[np.float64]
-    lows: NDArray[np.float32]
-    highs: NDArray[np.float32]
-    """Each median's confidence interval; NaN where it has none."""
     methods: _Indices
     """Numbers from `History.methods`. 0 is an unknown method, which is comparable with any."""
     worse: NDArray[np.bool_]
@@ -50,7 +47,7 @@ class History:
     methods: dict[str, int]
     series: dict[SeriesKey, Series]
     """Under their newest names. Points whose unit does not convert to the newest one are left out."""
-    unreadable: list[str] = field(default_factory=list)
+    unreadable: list[str]
     """Runs left out for a damaged file. `Results.damaged` has the reasons."""
 
 
@@ -70,9 +67,7 @@ def load_history(
     # Newest first, because the newest point decides a series' name and unit.
     for head, entry in index.entries(results, reversed(wanted)):
         table.add_older(head, entry)
-    history = table.history()
-    history.unreadable = sorted(results.damaged)
-    return history
+    return table.history(unreadable=sorted(results.damaged))
 
 
 @dataclass(slots=True)
@@ -142,7 +137,7 @@ class _Table:
             if alias not in in_use:
                 self._renamed.setdefault(alias, self._renamed.get(name, name))
 
-    def history(self) -> History:
+    def history(self, unreadable: list[str]) -> History:
         runs = self._runs[::-1]
         counts = np.zeros(len(self._newest), np.int64)
         for *_, placement in runs:
@@ -150,26 +145,22 @@ class _Table:
         ends = np.cumsum(counts)
         cursor = ends - counts
         total = int(counts.sum())
-        fields = {name: np.empty(total, index.POINT[name]) for name in index.POINT.names or ()}
+        medians, worse, accepted = np.empty(total), np.empty(total, np.bool_), np.empty(total, np.bool_)
         positions, methods = np.empty(total, np.int32), np.empty(total, np.int32)
         for position, (_, _, content, placement) in enumerate(runs):
-            points = np.frombuffer(content, index.POINT)
+            points = np.frombuffer(content, index.POINT).take(placement.positions)
             slots = cursor[placement.series]
             cursor[placement.series] += 1
             positions[slots], methods[slots] = position, placement.methods
-            for name, values in fields.items():
-                taken = points[name][placement.positions]
-                values[slots] = taken if taken.dtype == np.bool_ else taken * placement.factors
+            medians[slots] = points["median"] * placement.factors
+            worse[slots], accepted[slots] = points["worse"], points["accepted"]
         series = {}
         for key, number in self._numbers.items():
             part = slice(ends[number] - counts[number], ends[number])
-            medians, lows, highs, worse, accepted = (values[part] for values in fields.values())
-            newest = self._newest[number]
-            series[key] = Series(
-                key, newest, positions[part], medians, lows, highs, methods[part], worse, accepted
-            )
+            newest, marks = self._newest[number], (worse[part], accepted[part])
+            series[key] = Series(key, newest, positions[part], medians[part], methods[part], *marks)
         heads, partial = [run[0] for run in runs], [run[1] for run in runs]
-        return History(*self._scope, heads, partial, self._methods, series)
+        return History(*self._scope, heads, partial, self._methods, series, unreadable)
 
 
 def conversion(unit: str, target: str) -> float:

@@ -1,6 +1,5 @@
 """What `gate.json` holds. A field may be added, with a default; none may change its meaning."""
 
-from pathlib import Path
 from typing import Literal, get_args
 
 from msgspec import Struct, field
@@ -99,17 +98,13 @@ def merged(first: GateRecord, second: GateRecord) -> GateRecord:
     )
 
 
-def _path(results: Results, run_id: str) -> Path:
-    return results.run_folder(run_id) / VERDICTS
-
-
 def load(results: Results, run_id: str) -> GateRecord | None:
     """None for a run without a gate."""
     try:
-        return read_stored(_path(results, run_id), GateRecord, FORMAT)
+        return read_stored(results.run_folder(run_id) / VERDICTS, GateRecord, FORMAT)
     except FileNotFoundError:
         return None
 
 
 def save(results: Results, run_id: str, gate: GateRecord) -> None:
-    write_stored(_path(results, run_id), gate)
+    write_stored(results.run_folder(run_id) / VERDICTS, gate)
