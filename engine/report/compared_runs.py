@@ -50,10 +50,8 @@ class ComparedRuns(Struct):
         if self.found.not_compared:
             notes["Not compared:"] = [f"{name}: {why}" for name, why in self.found.not_compared.items()]
         changes = [f"{d.kind} {d.name}: {d.old or 'none'} → {d.new or 'none'}" for d in self.differences]
-        notes["What else differed:" if changes else "Commits, packages, params and host are the same."] = (
-            changes
-        )
-        return notes
+        heading = "What else differed:" if changes else "Commits, packages, params and host are the same."
+        return notes | {heading: changes}
 
     def document(self) -> dict[str, object]:
         return {

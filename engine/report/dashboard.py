@@ -15,7 +15,7 @@ from engine import __version__, log
 from engine.errors import FlowError
 from engine.files import write_atomically
 from engine.permissions import locked, make_shared_folders
-from engine.report.datafiles import encode_data, read_data, remove_folders, short_digest
+from engine.report.datafiles import encode_data, read_data, remove_folders, short_digest, write_folder
 from engine.results.folder import DamagedFile, Results, reading
 from engine.results.records import RunHead, RunRecord
 
@@ -110,9 +110,9 @@ def _write_histories(
         written, version = before.histories.get(scope), short_digest([run.version for run in members])
         will_do = written == version or (not thorough and all(run.id in known for run in members))
         if not (written and will_do and (folder / scope).is_dir()):
-            from engine.report.history_data import write_history
+            from engine.report.history_data import history_files
 
-            write_history(results, members[0].workflow, members[0].label, folder / scope)
+            write_folder(folder / scope, history_files(results, members[0].workflow, members[0].label))
             written = version
         yield scope, written
 
@@ -149,14 +149,14 @@ def _version(results: Results, head: RunHead) -> str:
 
 def _write_run(results: Results, run: RunRecord, folder: Path, version: str) -> _Run:
     from engine.history import accepted
-    from engine.report.run_data import write_run
+    from engine.report.run_data import run_files
     from engine.report.story import tell
 
     # The history leaves out a run whose acceptances cannot be read, so the list of runs does too.
     accepted.load(results, run.id)
     warnings_before = len(results.warnings)
     story = tell(results, run)
-    write_run(results, story, folder)
+    write_folder(folder, run_files(results, story), packed=True)
     baselines = story.gate.baseline_runs if story.gate and story.regressions else []
     if len(results.warnings) > warnings_before or not results.damaged.keys().isdisjoint(baselines):
         # What it lacks may be readable next time, with no change to the run's own folder.

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-from typing import NamedTuple
 
 from engine.errors import describe
 from engine.gate.causes import Cause, Difference
@@ -15,11 +14,6 @@ _REPOSITORY = re.compile(
     r"(?:https?://(?:[^/]*@)?(?P<web>[\w.:-]+)/|ssh://(?:[^/]*@)?(?P<ssh>[\w.-]+)(?::\d+)?/|[\w.-]+@(?P<scp>[\w.-]+):)"
     r"(?P<path>[\w./~-]+?)(?:/?\.git)?/?"
 )
-
-
-class Command(NamedTuple):
-    purpose: str
-    line: str
 
 
 def log_tail(results: Results, run: RunRecord, step: StepRecord, size: int) -> str:
@@ -41,13 +35,10 @@ def log_tail(results: Results, run: RunRecord, step: StepRecord, size: int) -> s
     return "…\n" + (text.partition("\n")[2] or text) if start else text
 
 
-def log_command(run: RunRecord, step: StepRecord) -> str:
-    return shlex.join(["flow", "logs", step.id, "--run", run.id])
-
-
-def commands(cause: Cause, *options: str) -> list[Command]:
+def commands(cause: Cause, *options: str) -> list[tuple[str, str]]:
+    """Gives each command to run next, after its purpose."""
     purposes = {"Find the commit": cause.bisect, "Reproduce it": cause.repro, "Accept it": cause.accept}
-    return [Command(purpose, shlex.join([*words, *options])) for purpose, words in purposes.items() if words]
+    return [(purpose, shlex.join([*words, *options])) for purpose, words in purposes.items() if words]
 
 
 def repository_page(url: str) -> str:

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from engine.history import verdicts
 from engine.history.changes import Values, find_changes, segments
 from engine.history.keys import SeriesKey
 from engine.history.series import History, Series, load_history
-from engine.report.datafiles import describe_units, write_folder
+from engine.report.datafiles import describe_units
 from engine.results.folder import Results
 
 _SPARKLINE_POINTS = 30
@@ -24,19 +23,13 @@ _POINTS_LIKE_A_NAME = 40
 """A series' description takes about as many bytes as this many points."""
 
 
-def write_history(results: Results, workflow: str, label: str, folder: Path) -> None:
-    write_folder(folder, _files(results, load_history(results, workflow, label)))
-
-
-def _files(results: Results, history: History) -> Iterator[tuple[str, object]]:
+def history_files(results: Results, workflow: str, label: str) -> Iterator[tuple[str, object]]:
+    history = load_history(results, workflow, label)
     scope = _Scope(results, history)
-    parts = list(_in_parts(scope.series))
-    for number, part in enumerate(parts):
+    places, groups = {}, defaultdict(set)
+    for number, part in enumerate(_in_parts(scope.series)):
         units = describe_units({series.newest.unit for series in part})
         yield str(number), {"lines": list(map(scope.line, part)), "units": units}
-
-    places, groups = {}, defaultdict(set)
-    for number, part in enumerate(parts):
         for series in part:
             places[series.key.benchmark] = number
             groups[series.newest.group].add(series.key.benchmark)

@@ -1,7 +1,7 @@
 """The table that a run ends with: each benchmark's value and change, and the calls that took its time."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from engine.gate.wording import series_name
 from engine.measure import statistics, units
@@ -10,6 +10,9 @@ from engine.report.story import Story
 from engine.results.folder import Results
 from engine.trace.summary import OTHER, Summary, load_summary
 from engine.trace.wording import labelled
+
+if TYPE_CHECKING:
+    from engine.history.series import History
 
 IMPRECISE = "*"
 _HOT_CALLS = 3
@@ -25,16 +28,6 @@ class BenchmarkRow(NamedTuple):
     median: str
     spread: str
     change: str
-    verdict: str
-
-
-class VariantRow(NamedTuple):
-    """One row of an A/B, as text."""
-
-    benchmark: str
-    metric: str
-    change: str
-    interval: str
     verdict: str
 
 
@@ -56,9 +49,13 @@ def readings(results: Results, story: Story, *, with_changes: bool = True) -> li
         (j.benchmark, j.metric, *sorted(j.series.items())): _GATE_WORDS.get(j.verdict, j.verdict)
         for j in judgements
     }
-    earlier = _Earlier(results, story) if with_changes else None
+    run, history = story.run, None
+    if with_changes:
+        from engine.history.series import load_history
+
+        history = load_history(results, run.workflow, run.label, until=run.timestamp, without=run.id)
     shared = story.measurements.shared_names()
-    unmeasured = {step.id: step.status for step in story.run.steps if step.status in ("blocked", "cancelled")}
+    unmeasured = {step.id: step.status for step in run.steps if step.status in ("blocked", "cancelled")}
     rows = []
     for benchmark in benchmarks:
         name = series_name(benchmark.name, benchmark.series if benchmark.name in shared else {})
@@ -70,7 +67,7 @@ def readings(results: Results, story: Story, *, with_changes: bool = True) -> li
             if verdict or measured.metric in headline:
                 median = units.format_value(measured.median, measured.unit)
                 results.check_stopped()
-                change = earlier.change(benchmark, measured) if earlier else ""
+                change = _change(history, benchmark, measured) if history else ""
                 spread = _spread(measured) + (IMPRECISE if benchmark.stopped in ("budget", "max") else "")
                 rows.append(BenchmarkRow(name, measured.metric, median, spread, change, verdict))
     return rows
@@ -82,17 +79,11 @@ def footnote(rows: list[BenchmarkRow]) -> str:
     return ""
 
 
-def variants(story: Story) -> list[VariantRow]:
-    return [
-        VariantRow(
-            c.benchmark,
-            c.metric,
-            units.format_change(c.ratio),
-            units.format_interval(c.low, c.high),
-            c.verdict,
-        )
-        for c in story.measurements.comparisons
-    ]
+def variants(story: Story) -> Iterator[tuple[str, ...]]:
+    """Yields the rows of the A/Bs' table, as text."""
+    for each in story.measurements.comparisons:
+        change, interval = units.format_change(each.ratio), units.format_interval(each.low, each.high)
+        yield each.benchmark, each.metric, change, interval, each.verdict
 
 
 def hot_calls(results: Results, story: Story) -> Iterator[HotCalls]:
@@ -124,23 +115,13 @@ def _spread(measured: Measurement) -> str:
     return f"±{spread:.1%}"
 
 
-class _Earlier:
-    """The last point of each series before a run."""
+def _change(history: "History", benchmark: Benchmark, measured: Measurement) -> str:
+    """Against the last point of its series."""
+    from engine.gate.baselines import find_series
 
-    def __init__(self, results: Results, story: Story) -> None:
-        from engine.history import series
-
-        run = story.run
-        self._history = series.load_history(
-            results, run.workflow, run.label, until=run.timestamp, without=run.id
-        )
-
-    def change(self, benchmark: Benchmark, measured: Measurement) -> str:
-        from engine.gate.baselines import find_series
-
-        found = list(find_series(self._history, benchmark, measured.metric))
-        if benchmark.variant is not None or not found:
-            return ""
-        last = max(found, key=lambda series: int(series.runs[-1]))
-        before = units.convert(float(last.medians[-1]), last.newest.unit, measured.unit)
-        return units.format_change(measured.median / before) if before else ""
+    found = find_series(history, benchmark, measured.metric)
+    if benchmark.variant is not None or not found:
+        return ""
+    last = max(found, key=lambda series: int(series.runs[-1]))
+    before = units.convert(float(last.medians[-1]), last.newest.unit, measured.unit)
+    return units.format_change(measured.median / before) if before else ""

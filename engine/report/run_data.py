@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator
-from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -11,41 +10,36 @@ from engine.gate.causes import Cause, TraceCause
 from engine.measure.records import Benchmark
 from engine.report import evidence
 from engine.report.critical_path import WAIT_WORDS, critical_path
-from engine.report.datafiles import describe_units, write_folder
+from engine.report.datafiles import describe_units
 from engine.report.step_graph import step_graph
 from engine.report.story import Finding, Story
 from engine.results.folder import DamagedFile, Results
 from engine.results.logs import printable
 from engine.results.records import Capture, RunRecord, StepRecord
-from engine.trace import topdown, wording
+from engine.trace import wording
 from engine.trace.flame import flame_graph
 from engine.trace.summary import Summary, load_summary
+from engine.trace.topdown import nodes
 
 _LOG_BYTES = 32_000
 _TOP_CHANGES = 30
 
 
-def write_run(results: Results, story: Story, folder: Path) -> None:
-    write_folder(folder, _parts(results, story), packed=True)
-
-
-def _parts(results: Results, story: Story) -> Iterator[tuple[str, object]]:
+def run_files(results: Results, story: Story) -> Iterator[tuple[str, object]]:
     run, measurements = story.run, story.measurements
     units = describe_units({m.unit for benchmark in measurements.benchmarks for m in benchmark.measurements})
     benchmarks = list(map(describe_benchmark, measurements.benchmarks))
     yield "run", _run(results, story)
     yield "measurements", {**asdict(measurements), "benchmarks": benchmarks, "units": units}
-    yield (
-        "story",
-        {
-            "findings": [_finding(finding) for finding in (*story.regressions, *story.improvements)],
-            "failures": [_failure(step) for step in story.failures],
-            "tally": story.tally,
-            "notes": [*story.notes, *run.warnings],
-            "comparisons": measurements.comparisons,
-            "units": units,
-        },
-    )
+    told = {
+        "findings": [_finding(finding) for finding in (*story.regressions, *story.improvements)],
+        "failures": [_failure(step) for step in story.failures],
+        "tally": story.tally,
+        "notes": [*story.notes, *run.warnings],
+        "comparisons": measurements.comparisons,
+        "units": units,
+    }
+    yield "story", told
     for number, finding in enumerate(story.regressions):
         results.check_stopped()
         if finding.cause:
@@ -62,10 +56,8 @@ def _parts(results: Results, story: Story) -> Iterator[tuple[str, object]]:
     }
     for number, capture in enumerate(run.captures):
         results.check_stopped()
-        yield (
-            f"capture-{number}",
-            _capture(results, run, capture) | {"point": points.get((capture.step, capture.subject))},
-        )
+        point = points.get((capture.step, capture.subject))
+        yield f"capture-{number}", _capture(results, run, capture) | {"point": point}
 
 
 def describe_benchmark(benchmark: Benchmark) -> dict[str, object]:
@@ -90,18 +82,7 @@ def _run(results: Results, story: Story) -> object:
     return {
         **asdict(run),
         "relies_on": None,
-        "steps": [
-            {
-                "id": step.id,
-                "status": step.status,
-                "action": step.action,
-                "why": step.why,
-                "started": step.started,
-                "seconds": step.seconds,
-                "summary": step.summary and _html(step.summary),
-            }
-            for step in run.steps
-        ],
+        "steps": list(map(_step, run.steps)),
         "graph": step_graph(run),
         "critical": [
             {"step": link.step, "wait": link.waited_for and WAIT_WORDS[link.waited_for]}
@@ -111,12 +92,17 @@ def _run(results: Results, story: Story) -> object:
             _failure(step)
             | {
                 "log": evidence.log_tail(results, run, step, _LOG_BYTES),
-                "command": evidence.log_command(run, step),
+                "command": shlex.join(["flow", "logs", step.id, "--run", run.id]),
             }
             for step in story.failures
         ],
         "sources": {step.id: describe_source(step) for step in run.steps if step.pinned},
     }
+
+
+def _step(step: StepRecord) -> object:
+    shown = {name: getattr(step, name) for name in ("id", "status", "action", "why", "started", "seconds")}
+    return shown | {"summary": step.summary and _html(step.summary)}
 
 
 def describe_source(step: StepRecord) -> object:
@@ -196,7 +182,7 @@ def _capture(results: Results, run: RunRecord, capture: Capture) -> dict[str, ob
         return about | {"problem": error.problem}
     if not summary:
         return about
-    tree = [node for node in topdown.tree(summary) if node.level]
+    tree = [node for node in nodes.tree(summary) if node.level]
     in_tree = {node.name for node in tree}
     counters = [
         {
