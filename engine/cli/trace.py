@@ -12,11 +12,10 @@ from msgspec.structs import replace
 from engine.cli.options import all_of, json_option, results_option
 from engine.cli.terminal.output import print_json, print_warning
 from engine.cli.terminal.traces import print_diff, print_events, print_nodes, print_summary
-from engine.commands.trace import broken_formulas, find_trace, sorted_summary, topdown_nodes
+from engine.commands.trace import broken_formulas, sorted_summary, topdown_nodes
 from engine.errors import FlowError
 from engine.trace import export, inputs
 from engine.trace.diff import diff
-from engine.trace.export import with_frames, write
 from engine.trace.export.svg import flame_svg
 from engine.trace.formats import FORMATS
 from engine.trace.summary import trim
@@ -60,7 +59,7 @@ def summary_command(files: tuple[str, ...], top: int, sort: str, as_json: bool, 
 
     FILE is a trace (plain, gzip or zstd), a folder of traces, - for standard input, or a run such as latest.
     """
-    summary = sorted_summary(find_trace(files, **where), sort, whole=as_json or not top)
+    summary = sorted_summary(inputs.find_trace(files, **where), sort, whole=as_json or not top)
     for warning in summary.warnings:
         print_warning(warning)
     if as_json:
@@ -95,10 +94,8 @@ def diff_command(
     if len(benchmarks) > 2:
         raise click.UsageError("give --benchmark once for both traces, or twice for A and B")
     picked = benchmarks or (None,)
-    first, second = (
-        find_trace([old], benchmark=picked[0], **where),
-        find_trace([new], benchmark=picked[-1], **where),
-    )
+    first = inputs.find_trace([old], benchmark=picked[0], **where)
+    second = inputs.find_trace([new], benchmark=picked[-1], **where)
     before, after = first.summary(), second.summary()
     if before.rows and after.rows and before.unit != after.unit:
         raise FlowError(
@@ -107,8 +104,8 @@ def diff_command(
     for warning in dict.fromkeys([*before.warnings, *after.warnings]):
         print_warning(warning)
     if svg:
-        graph = flame_svg(with_frames(after, new), f"{first.title} → {second.title}", before)
-        write(svg, [graph.encode()], [*first.files, *second.files])
+        graph = flame_svg(export.with_frames(after, new), f"{first.title} → {second.title}", before)
+        export.write(svg, [graph.encode()], [*first.files, *second.files])
     if as_json:
         print_json(diff(before, after))
     else:
@@ -140,7 +137,7 @@ def export_command(
     target = target or next(by_name, "perfetto")
     warnings: list[str] = []
     if len(files) > 1 or inputs.is_path(files[0]) or where["benchmark"] or where["tracer"]:
-        trace = find_trace(files, **where)
+        trace = inputs.find_trace(files, **where)
         content, sources = export.of_trace(trace, target, title or trace.title, warnings), list(trace.files)
     else:
         run = inputs.find_run(where["results"], files[0])

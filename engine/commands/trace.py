@@ -1,28 +1,17 @@
-"""What `flow trace` reads: a trace by its files or its run, and the metrics of a top-down analysis."""
+"""What `flow trace` shows: a trace's rows in order, and the metrics of a top-down analysis."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from engine.errors import FlowError
 from engine.measure.perf_stat import PerfStat, read_perf_stat
-from engine.results.folder import Results
-from engine.trace import inputs
-from engine.trace.inputs import Trace
+from engine.trace.inputs import Trace, path_of
 from engine.trace.readers import summarize
 from engine.trace.source import open_source
 from engine.trace.summary import OTHER, Summary
-from engine.trace.topdown import Node, tree
 from engine.trace.topdown.evaluate import Analysis, select
-from engine.trace.topdown.nodes import BrokenNode
+from engine.trace.topdown.nodes import BrokenNode, Node, tree
 from engine.trace.topdown.tables import load_tables
-
-
-def find_trace(
-    names: Sequence[str], stated: str, benchmark: str | None, tracer: str | None, results: Results
-) -> Trace:
-    if len(names) > 1 or inputs.is_path(names[0]):
-        return inputs.from_paths(names, stated)
-    return inputs.from_run(results, inputs.find_run(results, names[0]), benchmark, tracer)
 
 
 def sorted_summary(trace: Trace, sort: str, *, whole: bool) -> Summary:
@@ -44,38 +33,27 @@ def topdown_nodes(
     core: str | None,
 ) -> list[Node]:
     """Evaluates the tables over the counts in `file`, or else takes the figures that perf printed."""
-    nodes = _evaluated(file, tables, names, level, constants, core) if tables else _printed(str(file), level)
+    if tables:
+        loaded = load_tables(tables)
+        analysis = Analysis(loaded, _counts(file), constants, core or "cpu_core")
+        nodes = analysis.nodes(select(loaded, names, level))
+    else:
+        nodes = _printed(str(file), level)
     nodes = [node for node in nodes if not (core and node.pmu) or node.pmu == core]
     if not nodes:
         raise FlowError("no metric is left by --only, --level and --core")
     return nodes
 
 
-def _path(file: str) -> Path:
-    return Path("/dev/stdin" if file == "-" else file)
-
-
 def _counts(file: str | None) -> PerfStat:
     if file is None:
         return PerfStat()
-    with open_source(_path(file)) as source:
+    with open_source(path_of(file)) as source:
         return read_perf_stat(source.lines(), source.name)
 
 
-def _evaluated(
-    file: str | None,
-    paths: Sequence[Path],
-    names: Sequence[str],
-    level: int | None,
-    constants: dict[str, float],
-    core: str | None,
-) -> list[Node]:
-    tables = load_tables(paths)
-    return Analysis(tables, _counts(file), constants, core or "cpu_core").nodes(select(tables, names, level))
-
-
 def _printed(file: str, level: int | None) -> list[Node]:
-    nodes = tree(summarize({_path(file): "perf-stat"}, whole=True))
+    nodes = tree(summarize({path_of(file): "perf-stat"}, whole=True))
     if not nodes:
         raise FlowError(f"perf printed no top-down figures in {file}", "name a table with --metrics")
     return [node for node in nodes if level is None or 0 < node.level <= level]

@@ -13,10 +13,9 @@ from engine.execute.secrets import Secrets
 from engine.paths import file_name
 from engine.permissions import make_shared_folders
 from engine.results.captures import claim_of, files_of, note_capture
-from engine.results.folder import SUMMARIES, Results
+from engine.results.folder import SUMMARIES, Results, write_stored
 from engine.results.records import Capture, RunRecord
 from engine.trace.readers import summarize
-from engine.trace.summary import save_summary
 
 COMPRESS_FROM = 32_000_000
 _UNREAD = "raw"
@@ -100,10 +99,10 @@ def digest(
     warnings = []
     if readable:
         summary = summarize(readable, check_stopped=results.check_stopped)
-        if not (summary.rows or summary.counters):
+        if summary.empty:
             raise FlowError("the trace is empty: it holds no events", "; ".join(summary.warnings))
         stored = f"{SUMMARIES}/{prefix.parent.name}/{prefix.name}.json"
-        save_summary(results.run_folder(run_id) / stored, summary)
+        write_stored(results.run_folder(run_id) / stored, summary)
         capture.summary, warnings = stored, summary.warnings
     for path in paths:
         if path.lstat().st_size >= COMPRESS_FROM and path.suffix not in _LEFT_AS_THEY_ARE:

@@ -31,6 +31,18 @@ class Trace(Struct):
         return summarize(self.files, whole=True)
 
 
+def find_trace(
+    names: Sequence[str], stated: str, benchmark: str | None, tracer: str | None, results: Results
+) -> Trace:
+    if len(names) > 1 or is_path(names[0]):
+        return _from_paths(names, stated)
+    return _from_run(results, find_run(results, names[0]), benchmark, tracer)
+
+
+def path_of(name: str) -> Path:
+    return Path("/dev/stdin" if name == "-" else name)
+
+
 def is_path(name: str) -> bool:
     """Anything else is taken for a run."""
     return name == "-" or os.path.lexists(name) or "/" in name
@@ -45,9 +57,9 @@ def find_run(results: Results, name: str) -> RunRecord:
         raise FlowError(f"there is no file '{name}', nor such a run", error.problem) from None
 
 
-def from_paths(names: Sequence[str], stated: str = "auto") -> Trace:
+def _from_paths(names: Sequence[str], stated: str) -> Trace:
     trace = Trace(", ".join(Path(name).name for name in names[:3]))
-    for path in (Path("/dev/stdin" if name == "-" else name) for name in names):
+    for path in map(path_of, names):
         if path.is_dir():
             trace.files |= _recognised(path)
         elif len(names) == 1 and path.is_file() and _is_stored(path):
@@ -57,8 +69,8 @@ def from_paths(names: Sequence[str], stated: str = "auto") -> Trace:
     return trace
 
 
-def from_run(results: Results, run: RunRecord, benchmark: str | None, tracer: str | None) -> Trace:
-    capture = pick_capture(run, benchmark, tracer)
+def _from_run(results: Results, run: RunRecord, benchmark: str | None, tracer: str | None) -> Trace:
+    capture = _pick_capture(run, benchmark, tracer)
     files = {results.root / path: kind for path, kind in capture.files.items() if kind != "raw"}
     trace = Trace(f"{capture.subject} ({capture.tracer}), run {run.id}")
     trace.files = files if all(os.path.isfile(path) and os.access(path, os.R_OK) for path in files) else {}
@@ -68,7 +80,7 @@ def from_run(results: Results, run: RunRecord, benchmark: str | None, tracer: st
     return trace
 
 
-def pick_capture(run: RunRecord, benchmark: str | None, tracer: str | None) -> Capture:
+def _pick_capture(run: RunRecord, benchmark: str | None, tracer: str | None) -> Capture:
     if not run.captures:
         raise FlowError(f"run {run.id} has no traces", "trace it with flow run --trace inclusive")
     found = run.captures

@@ -4,13 +4,12 @@ A field may be added, with a default; none may change its meaning.
 """
 
 import zlib
-from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from engine.results.folder import Results, read_stored, write_stored
+from engine.results.folder import Results, read_stored
 from engine.results.records import Capture
 
 FORMAT = 1
@@ -100,10 +99,6 @@ class Summary(Struct, kw_only=True):
     @property
     def empty(self) -> bool:
         return not (self.rows or self.counters)
-
-
-def save_summary(path: Path, summary: Summary) -> None:
-    write_stored(path, summary)
 
 
 def load_summary(results: Results, run_id: str, capture: Capture) -> Summary | None:

@@ -79,6 +79,3 @@ class Tally:
             row.calls += samples
             row.total_ns += weight
         self.rows[functions[-1], "sampled"].self_ns += weight
-
-    def saw_wall(self, nanoseconds: int) -> None:
-        self.wall_ns = max(self.wall_ns or 0, nanoseconds)

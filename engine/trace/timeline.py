@@ -178,8 +178,7 @@ class _Sums:
             if kind == "device":
                 node = tally.tree.child(ROOT, (name, kind))
                 tally.tree.own[node] = row.total_ns
-        tally.saw_wall(self._last - self._first)
-        tally.device_window_ns = self._last - self._first
+        tally.wall_ns = tally.device_window_ns = self._last - self._first
 
 
 def _find_callers(track: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:

@@ -6,10 +6,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from engine.results.folder import Results
+from engine.results.folder import Results, write_stored
 from engine.results.records import Capture, RunRecord, StepRecord
 from engine.trace.readers import summarize
-from engine.trace.summary import save_summary
 
 ODD = '=cmd|</text><script>alert("x");\x01]]>'
 
@@ -95,7 +94,7 @@ def record(project, day, steps=(), stacks=None):
     run.steps = list(steps)
     for benchmark, text in (stacks or {}).items():
         trace = project.write(f"results/traces/{benchmark}/{day}.out", text)
-        save_summary(results.run_folder(run.id) / f"{benchmark}.json", summarize({trace: "folded"}))
+        write_stored(results.run_folder(run.id) / f"{benchmark}.json", summarize({trace: "folded"}))
         files = {f"traces/{benchmark}/{day}.out": "folded"}
         run.captures.append(Capture(benchmark, benchmark, "flamegraph", files, f"{benchmark}.json"))
     results.save(run)

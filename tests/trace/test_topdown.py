@@ -4,10 +4,10 @@ import math
 import pytest
 
 from engine.measure.perf_stat import Count, PerfStat
-from engine.trace.topdown import tree
 from engine.trace.topdown.evaluate import Analysis, select
 from engine.trace.topdown.events import identify, in_perf_spelling
 from engine.trace.topdown.formulas import FormulaError, calculate, parse
+from engine.trace.topdown.nodes import tree
 from engine.trace.topdown.tables import load_tables
 
 

@@ -10,7 +10,7 @@ from engine.cli.terminal.output import print_table
 from engine.quantities import counted
 from engine.trace.diff import Diff, RowChange
 from engine.trace.summary import Counter, Row, Summary
-from engine.trace.topdown import Node
+from engine.trace.topdown.nodes import Node
 from engine.trace.wording import TASK_NOTE, counter_note, format_amount, format_counter, format_number
 
 _PERCENTILES = ("min", "p50", "p90", "p99", "max")

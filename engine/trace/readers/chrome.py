@@ -244,8 +244,6 @@ def _ends_early(error: Exception, text: str) -> bool:
 def _with_name_escaped(text: str, decoder: json.JSONDecoder) -> object:
     """unitrace and the XPTI collectors write names as they are, quotes and backslashes too."""
     if parts := _UNESCAPED_NAME.match(text):
-        try:
+        with suppress(ValueError, RecursionError):
             return decoder.decode(parts[1] + json.dumps(parts[2]) + parts[3])
-        except (ValueError, RecursionError):
-            pass
     return None

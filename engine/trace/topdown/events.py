@@ -42,9 +42,10 @@ def in_perf_spelling(native: str) -> str:
             terms.append(f"{_TERMS[term[1]]}={term[2]}")
         else:
             terms.append(suffix.replace("ocr_msr_val", "offcore_rsp"))
+    if terms and name.upper().startswith("UNC_"):
+        return f"{name}/{','.join(terms)}/"
     if terms:
-        pmu = "" if name.upper().startswith("UNC_") else "cpu"
-        return f"{pmu}/{','.join([name, *terms])}/{modifiers}" if pmu else f"{name}/{','.join(terms)}/"
+        return f"cpu/{','.join([name, *terms])}/{modifiers}"
     return f"{name}:{modifiers}" if modifiers else name
 
 

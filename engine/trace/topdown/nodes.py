@@ -62,11 +62,8 @@ def tree(summary: Summary) -> list[Node]:
         if not counter.name.startswith("tma_"):
             continue
         node = Node(name=counter.name, value=counter.value, unit=counter.unit, pmu=counter.scope)
-        node.parent, node.level, node.running = (
-            _PARENTS.get(node.name, ""),
-            _level(node.name),
-            counter.running,
-        )
+        node.parent, node.level = _PARENTS.get(node.name, ""), _level(node.name)
+        node.running = counter.running
         if node.value is None:
             node.problem = counter.status
         elif node.name in _USUAL_THRESHOLDS and "atom" not in node.pmu:
