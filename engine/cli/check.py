@@ -6,8 +6,8 @@ import click
 
 from engine.cli.options import json_option, make_request, planning_options
 from engine.cli.terminal.output import print_json, print_warning
-from engine.commands.check import check
 from engine.quantities import counted
+from engine.session.dry_run import check
 from engine.session.planning import plan_workflow
 
 

@@ -10,8 +10,7 @@ import click
 from engine.cli.options import completer, json_option, results_option, run_option
 from engine.cli.terminal.output import one_line, print_json, print_warning
 from engine.cli.terminal.streams import output_error
-from engine.commands.find_steps import find_steps, matching_steps, what_became_of
-from engine.commands.logs import remaining_logs, watch
+from engine.commands.find_steps import find_steps, matching_steps, remaining_logs, watch, what_became_of
 from engine.errors import FlowError, describe
 from engine.results.folder import Results
 from engine.results.records import RunRecord, StepRecord

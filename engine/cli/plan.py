@@ -7,9 +7,8 @@ import click
 
 from engine.cli.options import caching_options, json_option, make_request, planning_options
 from engine.cli.terminal.output import print_json, print_warning
-from engine.commands.check import check_and_forecast
 from engine.results.logs import printable
-from engine.session.dry_run import Forecast
+from engine.session.dry_run import Forecast, check_and_forecast
 from engine.session.planning import Plan, plan_workflow
 
 _TALLIED = {"run": "to run", "failed": "to fail"}

@@ -1,6 +1,8 @@
-"""Finds the steps of a past run that a name or a pattern means, for `flow logs`, `path` and `shell`."""
+"""The steps of a past run, for `flow logs`, `path` and `shell`: which a name means, and what they left."""
 
 import os
+import time
+from collections.abc import Iterable, Iterator
 
 from engine import wildcards
 from engine.commands.list_ import planner_of
@@ -8,9 +10,11 @@ from engine.errors import FlowError, suggest
 from engine.plan.scope import AlreadyReported
 from engine.plan.targets import step_names
 from engine.results.folder import Results
+from engine.results.journal import EVENTS
 from engine.results.records import RunRecord, StepRecord
 
 _RUNS_SEARCHED = 200
+_POLL_SECONDS = 0.1
 
 
 def matching_steps(run: RunRecord, pattern: str) -> list[StepRecord]:
@@ -90,3 +94,31 @@ def what_became_of(step: StepRecord) -> str:
     """Gives a clause such as 'build was blocked (source failed)'."""
     verb = {"ran": "ran", "failed": "failed", "running": "is running"}.get(step.status, f"was {step.status}")
     return f"{step.id} {verb}" + (f" ({'; '.join(step.why)})" if step.why and verb != step.status else "")
+
+
+def remaining_logs(results: Results, run: RunRecord, steps: Iterable[StepRecord]) -> dict[str, str]:
+    """Gives, by step, the logs that have not been removed."""
+    logs = {step.id: results.log_of(run.id, step) for step in steps}
+    return {step_id: log for step_id, log in logs.items() if log and not _is_removed(log)}
+
+
+def _is_removed(log: str) -> bool:
+    """A log in a folder that cannot be read may still be there."""
+    try:
+        os.stat(log)
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return False
+
+
+def watch(results: Results, run: RunRecord) -> Iterator[RunRecord]:
+    """Yields the run's record at short intervals, and last of all as it ended."""
+    events, size_read = results.run_folder(run.id) / EVENTS, -1
+    while run.status == "running":
+        yield run
+        time.sleep(_POLL_SECONDS)
+        # Reading all events again and again would disturb a measurement.
+        size = events.stat().st_size
+        if size != size_read or not results.is_running(run.id):
+            run, size_read = results.load(run.id), size
+    yield run

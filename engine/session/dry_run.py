@@ -6,13 +6,13 @@ from msgspec import Struct
 
 from engine.actions import action_named
 from engine.errors import FlowError
-from engine.execute.context import Context
+from engine.execute.context import Context, Observer
 from engine.execute.jobs import Outcome, Task
 from engine.execute.key import identify, make_product, reasons
 from engine.execute.lookup import decide
 from engine.execute.products import Product
 from engine.plan.step import Step
-from engine.session.planning import Plan
+from engine.session.planning import Plan, preflight
 from engine.store.cache import NOT_CACHED, Miss, Record
 
 Status = Literal["run", "pending", "cached", "skipped", "failed", "blocked"]
@@ -25,9 +25,21 @@ class Forecast(Struct):
     out: str | None = None
 
 
-def forecast(plan: Plan, context: Context) -> list[Forecast]:
-    dry_run = _DryRun(context)
-    return [dry_run.forecast(step) for step in plan.steps]
+def check(plan: Plan) -> list[str]:
+    """Raises for what is wrong anywhere, and gives warnings of what would stop a run on this host."""
+    return _warnings(plan, Context(plan.options, plan.run, Observer()))
+
+
+def check_and_forecast(plan: Plan) -> tuple[list[str], list[Forecast]]:
+    # With one context, the inputs are scanned once.
+    context = Context(plan.options, plan.run, Observer())
+    warnings, dry_run = _warnings(plan, context), _DryRun(context)
+    return warnings, [dry_run.forecast(step) for step in plan.steps]
+
+
+def _warnings(plan: Plan, context: Context) -> list[str]:
+    problems = preflight(plan, context, on_this_host=False)
+    return [*dict.fromkeys(f"{error.place}: {error.problem}" for error in problems), *plan.warnings]
 
 
 class _DryRun:
