@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _PATH_END = 120
 
@@ -39,7 +39,11 @@ def suggest(word: str, known: Iterable[str], plural: str = "choices") -> str:
         return f"did you mean '{meant}'?"
     if not names:
         return f"there are no {plural}"
-    return f"the {plural} are {', '.join(names[:12])}{', …' if len(names) > 12 else ''}"
+    return f"the {plural} are {abridged(names, 12)}"
+
+
+def abridged(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (", …" if len(names) > most else "")
 
 
 def legible(text: str) -> str:

@@ -9,7 +9,7 @@ from engine import host
 from engine.cli.options import json_option, make_request, param_options, require_one_line, results_option
 from engine.cli.terminal.output import print_error, print_json, print_warning
 from engine.commands.import_ import import_files
-from engine.errors import FlowError
+from engine.errors import FlowError, abridged
 from engine.exchange.batch import Batch
 from engine.quantities import counted
 from engine.results.folder import Results
@@ -94,7 +94,7 @@ def _warn_of_mixing(done: Batch, *, one_label: bool, on_this_host: bool) -> None
 
 
 def _some(names: set[str]) -> str:
-    return ", ".join(sorted(names)[:_SOURCES_SHOWN]) + (", …" if len(names) > _SOURCES_SHOWN else "")
+    return abridged(sorted(names), _SOURCES_SHOWN)
 
 
 def _document(done: Batch) -> dict[str, object]:

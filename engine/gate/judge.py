@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import asdict
 
 from engine import log
-from engine.errors import FlowError
+from engine.errors import FlowError, abridged
 from engine.gate.baselines import Past, find_series, least_history, look_back, regressions
 from engine.gate.settings import GateSettings, Limits, read_settings
 from engine.history.changes import find_changes
@@ -222,7 +222,7 @@ def _notes(history: History, run: RunRecord, gated: list[Benchmark], settings: G
             yield f"the history is all from other kinds of host than {host}"
     unjudged = [b.name for b in measured if not settings.limits(b).gated(b)]
     if unjudged:
-        names = ", ".join(unjudged[:3]) + (", …" if len(unjudged) > 3 else "")
+        names = abridged(unjudged, 3)
         yield f"the gate's metrics match nothing in {counted(len(unjudged), 'benchmark')}: {names}"
     if measured and not run.partial:
         known = {name for b in gated for name in (b.name, b.step)} | {step.id for step in run.steps}

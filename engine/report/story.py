@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from engine.errors import abridged
 from engine.gate import causes, wording
 from engine.gate.causes import Cause, change_size
 from engine.history import verdicts
@@ -178,8 +179,7 @@ def _against_variant(comparison: Comparison) -> Finding:
 
 def _blocked(run: RunRecord) -> Iterator[str]:
     if names := [step.id for step in run.steps if step.action == "measure" and step.status == "blocked"]:
-        listed = ", ".join(names[:_NAMED]) + (", …" if len(names) > _NAMED else "")
-        yield f"a failure kept {counted(len(names), 'benchmark')} from running: {listed}"
+        yield f"a failure kept {counted(len(names), 'benchmark')} from running: {abridged(names, _NAMED)}"
 
 
 def _notes(gate: GateRecord, measurements: Measurements) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from engine.errors import FlowError, suggest
+from engine.errors import FlowError, abridged, suggest
 from engine.files import files_within
 from engine.results.folder import Results, read_stored
 from engine.results.records import Capture, RunRecord
@@ -87,10 +87,8 @@ def _pick_capture(run: RunRecord, benchmark: str | None, tracer: str | None) -> 
     for wanted, noun, key in ((benchmark, "benchmark", "subject"), (tracer, "tracer", "tracer")):
         names = sorted({getattr(capture, key) for capture in found})
         if wanted is None and len(names) > 1:
-            listed = ", ".join(names[:12]) + (", …" if len(names) > 12 else "")
-            raise FlowError(
-                f"run {run.id} has traces of {len(names)} {noun}s", f"pick with --{noun}: {listed}"
-            )
+            hint = f"pick with --{noun}: {abridged(names, 12)}"
+            raise FlowError(f"run {run.id} has traces of {len(names)} {noun}s", hint)
         if wanted is not None and wanted not in names:
             raise FlowError(
                 f"run {run.id} has no trace of {noun} '{wanted}'", suggest(wanted, names, f"{noun}s")

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from engine import log
 from engine.actions.git.mirrors import absolute_url, without_credentials
-from engine.errors import FlowError, suggest
+from engine.errors import FlowError, abridged, suggest
 from engine.history.keys import select
 from engine.measure import storage
 from engine.measure.naming import benchmark_name
@@ -136,10 +136,8 @@ def _find_benchmark(steps: Steps, wanted: str | None, results: Results, workflow
     if found:
         listed = sorted(named.name if len(chosen) > 1 else named.step for named in found)
         problem = f"'{wanted}' could be any of" if wanted else "the workflow has"
-        shown = [*listed[:8], "…"] if len(listed) > 8 else listed
-        raise FlowError(
-            f"{problem} {len(found)} benchmarks", f"name one with --benchmark: {', '.join(shown)}"
-        )
+        hint = f"name one with --benchmark: {abridged(listed, 8)}"
+        raise FlowError(f"{problem} {len(found)} benchmarks", hint)
     names |= {f"{step.id}/ITEM" for step in measures.values() if step.block.get("each")}
     problem = f"the workflow has no benchmark '{wanted}'" if wanted else "name a benchmark with --benchmark"
     raise FlowError(problem, suggest(wanted or "", names, "benchmarks"))
