@@ -188,16 +188,11 @@ def rows_of(report: GcReport, results: Results, cache: Cache) -> list[GcRow]:
 def _result_rows(report: GcReport, results: Results) -> Iterator[GcRow]:
     for judged in report.groups:
         line, policies = "{}, label {}, on {}".format(*judged.group), judged.policies
-        logs = "as long as their run" if policies.logs == Policy() else str(policies.logs)
+        of_runs = policies.runs or f"all with measurements, {UNMEASURED_RUNS} without"
         for kind, title, verdicts, policy in (
-            (
-                "run",
-                "runs",
-                judged.runs,
-                policies.runs or f"all with measurements, {UNMEASURED_RUNS} without",
-            ),
+            ("run", "runs", judged.runs, of_runs),
             # Without a policy they are only a part of their run.
-            ("logs", "logs", judged.logs if policies.logs != Policy() else [], logs),
+            ("logs", "logs", judged.logs if policies.logs != Policy() else [], policies.logs),
             ("trace", "traces", sorted(judged.traces, key=lambda v: v.item.group), policies.traces),
         ):
             for verdict in verdicts:
