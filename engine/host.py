@@ -3,8 +3,6 @@
 import math
 import os
 import re
-import shutil
-import struct
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -113,6 +111,8 @@ def sysctl(name: str) -> int | str | None:
 
 
 def which(program: str) -> str | None:
+    import shutil  # It brings in three compression libraries.
+
     found = shutil.which(program)
     return found and os.path.abspath(found)
 
@@ -125,6 +125,7 @@ def bash() -> str:
 def allows_perf_events() -> bool:
     """Tries it, since a container's system call filter can refuse what the sysctl allows."""
     import ctypes
+    import struct
 
     perf_event_open = {"x86_64": 298, "aarch64": 241}.get(os.uname().machine)
     # A software clock of this process, disabled, and counting user space only.

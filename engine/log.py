@@ -9,7 +9,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from types import TracebackType
 from typing import Any, Literal, TextIO
 
 from engine.errors import describe, legible
@@ -19,6 +18,7 @@ Level = Literal["info", "debug"]
 _logger: Any = None
 _run: dict[str, str] = {}
 _masks: list[Callable[[Any], Any]] = []
+_UNLOGGED = nullcontext()
 
 
 def info(event: str, **fields: object) -> None:
@@ -60,33 +60,31 @@ def begin_run(run_id: str, mask: Callable[[Any], Any]) -> None:
 
 def within_step(step_id: str) -> AbstractContextManager[object]:
     """Lines of this thread name the step."""
-    return _bound(step=step_id) if _logger else nullcontext()
-
-
-@contextmanager
-def _bound(**fields: object) -> Iterator[None]:
+    if not _logger:
+        return _UNLOGGED
     import structlog
 
-    with structlog.contextvars.bound_contextvars(**fields):
-        yield
+    return structlog.contextvars.bound_contextvars(step=step_id)
 
 
-class ignoring(suppress):
+class ignoring:
     """As `suppress`, for an error that flow can do without but that someone may be looking for."""
 
     def __init__(self, *errors: type[Exception], while_: str) -> None:
-        super().__init__(*errors)
+        self._errors = errors
         self._while = while_
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> bool:
-        is_ignored = bool(super().__exit__(kind, error, trace))
-        if _logger and is_ignored and isinstance(error, Exception):
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> bool:
+        if not isinstance(error, self._errors):
+            return False
+        if _logger:
             # That a file is not there yet is the usual state of a cache.
             write = debug if isinstance(error, FileNotFoundError) else info
             write("error ignored", during=self._while, error=describe(error))
-        return is_ignored
+        return True
 
 
 class _Sink:

@@ -5,7 +5,6 @@ A step has what it declares, and what its dependencies hand on. It hands on what
 a new compiler that makes the same program reruns nothing else.
 """
 
-import json
 import os
 import re
 import stat
@@ -60,6 +59,8 @@ class Leads:
 
 
 def _needles(declared: HostDependency, cache_root: str) -> Iterator[Needle]:
+    import json  # Kept off the path of a run with nothing to do.
+
     if declared.kind == "probe":
         yield any_host_path(cache_root)
     for path in declared.route:

@@ -111,15 +111,9 @@ def _identity(
 ) -> Identity:
     encoded = manifest.encode(described)
     key = digest_bytes(encoded)
-    log.debug(
-        "key",
-        key=key,
-        fields=described.fields,
-        env=described.env,
-        needs=needs,
-        tools=described.tools,
-        paths=described.paths,
-    )
+    if log.is_on():
+        shown = {name: getattr(described, name) for name in ("fields", "env", "tools", "paths")}
+        log.debug("key", key=key, needs=needs, **shown)
     if context.secrets:
         mask = context.secrets.mask
         masked = structs.replace(

@@ -73,7 +73,7 @@ def _find(step: Step, identity: Identity, context: Context) -> Record | Miss:
     found = context.cache.lookup(identity.key, context.checkout_paths)
     if isinstance(found, Miss):
         log.info("cache miss", step=step.id, key=identity.key, reason=found.reason)
-    else:
+    elif log.is_on():
         log.info("cache hit", step=step.id, key=identity.key, entry=found.entry)
     return found
 

@@ -10,30 +10,28 @@ from engine.results.records import RunRecord, StepRecord
 LOG_LINES = 20
 _MOST_COMPARED = 50
 """A failure is compared with only this many groups, or thousands of them would take quadratic time."""
-_NAME = re.compile(r"[^\W_]+")
-_TOKEN = re.compile(r"[^\W_]+|\S")
-_RUN_HEADING = re.compile(r"flow: .*, (?:run \d+|which failed:)")
+# Patterns as text, so that a run without failures compiles none.
+_NAME = r"[^\W_]+"
+_TOKEN = r"[^\W_]+|\S"
+_RUN_HEADING = r"flow: .*, (?:run \d+|which failed:)"
 _REST_OF_PATH = r"""/[^\s'"`:;()]+"""
-_PID = re.compile(
-    r"""
+_PID = r"""(?x)
     \b(?i:pid|tid|process|thread)[ =:\#]*\d+ | \[\d+\](?=:\ ) | ==\d+==
     | (?<=\d:)\ +\d+(?=\ [A-Z])  # as bash reports a death
-    """,
-    re.VERBOSE,
-)
+    """
 
 
 class Failure:
     """A failed step's error and the end of its log, less what flow itself makes differ between steps."""
 
-    def __init__(self, step: StepRecord, log: str | None, own_paths: re.Pattern[str]) -> None:
+    def __init__(self, step: StepRecord, log: str | None, own_paths: str) -> None:
         self.step = step
         lines = tail(log, LOG_LINES) if log else []
         # A benchmark's log begins with its good runs, whose figures differ.
-        headings = [at for at, line in enumerate(lines) if _RUN_HEADING.fullmatch(line)]
+        headings = [at for at, line in enumerate(lines) if re.fullmatch(_RUN_HEADING, line)]
         self._error = _tokens(step.error, step.id, own_paths)
         self._log = _tokens("\n".join(lines[headings[-1] + 1 :] if headings else lines), step.id, own_paths)
-        self._names = set(_NAME.findall(step.id))
+        self._names = set(re.findall(_NAME, step.id))
         # In an error, an exit status that happens to be a matrix value is no name.
         self._words = {name for name in self._names if not name.isdigit()}
 
@@ -46,12 +44,12 @@ class Failure:
         )
 
 
-def _tokens(text: str, step_id: str, own_paths: re.Pattern[str]) -> list[str]:
-    text = own_paths.sub("*", text)
+def _tokens(text: str, step_id: str, own_paths: str) -> list[str]:
+    text = re.sub(own_paths, "*", text)
     # A bare word may be the log's own. An id like `suite/copy[n=1]` cannot.
-    if not _NAME.fullmatch(step_id):
+    if not re.fullmatch(_NAME, step_id):
         text = text.replace(step_id, "STEP")
-    return _TOKEN.findall(_PID.sub("*", text))
+    return re.findall(_TOKEN, re.sub(_PID, "*", text))
 
 
 def _match(first: list[str], second: list[str], names: set[str], others: set[str]) -> bool:
@@ -63,7 +61,7 @@ def _match(first: list[str], second: list[str], names: set[str], others: set[str
 class FailureGroups:
     def __init__(self, results: Results, cache: Path) -> None:
         folders = "|".join(re.escape(str(folder)) for folder in (results.root, cache))
-        self._own_paths = re.compile(f"(?:{folders}){_REST_OF_PATH}")
+        self._own_paths = f"(?:{folders}){_REST_OF_PATH}"
         self._groups: list[tuple[Failure, list[StepRecord]]] = []
 
     def add(self, step: StepRecord, log: str | None) -> StepRecord:

@@ -56,7 +56,7 @@ def _remove_staged(results: Results) -> None:
 
 def _exchange(one: Path, other: Path) -> bool:
     """Returns False where there is nothing to swap with, or the file system cannot swap (NFS)."""
-    import ctypes  # It is slow to import, and every run imports this module.
+    import ctypes  # It is slow to import, and retention imports this module.
 
     swap = getattr(ctypes.CDLL(None), "renameat2", None)
     return bool(swap and swap(_CURRENT_FOLDER, bytes(one), _CURRENT_FOLDER, bytes(other), _EXCHANGE) == 0)

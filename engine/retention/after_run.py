@@ -1,4 +1,7 @@
-"""Reads a workflow's retention, and applies it after a run. It looks only where it has a reason to."""
+"""Reads a workflow's retention, and applies it after a run. It looks only where it has a reason to.
+
+What scans and removes is imported only then, which keeps it off the path of a run with nothing to do.
+"""
 
 import math
 import os
@@ -22,14 +25,8 @@ from engine.results.captures import drop_notes
 from engine.results.folder import Results
 from engine.results.journal import hold_until_exit
 from engine.results.records import CLOCK_SKEW_SECONDS, Origin, RunRecord
-from engine.retention.cache import Inventory, Sizes, collect, own_names
-from engine.retention.cache_policy import IN_USE, UNPACKED, future_doubts, judge_cache, lifetime
-from engine.retention.leftovers import find_leftovers, remove_leftovers
-from engine.retention.ownership import Owner
 from engine.retention.policy import DAY, UNMEASURED_RUNS, CachePolicy, Policies, Policy
-from engine.retention.removal import Remarks, names_in
-from engine.retention.results import foreign_runs, read_runs, remove_runs
-from engine.retention.results_policy import judge_runs
+from engine.retention.removal import Remarks, Sizes, names_in
 from engine.spec.workflow import Workflow
 from engine.store.cache import Cache
 from engine.store.digests import digest_bytes
@@ -94,6 +91,10 @@ def _gc_runs(
     now = datetime.now(UTC)
     if _plainly_keeps_all(results, policies, now):
         return False
+    from engine.retention.ownership import Owner
+    from engine.retention.results import foreign_runs, read_runs, remove_runs
+    from engine.retention.results_policy import judge_runs
+
     heads = results.heads()
     runs = read_runs(results, heads, use_index=True)
     # Only its own group: an ad-hoc run, perhaps of an edited workflow, must not evict the nightlies.
@@ -130,6 +131,9 @@ def _gc_leftovers(results: Results, remarks: Remarks) -> None:
     with suppress(FileNotFoundError):
         if abs(now - stamp.stat().st_mtime) < DAY:
             return
+    from engine.retention.leftovers import find_leftovers, remove_leftovers
+    from engine.retention.results import read_runs
+
     runs = read_runs(results, results.heads(), use_index=True)
     remove_leftovers(find_leftovers(results, runs, now), remarks)
     with log.ignoring(OSError, while_="noting the search for leftovers"):
@@ -166,8 +170,11 @@ def _reason_to_scan(
             return "the cache may have grown"
     if any_abandoned(cache.root / "leases", ended_jobs):
         return "a run was killed"
-    if not all(cache.is_anothers(cache.root / "trash" / name) for name in own_names(cache.root, "trash")):
-        return "the trash is not empty"
+    if names_in(trash := cache.root / "trash"):
+        from engine.retention.cache import own_names
+
+        if not all(cache.is_anothers(trash / name) for name in own_names(cache.root, "trash")):
+            return "the trash is not empty"
     return ""
 
 
@@ -182,6 +189,9 @@ def _gc_cache(
     last = derived.read(state, msgspec.msgpack.Decoder(_LastGc)) or _LastGc()
     if not (reason := _reason_to_scan(cache, run, policy, last, ended_jobs)):
         return
+    from engine.retention.cache import Inventory, collect
+    from engine.retention.cache_policy import IN_USE, UNPACKED, future_doubts, judge_cache, lifetime
+
     log.info("scanning the cache", reason=reason)
     # The run gives up its lease and keeps only its outputs, or a work folder could grow without limit.
     cache.close()

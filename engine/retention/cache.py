@@ -14,15 +14,12 @@ from engine.execute.diagnose import load_postmortem
 from engine.files import remove_tree
 from engine.retention.cache_policy import UNPACKED, CacheItem
 from engine.retention.policy import DAY, Verdict
-from engine.retention.removal import Remarks, check_removable, freed_by, log_verdict, names_in, size_of
+from engine.retention.removal import Remarks, Sizes, check_removable, freed_by, log_verdict, names_in, size_of
 from engine.store import leases, locks
 from engine.store.cache import KEY_IN_NAME, Cache, Record
 
 Judge = Callable[[Sequence[CacheItem], Collection[str]], list[Verdict[CacheItem]]]
 """Gives the verdicts from all items, and from the names that runs hold."""
-
-Sizes = dict[str, tuple[int, int]]
-"""By an item's name: its modification time when it was measured, and its size."""
 
 _KINDS = {
     "work": "work",

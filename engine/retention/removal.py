@@ -13,6 +13,9 @@ from engine.errors import describe
 from engine.files import walk
 from engine.retention.policy import T, Verdict
 
+Sizes = dict[str, tuple[int, int]]
+"""By an item's name: its modification time when it was measured, and its size."""
+
 
 class Remarks(Struct):
     """What retention has to tell the user."""

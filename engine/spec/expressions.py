@@ -11,7 +11,8 @@ from engine.errors import FlowError
 from engine.spec.names import Mention, unknown_key
 from engine.spec.scalars import QUOTED
 
-_OPENING = re.compile(r"\$?\$\{\{")
+_OPENING = re.compile(r"\$\$\{\{|\$\{\{(?: *([\w.-]+) *\}\})?")
+"""It takes in the whole of an expression that is one word, whose end then needs no search."""
 _DOTTED = re.compile(r"(steps\.[\w-]+|[A-Za-z_]\w*)(?:\.[A-Za-z_]\w*)*")
 _TOKEN = re.compile(QUOTED + "|[{}]", re.DOTALL)
 _CONSTANTS = frozenset(("true", "false", "none", "null", "True", "False", "None"))
@@ -67,9 +68,10 @@ def split(text: str) -> tuple[tuple[str, ...], tuple[Expression, ...]]:
         if match[0] == "$${{":
             literals[-1] += "${{"
             continue
-        end = _closing(text, position)
-        expressions.append(Expression.of(text[position:end].strip()))
-        position = end + 2
+        if not (source := match[1]):
+            end = _closing(text, position)
+            source, position = text[position:end].strip(), end + 2
+        expressions.append(Expression.of(source))
         literals.append("")
     literals[-1] += text[position:]
     return tuple(literals), tuple(expressions)

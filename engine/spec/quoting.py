@@ -17,17 +17,16 @@ _KEYWORDS = frozenset(
     "case coproc do done elif else esac fi for function if in select then time until while".split()  # noqa: SIM905
 )
 _NEEDS_LEXING = re.compile(r"""['"`#$\\\[]|<<|\(\(|\x00[<>]|=\S*\x00|let\s""")
-_AFTER_VARIABLE = re.compile(r"\$\w*\Z")
-_DOCUMENT = re.compile(r"""<<(-?)[ \t]*((?:[^\s;&|()<>'"]|'[^']*'|"[^"]*")+)""")
+# Patterns as text, so that a workflow of plain scripts compiles none.
+_AFTER_VARIABLE = r"\$\w*\Z"
+_DOCUMENT = r"""<<(-?)[ \t]*((?:[^\s;&|()<>'"]|'[^']*'|"[^"]*")+)"""
 _COMMAND_START = r"(?:^|[\n;&|({]|\b(?:then|do|else)\s)\s*"
-_IN_COMMAND_POSITION = re.compile(rf"{_COMMAND_START}\Z")
-_IN_INTEGER_COMMAND = re.compile(
-    rf"{_COMMAND_START}(?:let|(?:declare|local|typeset)(?: +-\w+)*? +-\w*i\w*) [^\n;&|]*\Z"
-)
-_IN_ASSIGNMENT = re.compile(r"""(?:^|[\s;&|(])\w+\+?=(?:[^\s();&|'"]|'[^']*'|"[^"]*")*\Z""")
+_IN_COMMAND_POSITION = rf"{_COMMAND_START}\Z"
+_IN_INTEGER_COMMAND = rf"{_COMMAND_START}(?:let|(?:declare|local|typeset)(?: +-\w+)*? +-\w*i\w*) [^\n;&|]*\Z"
+_IN_ASSIGNMENT = r"""(?:^|[\s;&|(])\w+\+?=(?:[^\s();&|'"]|'[^']*'|"[^"]*")*\Z"""
 _COMPARISON = r"-(?:eq|ne|lt|le|gt|ge|v)"
-_BEFORE_NUMBER = re.compile(rf"""\s{_COMPARISON}\s+\S*\Z""")
-_AFTER_NUMBER = re.compile(rf"""\S*\s+{_COMPARISON}\s""")
+_BEFORE_NUMBER = rf"""\s{_COMPARISON}\s+\S*\Z"""
+_AFTER_NUMBER = rf"""\S*\s+{_COMPARISON}\s"""
 
 # Openers, with the context that each starts and the text that ends it.
 _IN_TEXT = (
@@ -140,18 +139,18 @@ class _Lexer:
         if unsafe := next((kind for kind in kinds if kind in _UNSAFE), None):
             return ShellContext(unsafe)
         # bash evaluates the operands of a numeric test, quoted or not.
-        if "test" in kinds and (_BEFORE_NUMBER.search(before) or _AFTER_NUMBER.match(after)):
+        if "test" in kinds and (re.search(_BEFORE_NUMBER, before) or re.match(_AFTER_NUMBER, after)):
             return ShellContext("shell arithmetic")
-        if _IN_INTEGER_COMMAND.search(before):
+        if re.search(_IN_INTEGER_COMMAND, before):
             return ShellContext("shell arithmetic")
-        fused = bool(_AFTER_VARIABLE.search(before)) or (kind == "bare" and after[:1] in ("<", ">"))
+        fused = bool(re.search(_AFTER_VARIABLE, before)) or (kind == "bare" and after[:1] in ("<", ">"))
         return ShellContext(
-            "bare" if kind == "test" else kind, fused, assigned=bool(_IN_ASSIGNMENT.search(before))
+            "bare" if kind == "test" else kind, fused, assigned=bool(re.search(_IN_ASSIGNMENT, before))
         )
 
     def _take(self, end: int, kind: str, delimiter: str = "") -> None:
-        pieces = self.script[self.at : end].split(_HOLE)[:-1]
-        self.found += [ShellContext(kind, bool(_AFTER_VARIABLE.search(piece)), delimiter) for piece in pieces]
+        for piece in self.script[self.at : end].split(_HOLE)[:-1]:
+            self.found.append(ShellContext(kind, bool(re.search(_AFTER_VARIABLE, piece)), delimiter))
         self.at = end
 
     def _opens(self, kind: str) -> bool:
@@ -170,7 +169,7 @@ class _Lexer:
             self._take((script + "\n").index("\n", at), "comment")
         elif script.startswith("<<<", at):
             self.at += 3
-        elif char == "<" and (document := _DOCUMENT.match(script, at)):
+        elif char == "<" and (document := re.compile(_DOCUMENT).match(script, at)):
             self.documents.append((re.sub(r"""['"\\]""", "", document[2]), bool(document[1])))
             self._take(document.end(), "a here-document's delimiter")
         elif char == "\n" and self.documents:
@@ -197,6 +196,6 @@ class _Lexer:
             return False
         before = self.script[: self.at]
         # Within another `case`, a pattern's `)` comes before a command too.
-        return bool(_IN_COMMAND_POSITION.search(before)) or (
+        return bool(re.search(_IN_COMMAND_POSITION, before)) or (
             self.open[-1] == ("bare", "") and before.rstrip().endswith(")")
         )

@@ -16,11 +16,10 @@ from engine.spec.scalars import MAX_RESULT_BYTES, QUOTED
 
 _Keys = tuple[str | int, ...]
 
-_KEY = re.compile(r"""\s*\.\s*([A-Za-z_]\w*)|\[\s*['"]([\w-]+)['"]\s*\]""")
+# Patterns as text, so that a workflow without vars compiles none.
+_KEY = r"""\s*\.\s*([A-Za-z_]\w*)|\[\s*['"]([\w-]+)['"]\s*\]"""
 # Quoted text, a step's name and a keyword argument may spell `vars` too.
-_USE = re.compile(
-    rf"{QUOTED}|(?<![\w.])(?:steps\.[\w-]+|vars\b(?!\s*=[^=])(?P<keys>(?:{_KEY.pattern})*))", re.DOTALL
-)
+_USE = rf"(?s){QUOTED}|(?<![\w.])(?:steps\.[\w-]+|vars\b(?!\s*=[^=])(?P<keys>(?:{_KEY})*))"
 
 
 class Vars:
@@ -34,7 +33,7 @@ class Vars:
         if "vars" not in expression.source:
             return expression
         if expression not in self._expanded:
-            source = _USE.sub(self._replacement, expression.source)
+            source = re.sub(_USE, self._replacement, expression.source)
             written = "" if source == expression.source else expression.source
             self._expanded[expression] = Expression.of(
                 source, is_condition=expression.is_condition, written=written
@@ -83,7 +82,7 @@ class Vars:
 
     def _target(self, accesses: str) -> tuple[_Keys, Any, str]:
         """From what follows `vars`: the keys that are written here, their value, and the accesses left."""
-        found = list(_KEY.finditer(accesses))
+        found = list(re.finditer(_KEY, accesses))
         if not found:
             raise FlowError("a var must be named, as vars.NAME", "to pick one, make a map: vars.NAME[KEY]")
         names = tuple(access[1] or access[2] for access in found)

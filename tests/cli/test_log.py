@@ -51,3 +51,5 @@ def test_a_run_with_nothing_to_do_imports_no_large_library(project):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "msgspec" in imported
     assert not imported & {"structlog", "networkx", "numpy", "jinja2", "yaml", "rich", "elftools"}
+    assert not imported & {"ctypes", "json", "shutil", "subprocess"}
+    assert not imported & {"engine.execute.workspace", "engine.retention.cache", "engine.retention.results"}
