@@ -8,7 +8,7 @@ from blake3 import blake3
 from msgspec import msgpack
 
 from engine import log
-from engine.files import read_bytes, write_atomically
+from engine.files import write_atomically
 from engine.permissions import make_shared_folders
 
 T = TypeVar("T")
@@ -29,7 +29,8 @@ def strip_checksum(stored: bytes) -> memoryview | None:
 def read(path: str | Path, decoder: "msgpack.Decoder[T]") -> T | None:
     """Returns None for a file that is absent, unreadable, damaged or in another format."""
     try:
-        content = strip_checksum(read_bytes(path))
+        with open(path, "rb", buffering=0) as file:
+            content = strip_checksum(file.read())
         if content is not None:
             return decoder.decode(content)
         problem = "wrong checksum"

@@ -11,21 +11,8 @@ from engine import log
 STAGED_FILE = r"\..+\.[0-9a-f]{8}\.tmp"
 """Matches the name under which `write_atomically` writes."""
 
-_SMALL_BYTES = 16_384
 _LONG_PATH_BYTES = 3500
 """One more name may still follow: the kernel takes 4,095 bytes."""
-
-
-def read_bytes(path: str | Path) -> bytes:
-    """Reads without a file object, which costs more than the reading does for a small file."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        content = os.read(descriptor, _SMALL_BYTES)
-        if len(content) == _SMALL_BYTES:
-            content += os.read(descriptor, os.fstat(descriptor).st_size)
-        return content
-    finally:
-        os.close(descriptor)
 
 
 def write_atomically(

@@ -17,7 +17,7 @@ from engine.store.globs import NoMatch
 from engine.store.sources import NOTHING, Contents, Scan
 
 
-class HostDependency(Struct, frozen=True, gc=False):
+class HostDependency(Struct, frozen=True):
     """Something of the host that a step depends on, and that its output can lead other steps to."""
 
     kind: Literal["tool", "path", "probe"]
@@ -27,7 +27,7 @@ class HostDependency(Struct, frozen=True, gc=False):
     content: str = ""
 
 
-class HostFiles(Struct, gc=False):
+class HostFiles(Struct):
     """What a step reads from the host, as it was at one moment."""
 
     inputs: Scan

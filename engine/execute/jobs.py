@@ -12,7 +12,7 @@ from engine.results.records import Capture, StepRecord, StepStatus
 from engine.store.build_log import LogEntry
 
 
-class Task(Struct, gc=False):
+class Task(Struct):
     step: Step
     products: dict[str, Product]
     """Of the steps that it needs, or comes after."""
@@ -25,7 +25,7 @@ class Task(Struct, gc=False):
     lineage: list[StepRecord] = field(default_factory=list)
 
 
-class Job(Struct, gc=False):
+class Job(Struct):
     """One step, or the steps of one group."""
 
     action: Action
@@ -36,7 +36,7 @@ class Job(Struct, gc=False):
         return self.tasks[0].step.id
 
 
-class Outcome(Struct, gc=False):
+class Outcome(Struct):
     record: StepRecord
     product: Product
     log_entry: LogEntry | None = None

@@ -31,7 +31,7 @@ from engine.store.manifest import Manifest
 from engine.store.trees import Search
 
 
-class Identity(Struct, gc=False):
+class Identity(Struct):
     key: str
     manifest: bytes
     """With secrets masked."""

@@ -16,7 +16,7 @@ from engine.store.cache import Record
 _PLACEHOLDERS = {"out": "@out@", "work": "@work@", "jobs": spelled(1, "@jobs@")}
 
 
-class Activation(Struct, frozen=True, gc=False):
+class Activation(Struct, frozen=True):
     """One step's `exports`."""
 
     step: str
@@ -26,7 +26,7 @@ class Activation(Struct, frozen=True, gc=False):
     hands_on: tuple[HostDependency, ...]
 
 
-class Product(Struct, gc=False):
+class Product(Struct):
     status: StepStatus
     matrix: dict[str, Any]
     out: str = "/nonexistent"

@@ -29,7 +29,7 @@ class Progress:
                 self.ready.append(dependant)
 
 
-class Claim(Struct, frozen=True, gc=False):
+class Claim(Struct, frozen=True):
     cpus: int = 1
     memory: int = 0
     locks: tuple[str, ...] = ()

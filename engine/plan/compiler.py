@@ -23,7 +23,9 @@ _HINTS_WITHOUT_ACTION = {
     "inputs": "add `run: cp FILE ${{ out }}`, and use ${{ out }}/FILE in `exports`",
     "env": "write `export NAME=VALUE` in `exports`",
 }
-_WITHOUT_DOLLAR = re.compile(r"(?<!\$)\{\{\s*(?:(?:params|vars|matrix|steps)\.[\w.-]+|out|work|jobs)\s*\}\}")
+_WITHOUT_DOLLAR = re.compile(
+    r"\{\{(?<!\$..)\s*(?:(?:params|vars|matrix|steps)\.[\w.-]+|out|work|jobs)\s*\}\}"
+)
 
 
 class StepCompiler:

@@ -33,7 +33,7 @@ _NAMES: dict[str, Callable[["Evaluator", Site], Any]] = {
 }
 
 
-class Dependencies(Struct, gc=False):
+class Dependencies(Struct):
     """What some expressions turned out to depend on."""
 
     deferred_values: list[Deferred] = field(default_factory=list)
@@ -235,7 +235,10 @@ class Evaluator:
     def _deferred_name(
         self, expression: Expression, path: tuple[str, ...], site: Site, place: Place, found: Dependencies
     ) -> Deferred:
-        """The commonest expressions, `out` and `steps.X.out`, without the general analysis."""
+        """The commonest expressions, `out` and `steps.X.out`, without the general analysis.
+
+        That saves 5% of a run with nothing to do, on the 1,000 steps of `benchmarks/peers_trees.py`.
+        """
         if path[0] != "steps":
             found.uses_work |= path[0] == "work"
             return Deferred(expression, place, {})

@@ -22,7 +22,7 @@ MAX_USES_DEPTH = 32
 _USES_KEYS = ("uses", "with", "if", "lazy", "needs", "tags", "matrix", "compare", "defaults", "description")
 
 
-class DeclaredStep(Struct, gc=False):
+class DeclaredStep(Struct):
     """A step whose keys are still to be compiled."""
 
     step: Step

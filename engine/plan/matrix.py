@@ -24,7 +24,7 @@ class MatrixView(dict[str, Any]):
         return self.implied[key]
 
 
-class Cell(Struct, frozen=True, gc=False):
+class Cell(Struct, frozen=True):
     values: dict[str, Any]
     whole: dict[str, Any]
     """The value on each axis of maps, whose keys are in `values`."""
@@ -51,7 +51,7 @@ class Cell(Struct, frozen=True, gc=False):
 NO_MATRIX = Cell({}, {}, ())
 
 
-class AxisPaths(Struct, frozen=True, gc=False):
+class AxisPaths(Struct, frozen=True):
     """The `path` params that values in a matrix were made from, whatever filters have made of them."""
 
     by_text: dict[str, tuple[str, ...]]

@@ -18,7 +18,7 @@ class AlreadyReported(Exception):
     """Follows from an error that the user will see, so it is not worth another."""
 
 
-class Instance(Struct, gc=False):
+class Instance(Struct):
     """One cell of a written step: a step, or a template with steps within."""
 
     cell: Cell
@@ -28,7 +28,7 @@ class Instance(Struct, gc=False):
     """For a template that is skipped, and so has no scope."""
 
 
-class Candidate(Struct, gc=False):
+class Candidate(Struct):
     """A step that a name can stand for."""
 
     step: Step
@@ -86,7 +86,7 @@ def _label(value: Any) -> str:
     return as_text(value.get("name", value) if isinstance(value, dict) else value)
 
 
-class Site(Struct, gc=False):
+class Site(Struct):
     """Where an expression is evaluated: in a scope, for one cell of a matrix."""
 
     scope: "Scope"
@@ -100,7 +100,7 @@ class Site(Struct, gc=False):
         return self.scope.axes | self.cell.axes if self.scope.axes else self.cell.axes
 
 
-class Layer(Struct, gc=False):
+class Layer(Struct):
     """Keys that reach a step: its own, or defaults from around it."""
 
     keys: dict[str, Any]

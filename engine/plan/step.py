@@ -11,7 +11,7 @@ from engine.spec.places import Place
 ALL_CPUS = 1 << 20
 
 
-class Segment(Struct, frozen=True, gc=False):
+class Segment(Struct, frozen=True):
     """One level of an id such as `suite[ref=new]/submit[queue=in-order]`."""
 
     name: str
@@ -25,13 +25,13 @@ class Segment(Struct, frozen=True, gc=False):
         return f"{self.name}[{','.join(shown)}]" if shown else self.name
 
 
-class Inputs(Struct, frozen=True, gc=False):
+class Inputs(Struct, frozen=True):
     patterns: tuple[str, ...]
     place: Place
     """Patterns are relative to this file."""
 
 
-class Condition(Struct, gc=False):
+class Condition(Struct):
     """An `if` or a `require` that has to wait for other steps."""
 
     value: Planned
@@ -40,7 +40,7 @@ class Condition(Struct, gc=False):
     required: bool = False
 
 
-class Step(Struct, kw_only=True, gc=False):
+class Step(Struct, kw_only=True):
     id: str
     path: tuple[Segment, ...]
     place: Place

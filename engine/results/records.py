@@ -13,7 +13,7 @@ StepStatus = Literal["ran", "cached", "failed", "blocked", "skipped", "cancelled
 RunStatus = Literal["running", "passed", "failed", "regressed", "cancelled", "interrupted"]
 
 
-class StepRecord(Struct, omit_defaults=True, gc=False):
+class StepRecord(Struct, omit_defaults=True):
     """What became of one step."""
 
     id: str
@@ -116,7 +116,7 @@ class RunRecord(Struct, kw_only=True):
         return ""
 
 
-class RunHead(Struct, array_like=True, gc=False):
+class RunHead(Struct, array_like=True):
     """The little of a run that listings and retention need."""
 
     id: str

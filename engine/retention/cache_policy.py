@@ -18,7 +18,7 @@ _FUTURE = "its last use is dated in the future"
 _UNLINKED = "an environment that links to it goes"
 
 
-class CacheItem(Struct, gc=False):
+class CacheItem(Struct):
     """An entry with its record, key and log; or a folder, such as a mirror."""
 
     kind: str

@@ -18,7 +18,7 @@ from engine.results.records import Origin, RunRecord
 _AFTER_TOP_NAME = re.compile(r"(?s)[/\[].*")
 
 
-class Owner(Struct, array_like=True, frozen=True, gc=False):
+class Owner(Struct, array_like=True, frozen=True):
     """A workflow file, as it was when it ran."""
 
     source: str

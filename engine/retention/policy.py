@@ -63,7 +63,7 @@ class Policies(Struct, frozen=True):
     cache: CachePolicy = CachePolicy()
 
 
-class Item(Struct, gc=False):
+class Item(Struct):
     """A run, its logs, or one capture."""
 
     run: str
@@ -80,7 +80,7 @@ class Item(Struct, gc=False):
     files: Sequence[str] = ()
 
 
-class Verdict(Struct, Generic[T], gc=False):
+class Verdict(Struct, Generic[T]):
     item: T
     keep: bool
     reason: str

@@ -22,7 +22,7 @@ _FUTURE = "it is dated in the future"
 _MOST_NAMED = 3
 
 
-class CaptureFiles(Struct, array_like=True, gc=False):
+class CaptureFiles(Struct, array_like=True):
     """The files of a capture that are still there."""
 
     step: str
@@ -32,7 +32,7 @@ class CaptureFiles(Struct, array_like=True, gc=False):
     size: int
 
 
-class RunContents(Struct, array_like=True, gc=False, kw_only=True):
+class RunContents(Struct, array_like=True, kw_only=True):
     """What a run holds and needs."""
 
     stamp: tuple[int, int]

@@ -18,7 +18,7 @@ _TOKEN = re.compile(QUOTED + "|[{}]", re.DOTALL)
 _CONSTANTS = frozenset(("true", "false", "none", "null", "True", "False", "None"))
 
 
-class Expression(Struct, frozen=True, gc=False):
+class Expression(Struct, frozen=True):
     source: str
     path: tuple[str, ...] | None = None
     """The names, if it is a plain dotted name."""

@@ -21,7 +21,7 @@ class Misspelt(UnknownName):
     """A step, a param, a var or a top-level name that is not there. It is an error even in a skipped step."""
 
 
-class Mention(Struct, frozen=True, gc=False):
+class Mention(Struct, frozen=True):
     """A name that an expression uses, in the branch that it takes."""
 
     root: str

@@ -20,7 +20,7 @@ _SHOWN_ERRORS = 50
 _SHOWN_COLUMNS = 160
 
 
-class Place(Struct, frozen=True, gc=False):
+class Place(Struct, frozen=True):
     file: str
     keys: tuple[str | int, ...] = ()
     used_at: "Place | None" = None

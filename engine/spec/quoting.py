@@ -47,7 +47,7 @@ _OPENERS = {
 _UNSAFE = ("shell arithmetic", "${…}", "backticks")
 
 
-class ShellContext(Struct, frozen=True, gc=False):
+class ShellContext(Struct, frozen=True):
     """Where in a script an expression stands."""
 
     kind: str

@@ -9,7 +9,7 @@ from engine import derived
 from engine.store.sources import DigestMemo
 
 
-class LogEntry(Struct, array_like=True, gc=False):
+class LogEntry(Struct, array_like=True):
     """A step, as it was when it last ran or was found."""
 
     key: str

@@ -48,7 +48,7 @@ _PRIVATE = Miss("private", "its cached output is another user's, and cannot be r
 _DANGLING = Miss("dangling", "its cached output refers to another that is gone or altered")
 
 
-class Record(Struct, kw_only=True, array_like=True, gc=False):
+class Record(Struct, kw_only=True, array_like=True):
     """Says that an entry is complete, and what was in it."""
 
     key: str

@@ -12,7 +12,7 @@ FORMAT = 2
 _LISTED = 10
 
 
-class Manifest(Struct, array_like=True, gc=False):
+class Manifest(Struct, array_like=True):
     format: int
     platform: str
     action: str

@@ -35,7 +35,7 @@ class DigestMemo(Struct):
     """Whole listings, by a hash of their files' stamps: an unchanged tree needs no work per file."""
 
 
-class Scan(Struct, frozen=True, gc=False):
+class Scan(Struct, frozen=True):
     listings: list[bytes]
     """One for each folder: its relative path, and the digest of each file."""
     stamps: bytes
@@ -48,7 +48,7 @@ class Scan(Struct, frozen=True, gc=False):
 NOTHING = Scan([], b"")
 
 
-class Contents(Struct, frozen=True, gc=False):
+class Contents(Struct, frozen=True):
     """A file or a folder that is used in place."""
 
     path: str
