@@ -15,6 +15,13 @@ _LONG_PATH_BYTES = 3500
 """One more name may still follow: the kernel takes 4,095 bytes."""
 
 
+def read_end(path: str | Path, size: int) -> bytes:
+    """Reads at most the last `size` bytes."""
+    with open(path, "rb") as file:
+        file.seek(max(0, os.fstat(file.fileno()).st_size - size))
+        return file.read(size)
+
+
 def write_atomically(
     path: str | Path, content: bytes, *, durable: bool = False, executable: bool = False
 ) -> None:

@@ -56,7 +56,7 @@ def locked(path: Path, check_stopped: Callable[[], None]) -> Iterator[None]:
     make_shared_folders(path.parent)
     descriptor = _open_lock(path)
     try:
-        while not _try_lock(descriptor, fcntl.LOCK_EX):
+        while not try_lock(descriptor):
             check_stopped()
             time.sleep(_POLL_SECONDS)
         yield
@@ -66,11 +66,11 @@ def locked(path: Path, check_stopped: Callable[[], None]) -> Iterator[None]:
 
 def is_locked(path: Path) -> bool:
     with suppress(FileNotFoundError), open(path, "rb") as file:
-        return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+        return not try_lock(file.fileno(), fcntl.LOCK_SH)
     return False
 
 
-def _try_lock(descriptor: int, mode: int) -> bool:
+def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
     try:
         fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
     except BlockingIOError:

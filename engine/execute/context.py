@@ -13,6 +13,7 @@ from engine import host
 from engine.execute.processes import Supervisor
 from engine.execute.secrets import Secrets
 from engine.files import write_atomically
+from engine.paths import file_name
 from engine.results.folder import Results
 from engine.results.records import RunRecord, StepRecord
 from engine.store.build_log import BuildLog
@@ -143,6 +144,9 @@ class Context:
             self.supervisor.check_stopped()
 
         return pause
+
+    def log_file(self, step_id: str) -> Path:
+        return self.logs / f"{file_name(step_id)}.log"
 
     def granted(self, cpus: int) -> int:
         return min(cpus, self.options.cpus, host.usable_cpus())

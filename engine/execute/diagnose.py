@@ -4,7 +4,6 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -15,6 +14,7 @@ from engine.execute.workspace import Workspace
 from engine.results.logs import tail
 from engine.store.locks import MACHINE_HELD, NAMES_HELD
 
+_FILE = "postmortem"
 _MISSING_COMMAND = re.compile(r"([\w.+-]+): (?:command )?not found|cannot start ([\w.+-]+): No such file")
 _UNBOUND = re.compile(r"(\w+): unbound variable")
 _MISSING_FILE = re.compile(
@@ -58,12 +58,6 @@ def _undeclared_file(space: Workspace, line: str) -> str | None:
     return None
 
 
-if TYPE_CHECKING:
-    from engine.execute.workspace import Workspace
-
-_FILE = "postmortem"
-
-
 class Postmortem(msgspec.Struct):
     run: str
     cwd: bytes
@@ -72,21 +66,18 @@ class Postmortem(msgspec.Struct):
     secrets: list[str]
     """Their names only: the shell takes their values from its own caller."""
 
-    @classmethod
-    def of(cls, space: "Workspace", environment: dict[str, str]) -> "Postmortem":
-        left_out = (*space.step.secrets, MACHINE_HELD, NAMES_HELD)
-        masked = space.context.secrets.mask({k: v for k, v in environment.items() if k not in left_out})
-        variables = {os.fsencode(name): os.fsencode(value) for name, value in masked.items()}
-        return cls(
-            space.context.run.id, os.fsencode(space.cwd), bytes(space.out), variables, [*space.step.secrets]
-        )
 
-
-def save_postmortem(space: "Workspace") -> None:
+def save_postmortem(space: Workspace) -> None:
+    if not space.known_environment:
+        return
+    context, left_out = space.context, (*space.step.secrets, MACHINE_HELD, NAMES_HELD)
+    masked = context.secrets.mask({k: v for k, v in space.known_environment.items() if k not in left_out})
+    variables = {os.fsencode(name): os.fsencode(value) for name, value in masked.items()}
     with suppress(OSError, FlowError):
-        if space.known_environment:
-            content = msgspec.msgpack.encode(Postmortem.of(space, space.known_environment))
-            Path(space.folders.root, _FILE).write_bytes(content)
+        saved = Postmortem(
+            context.run.id, os.fsencode(space.cwd), bytes(space.out), variables, [*space.step.secrets]
+        )
+        Path(space.folders.root, _FILE).write_bytes(msgspec.msgpack.encode(saved))
 
 
 def load_postmortem(scratch: Path) -> Postmortem | None:

@@ -9,8 +9,9 @@ from contextlib import suppress
 from engine import log
 from engine.errors import StepFailure
 from engine.files import make_folders, remove_tree
+from engine.permissions import try_lock
 from engine.store.cache import Cache, set_aside
-from engine.store.locks import open_lock, try_lock
+from engine.store.locks import open_lock
 from engine.store.sources import EXECUTABLE, FOLDER, LINK, Scan
 
 _PIECE_BYTES = 1 << 24

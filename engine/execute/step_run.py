@@ -24,8 +24,7 @@ from engine.execute.processes import Tree
 from engine.execute.scratch import Scratch
 from engine.execute.seal import LeakedSecret, seal
 from engine.execute.workspace import Workspace
-from engine.files import open_up, remove_tree
-from engine.paths import file_name
+from engine.files import open_up, read_end, remove_tree
 from engine.store import locks
 from engine.store.cache import Record
 from engine.store.digests import digest_bytes
@@ -97,7 +96,7 @@ def _perform(job: Job, context: Context, held: ExitStack) -> list[Outcome]:
 
 def _prepare(task: Task, action: Action, context: Context, held: ExitStack) -> _Prepared:
     step = task.step
-    step_log = held.enter_context(closing(Log(_log_path(step.id, context), context.secrets)))
+    step_log = held.enter_context(closing(Log(context.log_file(step.id), context.secrets)))
     scratch = held.enter_context(closing(Scratch(context.cache, context.own_folder("scratch", step.id))))
     pinned = _pin(task, action, step_log, scratch, context) if task.pinned is None else task.pinned
     identity = identify(step, action, task.products, context, pinned, fresh=True)
@@ -277,15 +276,11 @@ def _leave_for_debugging(space: Workspace, failure: FlowError) -> FlowError:
     return failure
 
 
-def _log_path(step_id: str, context: Context) -> Path:
-    return context.logs / f"{file_name(step_id)}.log"
-
-
 def _settle_log(outcome: Outcome, context: Context) -> None:
     """A step that never started keeps its log only if that may tell why."""
     record = outcome.record
     if record.status in ("cached", "failed", "cancelled") and not record.seconds:
-        path = _log_path(record.id, context)
+        path = context.log_file(record.id)
         with log.ignoring(OSError, while_="removing an empty log"):
             if record.status != "cached" and path.stat().st_size:
                 record.log = f"logs/{path.name}"
@@ -296,17 +291,14 @@ def _settle_log(outcome: Outcome, context: Context) -> None:
 def _keep_log(space: Workspace, record: Record) -> bool:
     """A hit can then show how the entry was made, after its run has gone."""
     source, target = space.log.path, Path(space.context.cache.log(record.entry))
-    size = source.stat().st_size
     # Where secrets are masked, the log may still be on its way to the file.
-    if not size and not space.context.secrets:
+    if not source.stat().st_size and not space.context.secrets:
         return False
     with log.ignoring(OSError, while_="keeping a log with its entry"):
         remove_tree(target)
         try:
             os.link(source, target)
         except OSError:
-            with source.open("rb") as file:
-                file.seek(max(0, size - _KEPT_LOG_BYTES))
-                target.write_bytes(file.read(_KEPT_LOG_BYTES))
+            target.write_bytes(read_end(source, _KEPT_LOG_BYTES))
         return True
     return False

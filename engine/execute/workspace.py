@@ -1,8 +1,8 @@
 """All that an action has to work with, for one attempt at one step."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -76,7 +76,7 @@ class Workspace:
         self.failure: FlowError | None = None
         self._tree = tree
         self._hold = hold
-        self._environment: dict[str, str] | None = None
+        self.known_environment: dict[str, str] | None = None
 
     def render(self, value: Planned, **names: Any) -> Any:
         """Any deferred value of this step. Scripts come back with their values quoted."""
@@ -128,13 +128,9 @@ class Workspace:
     @property
     def environment(self) -> dict[str, str]:
         """The step's variables. Activation runs once, on first use."""
-        if self._environment is None:
-            self._environment = self._activate()
-        return self._environment
-
-    @property
-    def known_environment(self) -> dict[str, str] | None:
-        return self._environment
+        if self.known_environment is None:
+            self.known_environment = self._activate()
+        return self.known_environment
 
     def _activate(self) -> dict[str, str]:
         step, folders, secrets = self.step, self.folders, self.context.secrets.values
@@ -214,15 +210,11 @@ class Workspace:
             raise StepFailure(describe_status(status))
         return status
 
-    @contextmanager
     def spawn(
         self, command: Command, *, env: dict[str, str] | None = None, **options: Any
-    ) -> Iterator["subprocess.Popen[bytes]"]:
+    ) -> AbstractContextManager["subprocess.Popen[bytes]"]:
         """As `call`, for a process to talk to. Leaving the block, a time-out and Ctrl-C kill it."""
-        with self._tree.spawn(
-            self.argv(command), env or self.environment, **self._options(options)
-        ) as process:
-            yield process
+        return self._tree.spawn(self.argv(command), env or self.environment, **self._options(options))
 
     def pause(self, seconds: float) -> None:
         self.context.supervisor.stopping.wait(seconds)

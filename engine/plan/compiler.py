@@ -5,13 +5,12 @@ import re
 from typing import Any
 
 from engine.errors import FlowError
-from engine.plan.deferred import Deferred, located, words
+from engine.plan.deferred import Deferred, words
 from engine.plan.evaluation import STEP_NAMES, Dependencies, Evaluator
 from engine.plan.expansion import DeclaredStep
 from engine.plan.scope import AlreadyReported, Layer, Scope, Site
 from engine.plan.settings import SETTINGS, flag
 from engine.plan.step import Block, Dialect, Inputs, Step
-from engine.spec.names import Misspelt
 from engine.spec.places import Place, WorkflowError
 from engine.spec.scalars import as_text
 
@@ -100,24 +99,21 @@ class StepCompiler:
             except AlreadyReported:
                 pass
             except FlowError as error:
-                self._report(error, place)
-
-    def _report(self, error: FlowError, place: Place) -> None:
-        if not self.step.skipped or isinstance(error, Misspelt):
-            self._errors.append(located(error, place))
+                self._evaluator.report(error, place, None, self._found)
 
     def _key(self, key: str, written: Any, site: Site, place: Place, own: bool) -> None:
-        step, found, value = self.step, self._found, self._evaluator.value
+        step, found = self.step, self._found
+        value, known = self._evaluator.value, self._evaluator.known
         written, place = site.scope.workflow.vars.collection(written, place)
         if key in (step.action, ""):
             body = self._block(self._dialect.actions[step.action], written, site, place)
             step.body = _merged(step.body, body)
         elif key == "inputs":
-            step.inputs = _inputs(words(value(written, site, place, Dependencies(), ())), place)
+            step.inputs = _inputs(words(known(written, site, place)), place)
         elif key in _DEFERRED:
             setattr(step, key, value(written, site, place, found))
         elif key in SETTINGS:
-            if (setting := value(written, site, place, Dependencies(), ())) is not None:
+            if (setting := known(written, site, place)) is not None:
                 setattr(step, key, SETTINGS[key](setting))
                 self._settings.add(key)
         elif key in _MERGED:
@@ -129,20 +125,18 @@ class StepCompiler:
             setattr(step, key, (getattr(step, key) or {}) | (mapping or {}))
         elif key in ("needs", "activate"):
             for index, item in enumerate(written if isinstance(written, list) else [written]):
-                for name in words(value(item, site, place / index, Dependencies(), ())):
+                for name in words(known(item, site, place / index)):
                     try:
                         self._depend(key, name, site, own)
                     except FlowError as error:
-                        self._report(error, place / index)
+                        self._evaluator.report(error, place / index, None, found)
         elif key == "if":
             step.conditions += (written.condition,)
             found.deferred_values += written.found.deferred_values
         elif key == "tags":
-            step.tags = tuple(
-                dict.fromkeys((*step.tags, *words(value(written, site, place, Dependencies(), ()))))
-            )
+            step.tags = tuple(dict.fromkeys((*step.tags, *words(known(written, site, place)))))
         elif key == "lazy":
-            lazy = flag(value(written, site, place, Dependencies(), ()) or False)
+            lazy = flag(known(written, site, place) or False)
             step.lazy_depth = len(step.path) if lazy else self._site.scope.lazy_depth
         elif key == "exports":
             before = len(found.paths)

@@ -107,6 +107,10 @@ class Evaluator:
             }
         return written
 
+    def known(self, written: Any, site: Site, place: Place) -> Any:
+        """As `value`, for what must be known before anything runs."""
+        return self.value(written, site, place, Dependencies(), ())
+
     def condition(
         self, written: Any, site: Site, place: Place, found: Dependencies, deferred_names: tuple[str, ...]
     ) -> Any:
@@ -129,7 +133,7 @@ class Evaluator:
                 expression = site.scope.workflow.vars.expanded(expression)
                 return self._expression(expression, site, place, found, deferred_names)
             except FlowError as error:
-                self._report(error, place, expression, found)
+                self.report(error, place, expression, found)
                 raise AlreadyReported from None
         return self.value(written, site, place, found, deferred_names)
 
@@ -143,12 +147,12 @@ class Evaluator:
                     if "matrix" in deferred.expression.source:
                         found.paths += tuple(path for step in picked for path in step.matrix_paths)
             except FlowError as error:
-                self._report(error, deferred.place, deferred.expression, found)
+                self.report(error, deferred.place, deferred.expression, found)
             except AlreadyReported:
                 pass
         self._unlinked.clear()
 
-    def _report(
+    def report(
         self, error: FlowError, place: Place, expression: Expression | None, found: Dependencies
     ) -> None:
         if not found.misspelt_only or isinstance(error, Misspelt):
@@ -167,7 +171,7 @@ class Evaluator:
             literals, expressions = split(text)
             quoting = contexts(literals) if script else None
         except FlowError as error:
-            self._report(error, place, None, found)
+            self.report(error, place, None, found)
             raise AlreadyReported from None
         whole = literals == ("", "")
         result = DeferredText([literals[0]], [], [] if script else None)
@@ -187,7 +191,7 @@ class Evaluator:
                     result.literals[-1] += quote(value, quoting[index]) if quoting else as_text(value)
                 result.literals[-1] += literals[index + 1]
             except FlowError as error:
-                self._report(error, place, expression, found)
+                self.report(error, place, expression, found)
                 failed = True
         if failed:
             raise AlreadyReported

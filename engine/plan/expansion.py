@@ -99,9 +99,7 @@ class Expander:
         scope.result = next(reversed(data["steps"]), "")
         if "result" in data:
             with reporting(self._errors, place / "result"):
-                scope.result = " ".join(
-                    words(self._evaluator.value(data["result"], site, place / "result", Dependencies(), ()))
-                )
+                scope.result = " ".join(words(self._evaluator.known(data["result"], site, place / "result")))
                 first = scope.result.partition("/")[0]
                 if first not in scope.declared and first not in scope.step_params:
                     scope.broken.add(first)
@@ -112,7 +110,7 @@ class Expander:
         holds = self._evaluator.condition(requirement["that"], site, place / "that", found, ("steps",))
         if is_true(holds) and not isinstance(holds, Deferred):
             return
-        written = self._evaluator.value(requirement["message"], site, place / "message", Dependencies(), ())
+        written = self._evaluator.known(requirement["message"], site, place / "message")
         message = as_text(written).strip()
         if isinstance(holds, Deferred):
             site.scope.inherited.append(
@@ -195,14 +193,14 @@ class Expander:
             problem = f"templates nest more than {MAX_USES_DEPTH} deep"
             raise WorkflowErrors([WorkflowError(place / "uses", problem, "does one use itself?")])
 
-        def setting(key: str, found: Dependencies, deferred_names: tuple[str, ...] = ()) -> Any:
-            return self._evaluator.value(written.get(key), site, place / key, found, deferred_names)
+        def setting(key: str) -> Any:
+            return self._evaluator.known(written.get(key), site, place / key)
 
-        step.lazy_depth = len(step.path) if is_true(setting("lazy", Dependencies())) else outer.lazy_depth
+        step.lazy_depth = len(step.path) if is_true(setting("lazy")) else outer.lazy_depth
         if step.skipped and "${{" in written["uses"]:
             return self._skip_template(step, site, [])
         try:
-            file = self._loader.locate(" ".join(words(setting("uses", Dependencies()))), place.folder)
+            file = self._loader.locate(" ".join(words(setting("uses"))), place.folder)
         except FlowError as error:
             raise located(error, place / "uses") from None
         workflow = self._loader.load(file, place / "uses")
@@ -211,7 +209,7 @@ class Expander:
         if step.skipped:
             return self._skip_template(step, site, list(workflow.data["steps"]))
 
-        segment = Segment(step.path[-1].name, site.cell.parts, setting("compare", Dependencies()))
+        segment = Segment(step.path[-1].name, site.cell.parts, setting("compare"))
         if segment.compare and segment.compare not in dict(segment.parts):
             hint = suggest(segment.compare, dict(segment.parts), "axes")
             raise WorkflowError(place / "compare", f"the matrix has no axis '{segment.compare}'", hint)
@@ -228,7 +226,7 @@ class Expander:
                 *([Layer(written["defaults"], place / "defaults", site)] if "defaults" in written else ()),
             ],
             inherited=[*outer.inherited, Layer({"needs": written.get("needs"), "if": guard}, place, site)],
-            tags=(*outer.tags, *words(setting("tags", Dependencies()))),
+            tags=(*outer.tags, *words(setting("tags"))),
             lazy_depth=step.lazy_depth,
         )
         arguments = self._arguments(written.get("with", {}), site, place / "with")

@@ -108,7 +108,7 @@ class Given(Struct, frozen=True):
 
 def from_command_line(assignments: Sequence[str], files: Sequence[str]) -> list[Given]:
     """Assignments come last, so that they override the files."""
-    return [*(given for file in files for given in from_file(file)), *from_assignments(assignments)]
+    return [*(given for file in files for given in _from_file(file)), *from_assignments(assignments)]
 
 
 def from_assignments(assignments: Sequence[str]) -> list[Given]:
@@ -126,7 +126,7 @@ def from_assignments(assignments: Sequence[str]) -> list[Given]:
     return given
 
 
-def from_file(file: str) -> list[Given]:
+def _from_file(file: str) -> list[Given]:
     from engine.spec.yaml_data import parse_yaml
 
     place = Place(os.path.abspath(file))

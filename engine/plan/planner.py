@@ -1,7 +1,7 @@
 """From a workflow file and params to checked steps. Nothing here starts a process."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,12 @@ from engine.bundled import WORKFLOWS
 from engine.errors import FlowError
 from engine.plan.compiler import StepCompiler
 from engine.plan.deferred import located
-from engine.plan.evaluation import Dependencies, Evaluator
+from engine.plan.evaluation import Evaluator
 from engine.plan.expansion import Expander
 from engine.plan.graph import in_order, reach
-from engine.plan.params import Given, declared_params
+from engine.plan.params import Given, declared_params, reporting
 from engine.plan.replay import Replay, as_params, move_tools
-from engine.plan.scope import AlreadyReported, Site
+from engine.plan.scope import Site
 from engine.plan.step import Dialect, Step
 from engine.plan.surroundings import Surroundings
 from engine.spec.places import Place, WorkflowError, WorkflowErrors
@@ -99,13 +99,9 @@ class Planner:
         for key in keys:
             written = written.get(key) if written else None
         place = Place(self.workflow.file, tuple(keys))
-        try:
-            value = self._evaluator.value(written, Site(self.scope), place, Dependencies(), ())
+        with reporting(self.errors, place):
+            value = self._evaluator.known(written, Site(self.scope), place)
             return None if value is None else convert(value)
-        except FlowError as error:
-            self.errors.append(located(error, place))
-        except AlreadyReported:
-            pass
         return None
 
     def add(self, name: str, written: dict[str, Any], place: Place) -> None:
@@ -160,7 +156,7 @@ class Planner:
     def ordered(self) -> list[Step]:
         """Every step, each after its dependencies, with skips passed on. Raises all errors so far."""
         self._check_secrets()
-        self._check_published(self.steps.values())
+        self._check_published()
         try:
             ordered = in_order(self.steps)
         except WorkflowError as cycle:
@@ -189,9 +185,9 @@ class Planner:
                     located(FlowError(f"the secret {secret} is in an expression", hint), place, expression)
                 )
 
-    def _check_published(self, steps: Iterable[Step]) -> None:
+    def _check_published(self) -> None:
         publishers: dict[str, str] = {}
-        for step in steps:
+        for step in self.steps.values():
             if step.publish and not step.skipped and publishers.setdefault(step.publish, step.id) != step.id:
                 problem = f"{publishers[step.publish]} and {step.id} both publish '{step.publish}'"
                 self.errors.append(

@@ -1,10 +1,10 @@
 """Reads the end of a log, however large and whatever its bytes."""
 
-import os
 import re
 from pathlib import Path
 
 from engine import log
+from engine.files import read_end
 
 _TAIL_BYTES = 16_384
 _CONTROLS = re.compile(
@@ -15,9 +15,8 @@ _CONTROLS = re.compile(
 def tail(path: str | Path, lines: int) -> list[str]:
     """Returns the last lines as plain text. Of a line that a progress bar rewrote, the last state."""
     text = ""
-    with log.ignoring(OSError, while_="reading the end of a log"), open(path, "rb") as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
-        text = file.read(_TAIL_BYTES).decode(errors="replace").rstrip()
+    with log.ignoring(OSError, while_="reading the end of a log"):
+        text = read_end(path, _TAIL_BYTES).decode(errors="replace").rstrip()
     last = text.split("\n")[-lines:] if text else []
     return [printable(line.rstrip("\r").rpartition("\r")[2]) for line in last]
 

@@ -60,9 +60,9 @@ def origin_of(workflow: Workflow, results: Results) -> Origin:
     )
 
 
-def apply(workflow: Workflow, recorded: RecordedPolicies, context: Context, ended_jobs: EndedJobs) -> bool:
+def apply(workflow: Workflow, context: Context, ended_jobs: EndedJobs) -> bool:
     """The run's record is saved, and it still holds its entries. Returns whether results were removed."""
-    policies = msgspec.convert(recorded, Policies)
+    policies = msgspec.convert(context.run.retention or {}, Policies)
     run, results, remarks, removed = context.run, context.results, Remarks(), False
     with _as_problem(remarks):
         hold_until_exit(results.run_folder(run.id))

@@ -21,7 +21,6 @@ from engine.plan.graph import reach
 from engine.plan.params import Given, Unmet
 from engine.plan.planner import Planner
 from engine.plan.replay import Replay
-from engine.plan.scope import Scope
 from engine.plan.step import Step
 from engine.plan.targets import matching, select
 from engine.results.folder import Results, new_run_id
@@ -70,7 +69,6 @@ class Plan(Struct, kw_only=True):
     unneeded: list[Step]
     """In a run of the whole workflow: lazy steps that nothing needs."""
     unmet: list[Unmet]
-    retention: after_run.RecordedPolicies
     stores_recipe: bool
     actions: dict[str, Action]
     """Those that have options for this run, by name."""
@@ -111,7 +109,7 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
     log.begin_run(run.id, secrets.mask)
     require_utf8(planner.workflow.file, "the workflow", "rename the file or its folder")
     require_utf8(os.path.realpath(default_home()), "the cache", "set $FLOW_HOME to another folder")
-    retention = after_run.read_policies(planner)
+    run.retention = after_run.read_policies(planner)
     folder = os.path.dirname(planner.workflow.file)
     pins = planner.setting(["pins"], lambda file: read_pins(Path(folder, file))) or {}
     stores_recipe, replay = request.closing, planner.replay
@@ -160,7 +158,6 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
         pins=pins | request.pins,
     )
     _describe(run, request, planner, secrets)
-    run.retention = retention
     planned = {step.id for step in steps}
     is_whole = not (run.partial or replay)
     unneeded = [s for s in planner.steps.values() if is_whole and s.lazy_depth and s.id not in planned]
@@ -171,8 +168,7 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
         options=options,
         steps=steps,
         unneeded=unneeded,
-        unmet=[unmet for unmet in planner.unmet if _concerns(unmet, steps)],
-        retention=retention,
+        unmet=[unmet for unmet in planner.unmet if any(i.startswith(unmet.prefix) for i in planned)],
         stores_recipe=stores_recipe,
         actions=actions,
         warnings=warnings,
@@ -198,18 +194,11 @@ def _describe(run: RunRecord, request: Request, planner: Planner, secrets: Secre
     run.host, run.hostname, run.flow_version = host.kind(), os.uname().nodename, __version__
     run.source = request.workflow if request.workflow.startswith("flow:") else planner.workflow.file
     run.origin = after_run.origin_of(planner.workflow, request.results)
-    run.params = secrets.mask(plain(_known_params(planner.scope)))
+    known = {name: value for name, value in planner.scope.params.items() if not isinstance(value, Struct)}
+    run.params = secrets.mask(plain(known))
     run.given_params = list(dict.fromkeys(given.name for given in request.params))
     run.targets = list(request.targets)
     run.partial = bool(request.targets or request.tags)
-
-
-def _known_params(scope: Scope) -> dict[str, Any]:
-    return {name: value for name, value in scope.params.items() if not isinstance(value, Struct)}
-
-
-def _concerns(unmet: Unmet, steps: list[Step]) -> bool:
-    return any(step.id.startswith(unmet.prefix) for step in steps)
 
 
 def preflight(plan: Plan, context: Context, *, on_this_host: bool) -> list[WorkflowError]:

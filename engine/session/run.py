@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from engine import derived, log
-from engine.errors import Cancelled, FlowError, describe
+from engine.errors import Cancelled, FlowError, as_flow_error
 from engine.execute.context import Context, Observer
 from engine.execute.jobs import Executor
 from engine.execute.runner import Runner
@@ -92,9 +92,7 @@ def run_plan(plan: Plan, observer: Observer | None = None) -> Ended:
                 _perform(plan, context, runner)
                 _pass_on_warnings(context)
         removed = (
-            request.closing
-            and not signals
-            and after_run.apply(plan.planner.workflow, plan.retention, context, ended_jobs)
+            request.closing and not signals and after_run.apply(plan.planner.workflow, context, ended_jobs)
         )
     reports = {step.status for step in run.steps if step.action == "report"} - {"skipped"}
     # What a report step could not do, as in its time, is not tried again.
@@ -112,11 +110,7 @@ def _writing_results(context: Context) -> Iterator[None]:
         yield
     except (FlowError, OSError) as error:
         context.run.status = "failed"
-        context.observer.warned(f"cannot write the results: {_problem(error)}")
-
-
-def _problem(error: FlowError | OSError) -> str:
-    return error.problem if isinstance(error, FlowError) else describe(error)
+        context.observer.warned(f"cannot write the results: {as_flow_error(error).problem}")
 
 
 def _pass_on_warnings(context: Context) -> None:
@@ -200,4 +194,4 @@ def _refresh_dashboard(plan: Plan, context: Context, signals: list[int]) -> None
     except Cancelled:
         context.results.warn("the dashboard does not show how this run ended: `flow report` updates it")
     except (FlowError, OSError) as error:
-        context.results.warn(f"cannot update the dashboard: {_problem(error)}")
+        context.results.warn(f"cannot update the dashboard: {as_flow_error(error).problem}")

@@ -208,11 +208,11 @@ class Cache:
         return f"{self.root}/locks/{name}"
 
     def record(self, entry: str) -> Record | None:
-        return self._read(f"{self.records}/{entry}")
+        return derived.read(f"{self.records}/{entry}", _RECORD)
 
     def pointed_at(self, key: str) -> Record | None:
         """The key's record, whatever has become of its files."""
-        record = self._read(f"{self.keys}/{key}")
+        record = derived.read(f"{self.keys}/{key}", _RECORD)
         return record if record and record.key == key else None
 
     def lookup(self, key: str, host_paths: Collection[str] = ()) -> Record | Miss:
@@ -299,6 +299,3 @@ class Cache:
             staged = f"{self.keys}/.{os.urandom(6).hex()}"
             os.symlink(target, staged)
             os.replace(staged, link)
-
-    def _read(self, path: str) -> Record | None:
-        return derived.read(path, _RECORD)

@@ -17,8 +17,8 @@ from pathlib import Path
 
 from engine import log
 from engine.files import remove_tree
-from engine.permissions import make_shared_folder
-from engine.store.locks import open_lock, try_lock
+from engine.permissions import is_locked, make_shared_folder, try_lock
+from engine.store.locks import open_lock
 
 EndedJobs = Callable[[set[str]], set[str]]
 """Says which of these jobs are known to have ended. A job goes by the name of its lease."""
@@ -107,16 +107,10 @@ def _names(folder: Path) -> list[str]:
         return []
 
 
-def _is_locked(path: Path) -> bool:
-    with suppress(FileNotFoundError), path.open() as lease:
-        return not try_lock(lease.fileno(), fcntl.LOCK_SH)
-    return False
-
-
 def orphans(folder: Path) -> list[JobLease]:
     """The leases of jobs whose run is gone."""
     jobs = [name for name in _names(folder) if "." in name]
-    alive = {owner for owner in {name.partition(".")[0] for name in jobs} if _is_locked(folder / owner)}
+    alive = {owner for owner in {name.partition(".")[0] for name in jobs} if is_locked(folder / owner)}
     return [JobLease(folder / name) for name in jobs if name.partition(".")[0] not in alive]
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from engine import log
+from engine.permissions import try_lock
 
 Pause = Callable[[], None]
 """Called while a lock is someone else's. It waits a moment, or raises to give up."""
@@ -39,14 +40,6 @@ def open_lock(path: str | Path) -> int:
         # Its holder has just removed it, or its maker has yet to set its mode.
         time.sleep(0.005)
     raise AssertionError
-
-
-def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _acquire(descriptor: int, mode: int, pause: Pause, name: str) -> None:

@@ -22,7 +22,7 @@ from engine.errors import FlowError, StepFailure, describe
 from engine.execute.guardian import MARKER
 from engine.execute.processes import describe_status
 from engine.execute.workspace import Command, Workspace
-from engine.files import remove_tree
+from engine.files import read_end, remove_tree
 from engine.measure.machine import Affinity
 from engine.measure.parsers.readings import Rule, Value
 from engine.measure.parsers.repeats import summarised
@@ -211,9 +211,8 @@ class Runs:
             return parse_first(rule, paths, self.space.context.secrets.mask, self._launcher.search)
         except FlowError as error:
             if rule.file:
-                with self._after.open("ab") as shown, paths[0].open("rb") as file:
-                    file.seek(max(0, paths[0].stat().st_size - 65_536))
-                    shown.write(f"flow: {rule.file} ends with:\n".encode() + file.read())
+                with self._after.open("ab") as shown:
+                    shown.write(f"flow: {rule.file} ends with:\n".encode() + read_end(paths[0], 65_536))
             raise SampleFailure(f"{rule.file or 'in its output'}: {error.problem}", error.hint) from None
 
     def _script(

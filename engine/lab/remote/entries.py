@@ -12,13 +12,13 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
 from engine import log
 from engine.errors import FlowError
-from engine.files import remove_tree, write_atomically
+from engine.files import read_end, remove_tree, write_atomically
 from engine.lab.remote.bucket import Damaged
 from engine.lab.remote.packing import Archive, ArchiveStore, Digest, Expired
 from engine.store import locks, trees
@@ -60,6 +60,12 @@ class SharedRecord(Struct, kw_only=True):
 
 class CannotUse(FlowError):
     """The shared entry is sound, and of no use here."""
+
+
+def _carried(record: Record | SharedRecord) -> dict[str, Any]:
+    """The fields that travel unchanged: those that both records have, but for the entry's name."""
+    names = set(Record.__struct_fields__).intersection(SharedRecord.__struct_fields__) - {"entry"}
+    return {name: getattr(record, name) for name in names}
 
 
 def _place(paths: Iterable[str]) -> str:
@@ -181,22 +187,12 @@ class Downloader:
             remove_tree(out)
             raise
         record = Record(
-            key=shared.key,
+            **_carried(shared),
             entry=entry,
-            digest=shared.digest,
-            content=shared.content,
             fingerprint=trees.fingerprint(listing),
             size=sum(status.st_size for _, status in listing),
-            values=shared.values,
-            summary=shared.summary,
-            refers_to=shared.refers_to,
-            host_paths=shared.host_paths,
-            hands_on=shared.hands_on,
             movable=not shared.home,
             has_log=bool(shared.log),
-            step=shared.step,
-            workflow=shared.workflow,
-            manifest=shared.manifest,
         )
         if shared.log:
             write_atomically(self._cache.log(entry), shared.log)
@@ -273,26 +269,14 @@ class Uploader:
                 if problem := self._cache.verify(record):
                     raise FlowError(problem.reason)
         return SharedRecord(
-            key=record.key,
+            **_carried(record),
             entry=record.entry,
-            digest=record.digest,
-            content=record.content,
-            values=record.values,
-            summary=record.summary,
-            refers_to=record.refers_to,
-            host_paths=record.host_paths,
-            hands_on=record.hands_on,
             home=self._home(record),
-            step=record.step,
-            workflow=record.workflow,
-            manifest=record.manifest,
             log=self._end_of_log(record),
             archive=archive,
         )
 
     def _end_of_log(self, record: Record) -> bytes:
-        path = self._cache.log(record.entry)
-        with log.ignoring(OSError, while_="reading an entry's log"), open(path, "rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - _LOG_BYTES))
-            return file.read(_LOG_BYTES) if record.has_log else b""
+        with log.ignoring(OSError, while_="reading an entry's log"):
+            return read_end(self._cache.log(record.entry), _LOG_BYTES) if record.has_log else b""
         return b""

@@ -11,7 +11,7 @@ from msgspec import Struct
 from engine import host
 from engine.files import write_atomically
 from engine.lab.slurm.mailbox import await_file
-from engine.store.locks import try_lock
+from engine.permissions import try_lock
 
 CALL, ANSWER, FINDINGS = "call", "answer", "findings"
 

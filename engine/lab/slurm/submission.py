@@ -13,7 +13,6 @@ from engine.execute.jobs import Job, Outcome, Task, not_run
 from engine.lab.slurm import requests
 from engine.lab.slurm.controller import PATIENCE_SECONDS, Controller, Ticket
 from engine.lab.slurm.mailbox import OUTPUT, JobResult, Mailbox, Order
-from engine.paths import file_name
 from engine.quantities import spell_duration
 from engine.results.logs import tail
 
@@ -180,7 +179,7 @@ class Submission:
                 outcome.warnings.append(f"{problem}, and not by flow")
         else:
             outcome = not_run(task.step, "failed", task.why, str(FlowError(problem, failure.hint)))
-        file = context.logs / f"{file_name(task.step.id)}.log"
+        file = context.log_file(task.step.id)
         if self._output:
             with (
                 log.ignoring(OSError, while_="logging a job's output"),
