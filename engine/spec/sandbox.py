@@ -3,8 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, wraps
 from typing import Any
 
 import jinja2
@@ -17,16 +17,19 @@ from engine.errors import FlowError, suggest
 from engine.spec.names import UnknownName, unknown_key
 from engine.spec.scalars import MAX_RESULT_BYTES, QUOTED, ConditionText, Raw, as_text, exact_str
 
-GLOBALS = ("range", "dict")
-
 _STRING_OR_STEP = re.compile(QUOTED + r"|(?<![\w.])steps\.([\w-]+)", re.DOTALL)
 _MOST_BITS = 3322
-_PADDING = ("center", "ljust", "rjust", "zfill")
+_WIDTH = re.compile(r"[%:][-+ #<>^=.,_]*(\d{7,})")
 
 
 def _limit(size: float) -> None:
     if size > MAX_RESULT_BYTES:
         raise FlowError(f"the expression makes more than the limit of {MAX_RESULT_BYTES // 10**6} MB")
+
+
+def _limit_digits(number: int) -> None:
+    if number.bit_length() > _MOST_BITS:
+        raise FlowError("the expression makes a number of over a thousand digits")
 
 
 def _size(value: Any) -> int:
@@ -50,17 +53,22 @@ class _Missing(jinja2.StrictUndefined):
 
     def __init__(self, hint: Any = None, obj: Any = None, name: Any = None, exc: Any = None) -> None:
         def explain(message: str) -> Exception:
-            if hint:
-                return FlowError(message)
-            return unknown_key("" if obj is None else "the value", obj or {}, str(name))
+            return (
+                FlowError(message)
+                if hint
+                else unknown_key(_OWNER if obj is not None else "", obj or {}, str(name))
+            )
 
         super().__init__(hint, obj, name, explain)  # type: ignore[arg-type]
 
     __repr__ = jinja2.StrictUndefined._fail_with_undefined_error
 
 
+_OWNER = "the value"
+
+
 class _Sandbox(SandboxedEnvironment):
-    intercepted_binops = frozenset(("*", "**"))
+    intercepted_binops = frozenset(("*", "**", "%"))
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         return self.getitem(obj, attribute) if isinstance(obj, Mapping) else super().getattr(obj, attribute)
@@ -79,13 +87,16 @@ class _Sandbox(SandboxedEnvironment):
             for repeated, count in ((left, right), (right, left)):
                 if isinstance(repeated, str | list | tuple) and isinstance(count, int):
                     _limit(_size(repeated) * count)
-        elif isinstance(left, int) and isinstance(right, int):
+        elif operator == "**" and isinstance(left, int) and isinstance(right, int):
             _limit((abs(left).bit_length() - 1) * right)
+        elif isinstance(left, str):
+            _limit_growth(left, ())
         return super().call_binop(context, operator, left, right)
 
     def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if getattr(function, "__name__", "") in _PADDING and args and isinstance(args[0], int):
-            _limit(args[0])
+        method = getattr(function, "__wrapped__", function)
+        if isinstance(text := getattr(method, "__self__", None), str):
+            _limit_growth(text, args, method.__name__)
         return super().call(context, function, *args, **kwargs)
 
 
@@ -113,15 +124,44 @@ class _InCondition(NodeTransformer):
         return node
 
 
+def _limit_growth(text: object, args: tuple[Any, ...], operation: str = "format") -> None:
+    """Refuses before the memory is spent, for the operations that can multiply a text."""
+    if operation == "format":
+        _limit(max(map(int, _WIDTH.findall(str(text))), default=0))
+    elif operation == "replace" and len(args) > 1:
+        _limit(str(text).count(str(args[0])) * len(str(args[1])))
+    elif operation == "join" and args and isinstance(args[0], list | range):
+        _limit(len(str(text)) * len(args[0]))
+    elif operation in ("center", "ljust", "rjust", "zfill", "indent", "batch", "slice"):
+        _limit(max((arg for arg in args if isinstance(arg, int)), default=0))
+
+
+def _bounded(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
+    # Jinja passes some filters a context before their value.
+    first = 1 if hasattr(original, "jinja_pass_arg") else 0
+
+    @wraps(original)
+    def bounded(*args: Any, **kwargs: Any) -> Any:
+        _limit_growth(args[first], (*args[first + 1 :], *kwargs.values()), name)
+        return original(*args, **kwargs)
+
+    return bounded
+
+
 def _join(items: Iterable[Any], separator: str = "", attribute: str | None = None) -> str:
-    return separator.join(as_text(item[attribute] if attribute else item) for item in items)
+    texts = [as_text(item[attribute] if attribute else item) for item in items]
+    _limit(sum(map(len, texts)) + len(separator) * (len(texts) - 1))
+    return separator.join(texts)
 
 
 def _flags(mapping: Mapping[str, Any] | None, pattern: str = "--{}={}") -> list[str]:
     """One word per key that is set; two where the pattern has a space, as in `--{} {}`."""
     pairs = [(key, as_text(value)) for key, value in (mapping or {}).items() if value is not None]
-    numbered = pattern.replace("{}", "{0}", 1).replace("{}", "{1}", 1)
-    return [word.format(*pair) for pair in pairs for word in numbered.split()]
+    return [word.format(*pair) for pair in pairs for word in _numbered(pattern).split()]
+
+
+def _numbered(pattern: str) -> str:
+    return pattern.replace("{}", "{0}", 1).replace("{}", "{1}", 1)
 
 
 def _combine(*mappings: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -144,7 +184,9 @@ class _Rewrite(NodeTransformer):
 @cache
 def _environment(for_conditions: bool = False) -> _Sandbox:
     sandbox = (_ConditionSandbox if for_conditions else _Sandbox)(undefined=_Missing, optimized=False)
-    sandbox.globals = {name: sandbox.globals[name] for name in GLOBALS}
+    sandbox.globals = {name: sandbox.globals[name] for name in ("range", "dict")}
+    for name in ("format", "replace", "center", "indent", "batch", "slice"):
+        sandbox.filters[name] = _bounded(name, sandbox.filters[name])
     for name in ("random", "safe"):
         del sandbox.filters[name]
     sandbox.filters |= {
@@ -162,6 +204,9 @@ def _environment(for_conditions: bool = False) -> _Sandbox:
     if for_conditions:
         sandbox.filters["_in_condition"] = _in_condition
     return sandbox
+
+
+GLOBALS = ("range", "dict")
 
 
 @cache
@@ -240,8 +285,8 @@ def _settled(value: Any) -> Any:
     if isinstance(value, str) and type(value) not in (str, Raw):
         # Jinja's Markup would escape, for HTML, any text that it is joined to.
         return exact_str(value)
-    if isinstance(value, int) and value.bit_length() > _MOST_BITS:
-        raise FlowError("the expression makes a number of over a thousand digits")
+    if isinstance(value, int):
+        _limit_digits(value)
     if isinstance(value, Mapping):
         return {as_text(key): _settled(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range | Iterator):

@@ -154,6 +154,8 @@ TOO_MUCH = {
     "itself": (lambda: "steps: {a: {uses: ./flow.yaml}, b: {uses: ./flow.yaml}}", "32 deep"),
     "product": (lambda: "steps: {a: {run: \"${{ 'x' * 10**10 }}\"}}", "limit of 1 MB"),
     "power": (lambda: "steps: {a: {run: '${{ 9 ** (9 ** 9) }}'}}", "limit of 1 MB"),
+    "filter": (lambda: "steps: {a: {run: \"${{ 'x' | center(10**10) }}\"}}", "limit of 1 MB"),
+    "format": (lambda: "steps: {a: {run: \"${{ '%9999999999d' % 1 }}\"}}", "limit of 1 MB"),
     "width": (lambda: "steps: {a: {run: \"${{ 'x'.ljust(10**10) }}\"}}", "limit of 1 MB"),
 }
 
