@@ -16,7 +16,7 @@ from engine.errors import describe, legible
 Level = Literal["info", "debug"]
 
 _logger: Any = None
-_run: dict[str, str] = {}
+_run: dict[str, str | None] = {}
 _masks: list[Callable[[Any], Any]] = []
 _UNLOGGED = nullcontext()
 
@@ -51,7 +51,7 @@ def is_on() -> bool:
     return _logger is not None
 
 
-def begin_run(run_id: str, mask: Callable[[Any], Any]) -> None:
+def begin_run(run_id: str | None, mask: Callable[[Any], Any]) -> None:
     """Later lines name this run, on any thread, and pass through `mask`, which hides its secrets."""
     if _logger:
         _run["run"] = run_id

@@ -14,7 +14,8 @@ _GIVEN = "flow.log"
 
 def _note(context: click.Context, option: click.Parameter, value: Any) -> None:
     if value:
-        context.meta.setdefault(_GIVEN, {})[option.name] = value
+        given = context.meta.setdefault(_GIVEN, {})
+        given[option.name] = given.get("verbose", 0) + value if option.name == "verbose" else value
 
 
 _SHARED: dict[str, Any] = {"expose_value": False, "callback": _note}
@@ -59,5 +60,5 @@ def _start(given: dict[str, Any]) -> None:
         log.configure(
             "debug" if (given.get("verbose") or from_variable) > 1 else "info",
             as_json=given.get("log_format") == "json",
-            file=open(path, "a", encoding="utf-8") if path else None,  # noqa: SIM115
+            file=open(path, "a", encoding="utf-8") if path not in (None, "-") else None,  # noqa: SIM115
         )

@@ -91,6 +91,10 @@ class _Groups:
         return sorted(self._tasks.pop(step.group), key=lambda task: task.step.rank)
 
 
+def _log_wait(job: Job, lock: str, holder: Job) -> None:
+    log.info("lock busy", step=job.id, lock=lock, holders=[{"step": holder.id}])
+
+
 class Runner:
     def __init__(
         self,
@@ -111,9 +115,9 @@ class Runner:
         self._executor = executor
         self._progress = Progress({step.id: step.waits_for for step in steps})
         self._here: Queue[Job] = Queue(
-            context.options.cpus, host.usable_memory() if any(s.memory for s in steps) else 0
+            context.options.cpus, host.usable_memory() if any(s.memory for s in steps) else 0, _log_wait
         )
-        self._elsewhere: Queue[Job] = Queue(executor.capacity if executor else 0, 0)
+        self._elsewhere: Queue[Job] = Queue(executor.capacity if executor else 0, 0, _log_wait)
         self._events: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._workers = _Workers()
         self._duplicates = _Duplicates()

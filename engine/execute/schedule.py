@@ -3,7 +3,7 @@
 import heapq
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -39,13 +39,15 @@ class Claim(Struct, frozen=True):
 class Queue(Generic[T]):
     """Starts jobs by priority, as far as their claims fit. One that claims more than there is gets it all."""
 
-    def __init__(self, cpus: int, memory: int) -> None:
+    def __init__(self, cpus: int, memory: int, on_wait: Callable[[T, str, T], None] | None = None) -> None:
+        """`on_wait` hears of each job that has to wait for a lock, with the lock and its holder."""
         self._cpus = self._free_cpus = cpus
         self._memory = self._free_memory = memory
         self._numbers = itertools.count()
         self._waiting: list[tuple[bool, float, int, Claim, T]] = []
         self._behind_lock: dict[str, list[tuple[bool, float, int, Claim, T]]] = defaultdict(list)
-        self._locked: set[str] = set()
+        self._locked: dict[str, T] = {}
+        self._on_wait = on_wait
         self.running = 0
         self.is_exclusive = False
 
@@ -57,6 +59,8 @@ class Queue(Generic[T]):
         while self._waiting and not self.is_exclusive:
             *_, claim, job = self._waiting[0]
             if taken := next((name for name in claim.locks if name in self._locked), None):
+                if self._on_wait:
+                    self._on_wait(job, taken, self._locked[taken])
                 heapq.heappush(self._behind_lock[taken], heapq.heappop(self._waiting))
                 continue
             cpus, memory = self._share(claim)
@@ -66,7 +70,7 @@ class Queue(Generic[T]):
             heapq.heappop(self._waiting)
             self._free_cpus -= cpus
             self._free_memory -= memory
-            self._locked.update(claim.locks)
+            self._locked |= dict.fromkeys(claim.locks, job)
             self.running += 1
             self.is_exclusive = claim.exclusive
             yield job, claim
@@ -75,7 +79,8 @@ class Queue(Generic[T]):
         cpus, memory = self._share(claim)
         self._free_cpus += cpus
         self._free_memory += memory
-        self._locked.difference_update(claim.locks)
+        for name in claim.locks:
+            del self._locked[name]
         self.running -= 1
         self.is_exclusive = False
         self._wake(claim.locks)

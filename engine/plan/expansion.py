@@ -151,6 +151,11 @@ class Expander:
         cells = [NO_MATRIX] if spec is None else matrix.expand(spec, place, None if where is True else keeps)
         if self._count + len(cells) > MAX_STEPS:
             raise too_many_steps(place)
+        if found.paths and self._evaluator.surroundings.moved_paths:
+            as_it_was = self._evaluator.surroundings.as_it_was
+            for index, cell in enumerate(cells):
+                parts = tuple((axis, as_it_was(part)) for axis, part in cell.parts)
+                cells[index] = structs.replace(cell, parts=parts)
         paths = scope.axis_paths.adding(found.made_from_paths)
         keys = scope.axis_keys.union(*(cell.axes for cell in cells))
         return [Site(scope, cell, paths, keys) for cell in cells]

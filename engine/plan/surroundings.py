@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from pathlib import PurePath
 from typing import Any
 
 from msgspec import Struct, field
@@ -57,6 +58,20 @@ class Surroundings(Struct):
         path = self.moved_paths.get(written, written)
         self.named_paths.setdefault(path, param)
         return path
+
+    def as_it_was(self, text: str) -> str:
+        """With each moved path, or folder above one, as in the original run: ids and pins go by those."""
+        originals: dict[str, str] = {}
+        for original, now in self.moved_paths.items():
+            above = zip(map(str, PurePath(now).parents), map(str, PurePath(original).parents), strict=False)
+            originals = dict(above) | originals | {now: original}
+
+        def restored(match: re.Match[str]) -> str:
+            within = [now for now in self.moved_paths.values() if match[0].startswith(f"{now}/")]
+            moved = match[0] if match[0] in originals else max(within, key=len, default="")
+            return originals.get(moved, "") + match[0].removeprefix(moved)
+
+        return re.sub(r"/[^,]*", restored, text)
 
     def answers_given(self, workflow_text: str) -> Answers:
         """An expression that takes `env` whole would give away every variable, so only those named count."""

@@ -106,7 +106,7 @@ def plan_workflow(request: Request, *, read_only: bool = False) -> Plan:
     planner = open_planner(request, run, read_only=read_only)
     secret_names = tuple({name for step in planner.steps.values() for name in step.secrets})
     secrets = Secrets(secret_names, os.environ)
-    log.begin_run(run.id, secrets.mask)
+    log.begin_run(None if read_only else run.id, secrets.mask)
     require_utf8(planner.workflow.file, "the workflow", "rename the file or its folder")
     require_utf8(os.path.realpath(default_home()), "the cache", "set $FLOW_HOME to another folder")
     run.retention = after_run.read_policies(planner)

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 
 from engine import log
@@ -65,10 +66,11 @@ def _holders(descriptor: int) -> list[dict[str, object]]:
 
 
 def _command_of(pid: int) -> list[str]:
-    """Each NAME=VALUE loses its value, since another run's param may be a secret that is unknown here."""
+    """Up to its first option, since another run's may hold a secret that is unknown here."""
     with log.ignoring(OSError, while_="reading the command of a lock's holder"):
         words = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")[:-1]
-        return [re.sub(r"(?s)=.*", "=***", word) for word in words]
+        own = words[words.index("engine") + 1 :] if "engine" in words else words[1:]
+        return [*words[:1], *takewhile(lambda word: not word.startswith("-"), own)]
     return []
 
 

@@ -33,6 +33,13 @@ def test_the_log_tells_of_keys_hits_and_processes_and_hides_secrets(project):
     assert second["cache hit"]["run"] in warm.stdout
 
 
+def test_it_names_the_step_that_holds_a_lock(project):
+    project.workflow("steps: {a: {locks: [gpu], run: echo a}, b: {locks: [gpu], run: echo b}}")
+    logged = events(project.flow("run", "flow.yaml", "-j2", "--log-format=json").stderr)
+    [busy] = [event for event in logged if event["event"] == "lock busy"]
+    assert (busy["step"], busy["lock"], busy["holders"]) == ("b", "gpu", [{"step": "a"}])
+
+
 def test_a_variable_turns_it_on_and_a_file_takes_it(project):
     project.workflow(WORKFLOW)
     assert "cache miss" in project.flow("run", "flow.yaml", env={"FLOW_LOG": "info"}).stderr

@@ -463,3 +463,33 @@ def test_it_says_why_it_cannot(project):
     assert "recipe.zip is damaged" in refusal()
     stored.unlink()
     assert "has no recipe" in refusal()
+
+
+def test_ids_and_pins_that_hold_a_path_survive_its_move(project, tmp_path):
+    upstream = tmp_path / "upstream"
+    commit(upstream, {"cost": "7"})
+    project.workflow(
+        f"""
+        params: {{sdk: {{type: path, default: sdk/bin}}}}
+        steps:
+          source:
+            matrix: &axes {{lib: ["${{{{ params.sdk }}}}/f"], top: ["${{{{ params.sdk | dirname }}}}"]}}
+            git: {{url: {upstream}}}
+          cost:
+            matrix: *axes
+            measure:
+              run: cat ${{{{ matrix.lib }}}} ${{{{ steps.source.out }}}}/cost
+              repeat: 1
+              parse: {{regex: '(\\d+)', unit: ms}}
+        """,
+        files={"sdk/bin/f": "1"},
+    )
+    original = project.run()
+    commit(upstream, {"cost": "9"})
+    project.flow("repro", "latest", "-o", tmp_path / "recipe")
+    project.write("other/lib/f", "2")
+
+    for arguments, value in [([], 17), ([f"-psdk={project.root}/other/lib"], 27)]:
+        replayed = project.run(*arguments, workflow=tmp_path / "recipe/flow.yaml")
+        assert replayed.statuses.keys() == original.statuses.keys()
+        assert list(medians(replayed).values()) == [value]

@@ -47,7 +47,7 @@ def test_a_wait_for_a_lock_names_its_holder_and_not_its_params(project, holder, 
     [busy], [ended] = run.logged("lock busy"), run.logged("lock wait ended")
     [held_by] = busy["holders"]
     assert (busy["step"], busy["lock"], ended["lock"]) == ("wait", lock, lock)
-    assert (held_by["pid"], held_by["command"][-3:]) == (holder.pid, ["holding.yaml", "-p", "token=***"])
+    assert (held_by["pid"], held_by["command"][1:]) == (holder.pid, ["run", "holding.yaml"])
     assert ended["seconds"] > 0
 
 
