@@ -164,7 +164,7 @@ def test_an_edit_rebuilds_one_benchmark_and_its_crash_stops_no_other(clone):
 )
 def test_a_planted_slowdown_is_caught_and_its_cause_ranks_first(clone, cause, tracer, culprit, reason):
     plant(clone)
-    edit(clone, "../quick.yaml", ("'small': 2,", "'small': 12,"), ("100 if traced", "20 if traced"))
+    edit(clone, "../quick.yaml", ("small: 2\n", "small: 12\n"), ("100 if traced", "20 if traced"))
     options = ("-p", "base=HEAD", "-p", f"env.PLANT={cause}", "--tracers", tracer)
     selected = ("workflows/nightly.yaml", "ab*/submit[queue=in-order]", "-p", "size=small")
 
