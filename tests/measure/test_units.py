@@ -48,6 +48,7 @@ def test_ratios_have_three_digits_and_no_exponent():
     assert units.format_interval(0.5, 1500) == "×0.500 to ×1,500"
 
 
+@pytest.mark.slow
 def test_the_gate_follows_a_program_that_scales_its_unit(project):
     project.workflow("""
         params: {rate: 1.2 Melem/s}

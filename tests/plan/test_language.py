@@ -407,6 +407,7 @@ def test_steps_run_side_by_side_and_jobs_is_what_was_granted(project, tmp_path):
     assert said(project.run("-j8", preexec_fn=lambda: os.sched_setaffinity(0, one_cpu)), "c") == "1"
 
 
+@pytest.mark.slow
 def test_the_longest_remembered_chain_starts_first(project, tmp_path):
     order = tmp_path / "order"
     project.workflow(f"""
