@@ -34,8 +34,9 @@ def seal(space: Workspace, identity: Identity, *, fetched: bool) -> tuple[Record
     _check_outputs(space)
     _check_dependencies(space)
     values = space.values | _values(_written(space.folders.values, "$FLOW_VALUES"), context.secrets)
-    for name in (name for name, value in values.items() if "\ufffd" in value):
-        space.warnings.append(f"its value '{name}' has bytes that are not UTF-8, which are replaced")
+    for name, value in values.items():
+        if "\ufffd" in value:
+            space.warnings.append(f"its value '{name}' has bytes that are not UTF-8, which are replaced")
     written_values = os.fsencode("\n".join(f"{name}={value}" for name, value in values.items()))
     listing = trees.settle(out, trees.list_tree(out))
     runs_from_work = "" if fetched else _runs_from_work(space, listing, written_values)
@@ -106,7 +107,8 @@ def _runs_from_work(space: Workspace, listing: trees.Listing, values: bytes) -> 
     for holder, path in named:
         if folders.is_work(path):
             return f"{holder} names {folders.shown(path)}, which later builds change"
-    for holder, path in named[:1]:
+    if named:
+        holder, path = named[0]
         space.warnings.append(f"{holder} names {folders.shown(path)}, which is removed when the step ends")
     return ""
 
@@ -156,8 +158,9 @@ def _check_outputs(space: Workspace) -> None:
             raise StepFailure(f"the output '{relative}' is missing", hint) from None
         for folder, files in found.items():
             # Links were followed where they could be.
-            for name in (name for name, status in files.items() if stat.S_ISLNK(status.st_mode)):
-                raise StepFailure(f"the output '{folder}{name}' is a link to nowhere")
+            for name, status in files.items():
+                if stat.S_ISLNK(status.st_mode):
+                    raise StepFailure(f"the output '{folder}{name}' is a link to nowhere")
 
 
 def _check_dependencies(space: Workspace) -> None:

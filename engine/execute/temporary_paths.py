@@ -48,7 +48,7 @@ class TemporaryFolders:
                         # LD_LIBRARY_PATH can lead to the output's own copy, in the steps that activate it.
                         if not (sets_library_path and os.path.basename(library) in shipped):
                             self._refuse(name, "loads", [library], _LINK_WITH_ORIGIN)
-                        elif library.startswith(self._work):
+                        elif self.is_work(library):
                             yield name, library
                 if script.startswith(_SCRIPT):
                     interpreter = map(os.fsdecode, script[2:].split(maxsplit=1)[:1])
@@ -59,7 +59,7 @@ class TemporaryFolders:
         """The files there, and the folders of programs, whose paths a script or a value holds."""
         for path in map(os.fsdecode, dict.fromkeys(self._path.findall(text))):
             if os.path.isfile(path) or (
-                path.startswith(self._work)
+                self.is_work(path)
                 and any(stat.S_ISREG(status.st_mode) and status.st_mode & 0o100 for _, status in walk(path))
             ):
                 yield path
